@@ -1,0 +1,26 @@
+"""Recover when each observation happened, from the observations alone."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from strode.errors import StrodeError, WeakTimingWarning
+
+if TYPE_CHECKING:
+    from strode.retimer import Retimer, retime
+    from strode.timing import Timing
+
+__version__ = "0.1.0"
+__all__ = ["Retimer", "StrodeError", "Timing", "WeakTimingWarning", "retime"]
+
+# Imported on first use, so that `strode --help` does not wait for torch.
+_LAZY = {"Retimer": "strode.retimer", "retime": "strode.retimer", "Timing": "strode.timing"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'strode' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from strode.cli.main import app
+
+app(prog_name="strode")

@@ -1,0 +1,1 @@
+"""The `strode` command. Each file parses, calls and prints; heavy imports wait until a command runs."""

@@ -1,0 +1,26 @@
+"""The command's entry point."""
+
+from typing import Annotated
+
+import typer
+
+import strode
+from strode.cli.demo import demo
+from strode.cli.retime import retime
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(retime)
+app.command()(demo)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"strode {strode.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Recover when each observation happened, from the observations alone."""

@@ -1,0 +1,9 @@
+"""The error and the warning that users are meant to see."""
+
+
+class StrodeError(ValueError):
+    """Input that Strode cannot use. The message is one line and names the cause."""
+
+
+class WeakTimingWarning(UserWarning):
+    """The content says too little about timing for the result to differ from the prior."""

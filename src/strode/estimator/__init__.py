@@ -1,0 +1,1 @@
+"""Joining the sources of evidence into one fitted model."""

@@ -1,0 +1,1 @@
+"""Priors on the gaps between rows, one law to a file."""

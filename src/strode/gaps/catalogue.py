@@ -1,0 +1,28 @@
+"""The laws by the names that users give them."""
+
+from strode.errors import StrodeError
+from strode.gaps.drops import Drops, DropsInSpells
+from strode.gaps.hawkes import Hawkes
+from strode.gaps.jitter import Jitter
+from strode.gaps.law import GapLaw
+from strode.gaps.poisson import Poisson
+
+LAWS: dict[str, tuple[type[Drops | DropsInSpells | Jitter | Poisson | Hawkes], ...]] = {
+    "drops": (Drops, DropsInSpells),
+    "jitter": (Jitter,),
+    "poisson": (Poisson,),
+    "hawkes": (Hawkes,),
+}
+CONTINUOUS = ("poisson", "jitter", "hawkes")
+
+
+def candidates(*names: str) -> list[GapLaw]:
+    """A fresh instance of every variant of the named laws."""
+    return [variant() for name in names for variant in LAWS[name]]
+
+
+def checked_name(gaps: str) -> str:
+    name = str(gaps).strip().lower()
+    if name not in ("auto", *LAWS):
+        raise StrodeError(f"--gaps must be one of auto, {', '.join(LAWS)}; got {gaps!r}")
+    return name

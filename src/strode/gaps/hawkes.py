@@ -1,0 +1,63 @@
+"""Observations that come in clusters, because each one makes the next more likely."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from strode.gaps.grid import Grid, masses_from_survival
+from strode.gaps.law import Chain, GapLaw, logit, with_pauses
+from strode.recording import Floats
+
+LEVELS = 16
+MOST_BRANCHING = 0.95
+
+
+class Hawkes(GapLaw):
+    """Intensity = base + branching * decay * sum over past events of exp(-decay * age).
+
+    The sum is the hidden state, held on `LEVELS` levels. Each sequence starts at rest.
+    `mean` is the long-run mean gap, and `memory` is 1 / decay in mean gaps.
+    """
+
+    name = "hawkes"
+
+    def __init__(self, mean: float = 1.0, branching: float = 0.3, memory: float = 3.0) -> None:
+        start = [math.log(mean), logit(branching / MOST_BRANCHING), math.log(memory)]
+        super().__init__(start, leeway=[0.5, 2.0, 1.5])
+
+    def _rates(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The base rate, the branching ratio and the decay rate."""
+        mean, branching = self.raw[0].exp(), MOST_BRANCHING * self.raw[1].sigmoid()
+        return (1 - branching) / mean, branching, 1 / (self.raw[2].exp() * mean)
+
+    def chain(self, grid: Grid) -> Chain:
+        base, branching, decay = self._rates()
+        memory = self.raw[2].exp()
+        highest = 2 + memory + 3 * memory.sqrt() / (1 - branching).sqrt() + 2 * branching / (1 - branching) ** 2
+        levels = highest ** torch.linspace(0, 1, LEVELS, dtype=torch.float64)
+        lower = grid.edges[:-1]
+        hazard = base * lower - branching * levels[:, None] * (-decay * lower).expm1()
+        masses = with_pauses(masses_from_survival((-hazard).exp()))
+
+        # The next sum is shared between the two levels around it, which keeps its mean.
+        following = torch.minimum(1 + levels[:, None] * (-decay * grid.values).exp(), highest)
+        below = (torch.searchsorted(levels.detach(), following.detach()) - 1).clamp(0, LEVELS - 2)
+        share = ((following - levels[below]) / levels.diff()[below]).clamp(0, 1).unsqueeze(-1)
+        moves = one_hot(below, LEVELS) * (1 - share) + one_hot(below + 1, LEVELS) * share
+        return Chain(torch.eye(LEVELS, dtype=torch.float64)[0], masses.unsqueeze(-1) * moves)
+
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        base, branching, decay = (value.item() for value in self._rates())
+        gaps, excitation = rng.exponential(1 / base, count), 1.0
+        # The next event is the earlier of the base process's and the first offspring's, if there is one.
+        for index, draw in enumerate(rng.exponential(size=count)):
+            if draw < branching * excitation:
+                gaps[index] = min(gaps[index], -math.log1p(-draw / (branching * excitation)) / decay)
+            excitation = 1 + excitation * math.exp(-decay * gaps[index])
+        return gaps
+
+    def describe(self) -> dict[str, float]:
+        return {"branching": self._rates()[1].item(), "memory": self.raw[2].exp().item()}

@@ -1,0 +1,134 @@
+"""From a table to a recording: which columns are the signal, and which rows belong together."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from strode.errors import StrodeError
+from strode.io.clocks import is_clock
+from strode.io.limits import check_size
+from strode.io.numbers import to_numbers
+from strode.recording import Floats, Ints, Recording
+
+LEAST_OBSERVED = 0.5
+
+
+class Columns:
+    """A table's columns under unique names, with its rows grouped into sequences by the column `by`."""
+
+    def __init__(self, table: pd.DataFrame, by: Hashable | None) -> None:
+        if table.empty:
+            raise StrodeError("the data has no rows" if len(table.columns) else "the data has no columns")
+        check_size(rows=len(table))
+        self._table = table
+        self._names = _unique_names(list(table.columns))
+        self._by = None if by is None else self.find(by, "--by")
+        labels = np.zeros(len(table), dtype=np.int64) if self._by is None else self._labels(self._by)
+        self._order = np.argsort(labels, kind="stable")
+        self._sequence = labels[self._order]
+
+    @property
+    def names(self) -> list[str]:
+        """Every column but the one that labels sequences."""
+        return [name for name in self._names if name != self._by]
+
+    def match(self, wanted: Hashable) -> str | None:
+        """The column of that name, in any letter case if that is not ambiguous."""
+        text = str(wanted).strip()
+        alike = [name for name in self._names if name.casefold() == text.casefold()]
+        return text if text in alike else alike[0] if len(alike) == 1 else None
+
+    def find(self, wanted: Hashable, option: str) -> str:
+        name = self.match(wanted)
+        if name is None:
+            raise StrodeError(f"{option}: there is no column {wanted!r}; the columns are {listed(self._names)}")
+        return name
+
+    def choose(self, wanted: Sequence[Hashable] | None) -> Recording:
+        """The wanted columns, or by default every numeric one that is not a clock, less the constant ones."""
+        names = self.names if wanted is None else list(dict.fromkeys(self.find(name, "--columns") for name in wanted))
+        kept, left_out = {}, dict[str, list[str]]()
+        for name in names:
+            values = self._numbers(name) if wanted is None else self._required_numbers(name)
+            reason = "not numeric" if values is None else self._flaw(name, values, chosen=wanted is not None)
+            if reason:
+                left_out.setdefault(reason, []).append(name)
+            elif values is not None:
+                kept[name] = values
+                check_size(channels=len(kept))
+        notes = [f"left out {listed(group)}: {reason}" for reason, group in left_out.items()]
+        if not kept:
+            raise StrodeError("; ".join(["no numeric column holds a signal", *notes]))
+        return replace(self._recording(kept), notes=tuple(notes))
+
+    def exactly(self, names: Sequence[str]) -> Recording:
+        """These columns, whatever they look like."""
+        kept = {name: self._required_numbers(name) for name in names}
+        for name, values in kept.items():
+            if np.isnan(values).all():
+                raise StrodeError(f"column {name!r} is empty, and the model needs it")
+        return self._recording(kept)
+
+    def holds_signal(self, name: str) -> bool:
+        values = self._numbers(name)
+        return values is not None and not self._flaw(name, values, chosen=False)
+
+    def _column(self, name: str) -> pd.Series:
+        return self._table.iloc[:, self._names.index(name)]
+
+    def _labels(self, name: str) -> Ints:
+        cells = self._column(name).astype("string").str.strip().replace("", None)
+        blank = self._table.astype("string").fillna("").eq("").all(axis=1) if cells.hasnans else False
+        unlabelled = np.flatnonzero(cells.isna() & ~np.asarray(blank))
+        if len(unlabelled):
+            raise StrodeError(f"--by: column {name!r} is empty in row {unlabelled[0] + 1}; every row needs a sequence")
+        return np.asarray(pd.factorize(cells.ffill().bfill())[0], dtype=np.int64)
+
+    def _numbers(self, name: str) -> Floats | None:
+        values = to_numbers(self._column(name), name)
+        if values is not None and np.isinf(values).any():
+            row = np.flatnonzero(np.isinf(values))[0] + 1
+            raise StrodeError(f"column {name!r}, row {row}: the value is infinite; empty the cell if it is unobserved")
+        return None if values is None else values[self._order]
+
+    def _required_numbers(self, name: str) -> Floats:
+        values = self._numbers(name)
+        if values is None:
+            raise StrodeError(f"column {name!r} is not numeric, so it cannot be part of the signal")
+        return values
+
+    def _flaw(self, name: str, values: Floats, chosen: bool) -> str | None:
+        known = np.isfinite(values)
+        if not known.any():
+            return "empty"
+        values = values / (np.abs(values[known]).max() or 1)
+        if not np.diff(values[known])[np.diff(self._sequence[known]) == 0].any():
+            return "constant"
+        if chosen:
+            return None
+        if is_clock(name, values, self._sequence):
+            return "a clock or a row number (name it in --columns if it is a signal)"
+        return "mostly empty (name it in --columns to use it)" if known.mean() < LEAST_OBSERVED else None
+
+    def _recording(self, kept: dict[str, Floats]) -> Recording:
+        values = np.stack(list(kept.values()), axis=1)
+        holes = int(np.isnan(values).sum())
+        notes = [f"empty cells count as unobserved ({holes:,} of them)"] if holes else []
+        return Recording(values, tuple(kept), np.bincount(self._sequence), self._order, tuple(notes))
+
+
+def _unique_names(labels: list[Hashable]) -> list[str]:
+    names: dict[str, None] = {}
+    for position, label in enumerate(labels):
+        name = str(label).strip() or str(position)
+        while name in names:
+            name += "'"
+        names[name] = None
+    return list(names)
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    shown = ", ".join(repr(name[:40]) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"

@@ -1,0 +1,69 @@
+"""Cells as numbers, however a person or a spreadsheet spelled them."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from strode.errors import StrodeError
+from strode.recording import Floats
+
+EMPTY_WORDS = ("", "na", "nan", "-nan", "n/a", "#n/a", "<na>", "null", "none", "-", "--", "\N{EN DASH}", "\N{EM DASH}")
+GROUP_SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+SAMPLE_CELLS = 1000
+
+
+def _spelling(decimal: str, group: str) -> str:
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}{GROUP_SPACES}][0-9]{{3}})+)"
+    return rf"[+-]?(?:(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
+
+
+WITH_POINT, WITH_COMMA = _spelling(".", ","), _spelling(",", ".")
+ANY_NUMBER = f"(?:{WITH_POINT}|{WITH_COMMA})"
+
+
+def is_empty(cell: str) -> bool:
+    return cell.strip().lower() in EMPTY_WORDS
+
+
+def is_number(cell: str) -> bool:
+    return re.fullmatch(ANY_NUMBER, cell.strip().lower().replace("\N{MINUS SIGN}", "-")) is not None
+
+
+def to_numbers(column: pd.Series, name: str) -> Floats | None:
+    """The column with NaN in its empty cells, or None if most of its cells are not numbers."""
+    if pd.api.types.is_complex_dtype(column):
+        raise StrodeError(f"column {name!r} is complex; give its real and imaginary parts as two columns")
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    cells = column.astype("string").fillna("").str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")
+    cells = cells.reset_index(drop=True)
+    cells = cells[~cells.isin(EMPTY_WORDS)]
+    sample = cells.iloc[:: 1 + len(cells) // SAMPLE_CELLS]
+    if len(cells) and sample.str.fullmatch(ANY_NUMBER).mean() <= 0.5:
+        return None
+    numbers = np.full(len(column), np.nan)
+    numbers[cells.index] = _plain(cells, name).astype("float64[pyarrow]").to_numpy(dtype=np.float64)
+    return numbers
+
+
+def _plain(cells: pd.Series, name: str) -> pd.Series:
+    """The cells with a decimal point and no digit grouping."""
+    with_point, commas = cells.str.fullmatch(WITH_POINT), cells.str.contains(",", regex=False)
+    if with_point.all() and not commas.any():
+        return cells.str.replace(f"[{GROUP_SPACES}]", "", regex=True)
+    with_comma = cells.str.fullmatch(WITH_COMMA)
+    if with_point.all() and with_comma.all() and not commas.all():
+        raise StrodeError(
+            f"column {name!r}: the comma in {cells[commas].iloc[0]!r} may mark decimals or thousands; "
+            "save the numbers without digit grouping and with a decimal point"
+        )
+    if with_comma.all():
+        return cells.str.replace(f"[.{GROUP_SPACES}]", "", regex=True).str.replace(",", ".")
+    if with_point.all():
+        return cells.str.replace(f"[,{GROUP_SPACES}]", "", regex=True)
+    odd = cells[~(with_point if with_point.sum() >= with_comma.sum() else with_comma)]
+    raise StrodeError(
+        f"column {name!r}, row {odd.index[0] + 1}: {odd.iloc[0][:40]!r} is not a number like the others; "
+        "empty the cell, or leave the column out with --columns"
+    )

@@ -1,0 +1,22 @@
+"""Scores against known times, for simulations and benchmarks. Fitting never calls these."""
+
+import numpy as np
+
+from strode.recording import Flags, Floats
+
+
+def skill(estimated: Floats, true: Floats) -> float:
+    """1 - MSE / Var of the gaps after one global scale: even spacing is 0, perfect is 1."""
+    scaled = estimated * true.sum() / estimated.sum()
+    return float(1 - np.mean((scaled - true) ** 2) / true.var())
+
+
+def coverage(estimated: Floats, low: Floats, high: Floats, true: Floats) -> float:
+    """The share of true gaps inside their intervals, after one global scale."""
+    scaled = true * estimated.sum() / true.sum()
+    return float(np.mean((low <= scaled) & (scaled <= high)))
+
+
+def found(suspicion: Floats, lost: Flags) -> float:
+    """With n true places of loss, the share of the n most suspected places that are right."""
+    return float(lost[np.argsort(-suspicion, kind="stable")[: lost.sum()]].mean())

@@ -1,0 +1,1 @@
+"""A batched integrator in which every sample has its own time span."""

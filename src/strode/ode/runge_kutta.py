@@ -1,0 +1,47 @@
+"""Fixed-step explicit Runge-Kutta methods for autonomous fields."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from strode.ode.dense import Solution
+
+Field = Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Method:
+    """`advance` maps (field, state, slope at that state, step) to the next state."""
+
+    advance: Callable[[Field, Tensor, Tensor, Tensor], Tensor]
+    order: int
+
+
+def _midpoint(field: Field, state: Tensor, slope: Tensor, step: Tensor) -> Tensor:
+    return torch.addcmul(state, field(torch.addcmul(state, slope, step, value=0.5)), step)
+
+
+def _classic(field: Field, state: Tensor, slope: Tensor, step: Tensor) -> Tensor:
+    second = field(torch.addcmul(state, slope, step, value=0.5))
+    third = field(torch.addcmul(state, second, step, value=0.5))
+    fourth = field(torch.addcmul(state, third, step))
+    return torch.addcmul(state, torch.add(slope + fourth, second + third, alpha=2), step, value=1 / 6)
+
+
+MIDPOINT = Method(_midpoint, order=2)
+RK4 = Method(_classic, order=4)
+
+
+def solve(field: Field, start: Tensor, span: Tensor, steps: int, method: Method = RK4) -> Solution:
+    """Integrate dz/dt = field(z) from `start` (batch, state) over `span` (batch,).
+
+    A span may be zero or negative, and gradients flow to it as they do to the state.
+    """
+    step = (span / steps).to(start.dtype).unsqueeze(-1)
+    states, slopes = [start], [field(start)]
+    for _ in range(steps):
+        states.append(method.advance(field, states[-1], slopes[-1], step))
+        slopes.append(field(states[-1]))
+    return Solution(torch.stack(states, dim=-1), torch.stack(slopes, dim=-1) * step.unsqueeze(-1))

@@ -1,0 +1,104 @@
+"""The recognition network, and its evidence on every gap of a signal."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad, silu
+
+from strode.gaps.grid import LONGEST_COUNTED_GAP, Grid
+from strode.recognition.features import FEATURES, gap_features
+from strode.recording import Signal
+
+SHARED_WIDTH = 16
+WIDTH = 48
+DILATIONS = (1, 2, 4, 1, 8)
+COMPONENTS_PER_STEP = 6
+MIXED_FEATURES = [0, 1, FEATURES - 1]
+WINDOW_GAPS = 256
+MARGIN = 32
+"""More than the network can see to either side, so that windows join without a seam."""
+WINDOWS_PER_BATCH = 8
+
+
+class _Block(nn.Module):
+    """A residual convolution with three taps that stops at the ends of a sequence."""
+
+    def __init__(self, width: int, dilation: int) -> None:
+        super().__init__()
+        self.dilation = dilation
+        self.taps, self.out = nn.Linear(3 * width, width), nn.Linear(width, width)
+        with torch.no_grad():
+            self.out.weight *= 0.5
+
+    def forward(self, hidden: Tensor, sequence: Tensor) -> Tensor:
+        reach = self.dilation
+        joined = (sequence[..., reach:] == sequence[..., :-reach]).unsqueeze(-1)
+        earlier = pad(hidden[..., :-reach, :] * joined, (0, 0, reach, 0))
+        later = pad(hidden[..., reach:, :] * joined, (0, 0, 0, reach))
+        change: Tensor = self.out(silu(self.taps(torch.cat([earlier, hidden, later], -1))))
+        return hidden + change
+
+
+class Recognition(nn.Module):
+    """The first layers share their weights across components, so that many channels need few rows."""
+
+    projection: Tensor
+    floor: Tensor
+    level: Tensor
+
+    def __init__(self, channels: int, components: int, lattice: bool) -> None:
+        super().__init__()
+        self.sizes = {"channels": channels, "components": components, "lattice": lattice}
+        self.register_buffer("projection", torch.zeros(channels, components, dtype=torch.float64))
+        self.register_buffer("floor", torch.ones(components, 1))
+        self.register_buffer("level", torch.ones(components, 1))
+        self.read = nn.Linear(FEATURES, SHARED_WIDTH)
+        self.identity = nn.Parameter(torch.zeros(components, 1, SHARED_WIDTH))
+        self.shared = nn.ModuleList(_Block(SHARED_WIDTH, dilation) for dilation in (1, 2))
+        self.pool = nn.Linear(SHARED_WIDTH, WIDTH)
+        few = components <= COMPONENTS_PER_STEP
+        self.mix = nn.Linear(components * len(MIXED_FEATURES), WIDTH) if few else None
+        self.trunk = nn.ModuleList(_Block(WIDTH, dilation) for dilation in DILATIONS)
+        self.emit = nn.Linear(WIDTH, LONGEST_COUNTED_GAP + 1 if lattice else 2)
+
+    def forward(self, values: Tensor, sequence: Tensor, grid: Grid) -> Tensor:
+        """Evidence (window, gap, bin) from projected `values` (window, component, row)."""
+        chosen = torch.arange(values.shape[1])
+        if self.training and self.mix is None:
+            chosen = torch.randperm(values.shape[1])[:COMPONENTS_PER_STEP]
+        features = gap_features(values[:, chosen], sequence, self.floor[chosen], self.level[chosen])
+        hidden = self.read(features) + self.identity[chosen]
+        for block in self.shared:
+            hidden = block(hidden, sequence[:, None])
+        hidden = 2 * self.pool(silu(hidden).mean(1))
+        if self.mix is not None:
+            hidden = hidden + self.mix(features[..., MIXED_FEATURES].transpose(1, 2).flatten(2)) / 3
+        for block in self.trunk:
+            hidden = block(hidden, sequence)
+        outputs: Tensor = self.emit(hidden)
+        if grid.lattice:
+            return outputs
+        # Thinning shows a continuous gap only through sums of gaps, which can fix one bump and no more.
+        centre, sharpness = 1 + outputs[..., :1] / 2, outputs[..., 1:].clamp(max=3).exp()
+        return -4 * (sharpness * (grid.values.sqrt().float().to(outputs.device) - centre)).square().log1p()
+
+    def project(self, signal: Signal) -> tuple[Tensor, Tensor]:
+        """The components of each row, and a label for its gap: its sequence, or -1 where there is none."""
+        path = torch.from_numpy(signal.values).to(self.projection.device) @ self.projection
+        labels = torch.from_numpy(signal.sequence).masked_fill(torch.from_numpy(signal.before == 0), -1)
+        return path, labels.to(path.device)
+
+    @torch.no_grad()
+    def evidence(self, signal: Signal, grid: Grid, masses: Tensor) -> Tensor:
+        """The mean of four readings: forwards and backwards, upright and inverted."""
+        path, labels = self.project(signal)
+        reach = torch.arange(-MARGIN - 1, WINDOW_GAPS + MARGIN, device=path.device)
+        parts = []
+        for starts in torch.arange(0, len(signal), WINDOW_GAPS, device=path.device).split(WINDOWS_PER_BATCH):
+            rows = starts[:, None] + reach
+            inside = rows.clamp(0, len(signal) - 1)
+            values, sequence = path[inside].mT, labels[inside].masked_fill(rows != inside, -1)[:, 1:]
+            total = torch.zeros((), device=path.device)
+            for signed in (values, -values):
+                total = total + self(signed, sequence, grid) + self(signed.flip(-1), sequence.flip(-1), grid).flip(1)
+            parts.append((total / 4)[:, MARGIN:-MARGIN].flatten(0, 1).cpu())
+        return torch.cat(parts)[: len(signal)]

@@ -1,0 +1,165 @@
+"""The public estimator."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import os
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from strode.errors import StrodeError, WeakTimingWarning
+from strode.estimator.fitting import fit_model
+from strode.estimator.model import Model
+from strode.gaps.catalogue import checked_name
+from strode.io.arrays import Data, as_table
+from strode.io.atomic import whole_file
+from strode.io.columns import Columns, listed
+from strode.io.model_file import encode_model, read_model
+from strode.progress import Progress, silent
+from strode.recording import Recording
+from strode.timing import WEAK, Timing
+from strode.training.loop import Budget, seeded
+
+
+class Retimer:
+    """Learns a recording's dynamics without its times, then infers the times of that or a similar recording.
+
+    `gaps` is the gap law: "auto", "drops", "jitter", "poisson" or "hawkes". `effort` scales the
+    number of training steps. `progress` is called with a stage's name and the share that is done.
+    """
+
+    def __init__(
+        self,
+        gaps: str = "auto",
+        *,
+        seed: int = 0,
+        device: str | torch.device = "cpu",
+        effort: float = 1.0,
+        progress: Progress | None = None,
+    ) -> None:
+        if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**63:
+            raise StrodeError(f"--seed must be a whole number from 0 to 2**63 - 1; got {seed!r}")
+        check_positive(effort, "--effort")
+        self._gaps: str = checked_name(gaps)
+        self._seed: int = int(seed)
+        self._budget: Budget = Budget(effort, _checked_device(str(device)), progress or silent)
+        self._model: Model | None = None
+        self._unused: list[str] = []
+        self._notes: list[str] = []
+
+    def fit(self, data: Data, *, by: Hashable | None = None, columns: Sequence[Hashable] | None = None) -> Retimer:
+        """Learn from a DataFrame, array or tensor whose rows are in time order.
+
+        `by` names a column that separates independent sequences. `columns` names the signal;
+        by default it is every numeric column that is not a clock or a row number.
+        """
+        table = Columns(*as_table(data, by))
+        recording = table.choose([columns] if isinstance(columns, str) else columns)
+        with seeded(self._seed), torch.inference_mode(False), torch.enable_grad():
+            self._model, _ = fit_model(recording, self._gaps, self._budget)
+        self._unused = [name for name in table.names if name not in recording.columns]
+        self._notes = list(recording.notes)
+        if self._gaps == "auto":
+            grounds = "from the data" if self._model.blend.weights else "as the law that promises least"
+            self._notes.insert(0, f"chose {self._model.law} {grounds}; --gaps overrides that")
+        return self
+
+    def infer(self, data: Data, *, by: Hashable | None = None, rate: float | None = None) -> Timing:
+        """The timing of `data`, which has the columns that were fitted.
+
+        `rate`, in hertz, turns steps into seconds: the nominal rate under drops, else the mean rate.
+        """
+        model = self._fitted()
+        check_positive(rate, "--rate")
+        recording = self._matching(Columns(*as_table(data, by)))
+        with torch.inference_mode(False):
+            timing = model.infer(recording, rate, self._budget.progress)
+        if timing.carried < WEAK:
+            message = "the content carries next to no timing, so these times are little more than even spacing"
+            warnings.warn(message, WeakTimingWarning, stacklevel=2)
+        return replace(timing, notes=(*self._notes, *timing.notes))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model as a safetensors file."""
+        settings, tensors = self._fitted().export()
+        with whole_file(Path(path)) as draft:
+            draft.write_bytes(encode_model({**settings, "unused": self._unused}, tensors))
+
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str], *, device: str | torch.device = "cpu", progress: Progress | None = None
+    ) -> Retimer:
+        """Open a saved model, ready for `infer`."""
+        retimer = cls(device=device, progress=progress)
+        settings, tensors = read_model(Path(path))
+        try:
+            with seeded(0):
+                retimer._model = Model.restore(settings, tensors, retimer._budget.device)
+            retimer._gaps, retimer._unused = checked_name(settings["law"]), list(settings["unused"])
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise StrodeError(f"{path} is damaged: its settings and weights do not make a model") from error
+        return retimer
+
+    @property
+    def law(self) -> str:
+        """The fitted model's gap law."""
+        return self._fitted().law
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that the fitted model reads."""
+        return self._fitted().columns
+
+    def _fitted(self) -> Model:
+        if self._model is None:
+            raise StrodeError("this Retimer has no model yet; call fit or load first")
+        return self._model
+
+    def _matching(self, table: Columns) -> Recording:
+        names = [name for name in map(table.match, self.columns) if name is not None]
+        known = {*names, *map(table.match, self._unused)}
+        if len(names) < len(self.columns) or any(table.holds_signal(n) for n in table.names if n not in known):
+            raise StrodeError(
+                f"the model was fitted on other columns: it reads {listed(self.columns)}, "
+                f"and the data has {listed(table.names)}"
+            )
+        recording = table.exactly(names)
+        if recording.lengths.max() < 2:
+            raise StrodeError("too few rows: no sequence has two, so there is no gap to measure")
+        return recording
+
+
+def retime(
+    data: Data,
+    *,
+    gaps: str = "auto",
+    by: Hashable | None = None,
+    columns: Sequence[Hashable] | None = None,
+    rate: float | None = None,
+    seed: int = 0,
+    device: str | torch.device = "cpu",
+    effort: float = 1.0,
+    progress: Progress | None = None,
+) -> Timing:
+    """Fit a `Retimer` to `data`, and infer when each of its rows happened."""
+    check_positive(rate, "--rate")
+    retimer = Retimer(gaps, seed=seed, device=device, effort=effort, progress=progress)
+    return retimer.fit(data, by=by, columns=columns).infer(data, by=by, rate=rate)
+
+
+def check_positive(value: float | None, option: str) -> None:
+    if value is not None and not (isinstance(value, numbers.Real) and abs(math.log10(max(value, 1e-300))) < 100):
+        raise StrodeError(f"{option} must be a positive, finite number; got {value!r}")
+
+
+def _checked_device(name: str) -> str:
+    try:
+        torch.zeros(1, dtype=torch.float64, device=name).cpu()
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise StrodeError(f"--device {name!r} cannot be used here; try cpu") from error
+    return name

@@ -1,0 +1,1 @@
+"""From evidence and a gap law to a posterior, and from that to times."""

@@ -1,0 +1,37 @@
+"""Learning a gap law's parameters from the evidence, and choosing between laws."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from strode.gaps.grid import Grid
+from strode.gaps.law import GapLaw
+from strode.timeline.posterior import likelihoods, log_likelihood
+from strode.training.holdout import spread_sample
+from strode.training.optimise import maximise
+
+MOST_LATTICE_ROWS = 200_000
+"""Rare losses need many rows before their rate shows."""
+MOST_CONTINUOUS_ROWS = 10_000
+STRETCH = 2_000
+NATS_PER_ROW_TO_PREFER = 0.01
+"""Evidence is imperfect, so on a long recording a richer continuous law always gains a little."""
+
+
+def fit_law(candidates: Sequence[GapLaw], evidence: Tensor, first: Tensor, grid: Grid) -> GapLaw:
+    """Fit each candidate in place by marginal likelihood, and return the best after a charge per parameter."""
+    kept = torch.from_numpy(
+        spread_sample(len(first), MOST_LATTICE_ROWS if grid.lattice else MOST_CONTINUOUS_ROWS, STRETCH)
+    )
+    likelihood, first = likelihoods(evidence[kept]), (first | ~kept.roll(1))[kept]
+    charge = max(math.log(len(first)) / 2, 0 if grid.lattice else NATS_PER_ROW_TO_PREFER * len(first))
+
+    def fitted_score(law: GapLaw) -> float:
+        def objective() -> Tensor:
+            return log_likelihood(likelihood, first, law.chain(grid)) + law.log_prior()
+
+        return maximise(objective, [law.raw], law.bounds()) - charge * len(law.raw)
+
+    return max(candidates, key=fitted_score)

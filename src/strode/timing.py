@@ -1,0 +1,84 @@
+"""The result: when each row happened."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from strode.recording import Floats, Ints
+
+OUTPUT_COLUMNS = ("time_est", "time_low", "time_high", "gap_est", "gap_low", "gap_high", "p_lost", "lost_est")
+WEAK = 0.05
+GRADES = ((0.75, "strong"), (0.3, "moderate"), (WEAK, "weak"))
+PARAMETER_WORDS = {
+    "loss": "a loss follows {:.2%} of rows",
+    "calm loss": "a loss follows {:.2%} of rows in calm spells",
+    "spell loss": "{:.1%} in lossy spells",
+    "spell rows": "lossy spells last about {:,.0f} rows",
+    "spread": "gaps vary by {:.0%}",
+    "branching": "each row triggers {:.2f} more",
+    "memory": "excitement fades over {:.1f} mean gaps",
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Timing:
+    """One entry per input row, in input order. `low` and `high` bound 90% intervals.
+
+    A row's gap is the one before it, so it is NaN on the first row of a sequence.
+    """
+
+    time_est: Floats = field(repr=False)
+    time_low: Floats = field(repr=False)
+    time_high: Floats = field(repr=False)
+    gap_est: Floats = field(repr=False)
+    gap_low: Floats = field(repr=False)
+    gap_high: Floats = field(repr=False)
+    p_lost: Floats | None = field(repr=False)
+    """The chance that samples are missing before the row. None unless the law is drops."""
+    lost_est: Ints | None = field(repr=False)
+    """How many are missing, on the jointly likeliest path. None unless the law is drops."""
+    law: str
+    law_parameters: dict[str, float]
+    unit: str
+    """"seconds" when a rate was given. Otherwise "steps": ticks under drops, else mean gaps."""
+    carried: float
+    """How much timing the content carries, from 0 (none) to 1 (as much as the true gaps would)."""
+    columns: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.time_est)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The columns that `strode retime` adds to a table."""
+        columns = {name: getattr(self, name) for name in OUTPUT_COLUMNS}
+        return pd.DataFrame({name: np.nan if values is None else values for name, values in columns.items()})
+
+    def summary(self) -> str:
+        """A few lines on what was found and how far to trust it."""
+        sequences = int(np.isnan(self.gap_est).sum())
+        size = _count(len(self), "row") + (f" in {sequences:,} sequences" if sequences > 1 else "")
+        details = [
+            words.format(self.law_parameters[k]) for k, words in PARAMETER_WORDS.items() if k in self.law_parameters
+        ]
+        grade = next((word for least, word in GRADES if self.carried >= least), "next to none")
+        last = int(self.time_est.argmax())
+        lines = [
+            f"Retimed {size} from {_count(len(self.columns), 'channel')}.",
+            f"Gap law: {self.law}" + (f" ({'; '.join(details)})." if details else "."),
+            f"Timing in the content: {grade}, {self.carried:.0%} of what true gaps would tell about hidden rows.",
+            f"{'Longest sequence' if sequences > 1 else 'Duration'}: {self.time_est[last]:.6g} {self.unit} "
+            f"(90% interval {self.time_low[last]:.6g} to {self.time_high[last]:.6g}).",
+        ]
+        if self.p_lost is not None and self.lost_est is not None:
+            lines.append(
+                f"Losses: {_count(int(self.lost_est.sum()), 'sample')} at "
+                f"{_count(int((self.lost_est > 0).sum()), 'place')} on the likeliest path. "
+                f"Places over 90% sure: {(self.p_lost > 0.9).sum():,}; expected in all: {self.p_lost.sum():,.0f}."
+            )
+        return "\n".join([*lines, *(f"Note: {note}." for note in self.notes)])
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""The training loop, and the rows that are kept out of it."""

@@ -1,0 +1,24 @@
+"""Which stretches of a recording stay out of training."""
+
+import numpy as np
+
+from strode.recording import Flags, Signal
+
+ONE_IN = 6
+LONGEST_STRETCH = 128
+MOST_HELD_ROWS = 12_000
+
+
+def held_out_rows(signal: Signal) -> Flags:
+    """Evenly spread stretches. Single rows would not do: their neighbours give them away."""
+    length = int(np.clip(len(signal) // (5 * ONE_IN), 8, LONGEST_STRETCH))
+    one_in = max(ONE_IN, len(signal) // MOST_HELD_ROWS)
+    gaps_so_far = np.cumsum(signal.before > 0)
+    return np.asarray(gaps_so_far // length % one_in == one_in // 2)
+
+
+def spread_sample(count: int, most: int, stretch: int) -> Flags:
+    """Flags on about `most` of `count` rows, in evenly spread stretches."""
+    block = np.arange(count) // stretch
+    share = min(1.0, most / count)
+    return np.asarray(np.ceil((block + 1) * share) > np.ceil(block * share))

@@ -1,0 +1,60 @@
+"""Labels for free: remove rows at random, and ask how many original gaps each new gap spans."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.ndimage import maximum_filter1d
+from torch import Tensor
+
+from strode.gaps.grid import summed_masses
+from strode.recording import Flags, Ints, Signal
+
+MOST_SPANNED = 16
+CONTEXT_ROWS = 24
+MOST_COPIES = 24
+TINY = 1e-30
+
+
+def span_chances(rate: Tensor, burst_share: float = 0.0) -> Tensor:
+    """P(a new gap spans j original gaps) for j = 1..MOST_SPANNED, along a new last axis."""
+    rate = rate.unsqueeze(-1)
+    extra = torch.arange(MOST_SPANNED)
+    chances = (1 - rate) * rate**extra + burst_share * rate * (extra > 0) / MOST_SPANNED
+    return chances / chances.sum(-1, keepdim=True)
+
+
+def span_log_chance(evidence: Tensor, spans: Tensor, chances: Tensor, masses: Tensor) -> Tensor:
+    """log p(j | rows) at the true j, where p(j | rows) is proportional to p(j) sum_k exp(evidence_k) p(k | j)."""
+    likelihood = (evidence - evidence.detach().amax(-1, keepdim=True)).exp()
+    joint = (likelihood @ summed_masses(masses, MOST_SPANNED).T + TINY) * chances
+    return (joint.gather(-1, spans.unsqueeze(-1) - 1).squeeze(-1) + TINY).log() - joint.sum(-1).log()
+
+
+@dataclass(frozen=True)
+class Quiz:
+    """Thinned copies of the held-out stretches, with the answers."""
+
+    signal: Signal
+    asked: Ints
+    """The rows of `signal` whose gaps are scored; the others are context."""
+    spans: Tensor
+    origins: Ints
+    """For each asked row, its place in the recording."""
+    chances: Tensor
+
+
+def make_quiz(signal: Signal, held: Flags, rate: float, questions: int) -> Quiz:
+    chances = span_chances(torch.tensor(rate, dtype=torch.float64))
+    shown = np.flatnonzero(maximum_filter1d(held, 2 * CONTEXT_ROWS + 1))
+    stretch = shown - np.arange(len(shown)) + signal.sequence[shown]
+    kept, labels = [], []
+    for copy in range(int(np.clip(round(questions / held.sum()), 1, MOST_COPIES))):
+        picks = (torch.multinomial(chances, len(shown), replacement=True) + 1).cumsum(0).numpy() - 1
+        picks = picks[picks < len(shown)]
+        kept.append(shown[picks])
+        labels.append(stretch[picks] + copy * (stretch[-1] + 1))
+    rows = np.concatenate(kept)
+    thinned = signal.take(rows, np.concatenate(labels))
+    asked = np.flatnonzero(held[rows] & (thinned.before > 0))
+    return Quiz(thinned, asked, torch.from_numpy(rows[asked] - rows[asked - 1]), rows[asked], chances)
