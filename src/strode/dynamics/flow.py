@@ -14,7 +14,8 @@ from strode.recording import Signal
 LATTICE = Grid.whole_steps(8)
 SETTLING_ROWS = 16
 VIEWS_PER_CHUNK = 512
-POOLING_POWER = 0.5
+POOLING_POWER = 0.25
+"""Between a geometric mean (0), which one wrong view can veto, and a mixture (1), which is too wide."""
 
 
 class Flow(nn.Module):

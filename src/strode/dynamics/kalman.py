@@ -14,6 +14,7 @@ RANK = 4
 DEGREES_OF_FREEDOM = 6.0
 VOLATILITY_RATE = 0.15
 VOLATILITY_SHARED = 0.3
+FIRST_VOLATILITY = 2.0
 LEAST_VOLATILITY = 1e-2
 SHOCKS = ((0.9, 1.0), (0.08, 3.0), (0.018, 15.0), (0.002, 300.0))
 """Chance and variance factor of a jolt to all components, which would otherwise pass for a loss."""
@@ -41,7 +42,7 @@ class FilterBank:
         components, filters = first.shape
         mean = first[:, :, None, None].expand(-1, -1, 1, root.shape[-1])
         self.state = torch.cat([mean, root.float().unsqueeze(1).expand(-1, filters, -1, -1)], 2)
-        self.volatility = torch.full((components, filters), 2.0)
+        self.volatility = torch.full((components, filters), FIRST_VOLATILITY)
 
     def score(self, row: Tensor) -> Tensor:
         """The log-likelihood (filter, gap) of the next row, for gaps of 1, 2 and so on."""

@@ -14,13 +14,15 @@ from strode.io.limits import check_size
 from strode.io.numbers import is_empty, is_number
 
 SEPARATORS = [",", ";", "\t", "|", " "]
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+"""Given every encoding to choose from, the detector misreads files that are nearly all digits."""
 HEAD_LINES = 200
 SNIFFED_CHARACTERS = 20_000
 
 
 def parse_table(content: bytes) -> tuple[pd.DataFrame, list[str]]:
     """The table, and notes on what was assumed or skipped."""
-    decoded = charset_normalizer.from_bytes(content).best()
+    decoded = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0).best()
     if decoded is None or "\0" in (text := str(decoded)):
         raise StrodeError("the file is not text; give a CSV or a NumPy file")
     stream = io.StringIO(text, newline=None)

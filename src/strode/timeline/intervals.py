@@ -51,7 +51,7 @@ def time_estimates(gaps: Floats, variances: Floats, sequence: Ints, grid: Grid) 
     """Running sums from 0, with the gaps' errors taken as independent and the total as gamma."""
 
     def running(values: Floats) -> Floats:
-        return pd.Series(np.nan_to_num(values)).groupby(sequence).cumsum().to_numpy(np.float64)
+        return np.array(pd.Series(np.nan_to_num(values)).groupby(sequence).cumsum(), dtype=np.float64)
 
     time, variance = running(gaps), running(variances)
     if grid.lattice:

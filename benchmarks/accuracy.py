@@ -1,0 +1,107 @@
+"""Strode beside even spacing and step size, and each source of evidence alone.
+
+    python benchmarks/accuracy.py SUITE [CASE ...] [--seed N] [--rows N] [--auto]
+
+SUITE is the acceptance suite's folder, which builds the cases and keeps their true times.
+"""
+
+import argparse
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import median_filter
+
+from strode.estimator.fitting import fit_model
+from strode.estimator.model import Model, answer
+from strode.io.columns import Columns
+from strode.metrics import coverage, found, skill
+from strode.progress import silent
+from strode.recording import Floats, Recording
+from strode.timeline.blend import fit_blend
+from strode.timing import Timing
+from strode.training.loop import Budget, seeded
+from strode.training.thinning import Quiz
+
+SUBSETS = {
+    "flow": ["flow"],
+    "recognition": ["recognition"],
+    "both": ["flow", "recognition"],
+    "linear": ["linear"],
+}
+
+
+def step_sizes(recording: Recording, sequences: int) -> list[Floats]:
+    """The distance between rows, and that distance over its running median."""
+    rows = (recording.values / recording.values.std(axis=0)).reshape(sequences, -1, len(recording.columns))
+    distance = np.linalg.norm(np.diff(rows, axis=1), axis=-1).ravel()
+    return [distance, distance / (median_filter(distance, 21) + 1e-9)]
+
+
+def ablations(model: Model, quiz: Quiz, recording: Recording) -> dict[str, Timing]:
+    """The fitted sources, weighed afresh in smaller sets."""
+    answers = {name: answer(source, quiz, model.grid, model.masses) for name, source in model.sources.items()}
+    timings = {}
+    for label, names in SUBSETS.items():
+        if set(names) <= set(answers):
+            blend = fit_blend({name: answers[name] for name in names}, quiz, model.grid, model.masses)
+            timings[label] = replace(model, blend=blend).infer(recording, None, silent)
+    return timings
+
+
+def measure(recording: Recording, times: Floats, period: float | None, gaps: str, seed: int) -> dict[str, str]:
+    with seeded(seed):
+        model, quiz = fit_model(recording, gaps, Budget())
+    ours = model.infer(recording, None, silent)
+    timings = {**ablations(model, quiz, recording), "strode": ours}
+    truth, has_gap = np.diff(times).ravel(), np.isfinite(ours.gap_est)
+    steps = step_sizes(recording, len(times))
+    if period is None:
+        metric, scores = "skill", {"even": 0.0, "step size": max(skill(step, truth) for step in steps)}
+        scores |= {label: skill(timing.gap_est[has_gap], truth) for label, timing in timings.items()}
+        scores["coverage"] = coverage(ours.gap_est[has_gap], ours.gap_low[has_gap], ours.gap_high[has_gap], truth)
+    else:
+        lost = truth > 1.5 * period
+        suspicion = {label: (t.gap_est if t.p_lost is None else t.p_lost)[has_gap] for label, t in timings.items()}
+        if lost.any():
+            metric, scores = "found", {"even": lost.mean(), "step size": max(found(step, lost) for step in steps)}
+            scores |= {label: found(values, lost) for label, values in suspicion.items()}
+        else:
+            metric, scores = "false alarms", {label: (values > 0.5).sum() for label, values in suspicion.items()}
+    elapsed = (times - times[:, :1]).ravel()[has_gap] / (period or truth.mean())
+    scores["time coverage"] = np.mean(
+        (ours.time_low[has_gap] <= elapsed + 0.01) & (elapsed - 0.01 <= ours.time_high[has_gap])
+    )
+    shown = {label: f"{value:.3f}" if isinstance(value, float) else str(value) for label, value in scores.items()}
+    return {"law": ours.law, "metric": metric, **shown, "carried": f"{ours.carried:.2f}"}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("suite", type=Path)
+    parser.add_argument("cases", nargs="*", help="default: the core group")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--rows", type=int, help="use only this many rows from the start")
+    parser.add_argument("--auto", action="store_true", help="do not tell Strode the gap law")
+    arguments = parser.parse_intermixed_args()
+    sys.path.insert(0, str(arguments.suite))
+    from score import CASES
+
+    for case in CASES:
+        if case.name in arguments.cases or (not arguments.cases and case.group == "core"):
+            with tempfile.TemporaryDirectory() as folder:
+                trial = case.build(Path(folder), np.random.default_rng(arguments.seed))
+                table = pd.read_csv(trial.path, nrows=arguments.rows)
+            flags = dict(zip(trial.flags[::2], trial.flags[1::2], strict=True))
+            recording = Columns(table, flags.get("--by")).choose(None)
+            times = trial.times.ravel()[: len(table)].reshape(len(recording.lengths), -1)
+            gaps = "auto" if arguments.auto else flags.get("--gaps", "auto")
+            figures = measure(recording, times, trial.period, gaps, arguments.seed)
+            print(f"{case.name}: {', '.join(f'{label} {value}' for label, value in figures.items())}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,21 @@
+"""Small recordings with known times."""
+
+import numpy as np
+
+
+def tones(times, seed=0, noise=0.005):
+    """Three channels that mix two tones."""
+    phases = np.outer(times, [0.31, 0.17])
+    clean = np.stack([np.sin(phases[:, 0]), np.cos(phases[:, 0]) + np.sin(phases[:, 1]), np.cos(phases[:, 1])], axis=1)
+    return clean + noise * np.random.default_rng(seed).standard_normal(clean.shape)
+
+
+def lossy(rows, loss=0.06, seed=0):
+    """Rows from a steady clock, and the ticks at which they were taken."""
+    ticks = np.cumsum(np.random.default_rng(seed).geometric(1 - loss, rows)).astype(float)
+    return tones(ticks, seed), ticks - ticks[0]
+
+
+def at_random(rows, seed=0):
+    times = np.cumsum(np.random.default_rng(seed).exponential(size=rows))
+    return tones(times, seed), times - times[0]

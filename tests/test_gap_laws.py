@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from strode.gaps.catalogue import CONTINUOUS, candidates
+from strode.gaps.drops import Drops, DropsInSpells
+from strode.gaps.grid import Grid, summed_masses
+from strode.gaps.hawkes import Hawkes
+from strode.gaps.jitter import Jitter
+from strode.gaps.poisson import Poisson
+from strode.timeline.law_fitting import fit_law
+from strode.timeline.posterior import likelihoods, log_likelihood
+
+CELLS, LATTICE = Grid.up_to(8, 64), Grid.whole_steps()
+LAWS = [
+    (Drops(0.2, 0.4), LATTICE),
+    (DropsInSpells(0.02, 0.4, 0.3, 0.02, 0.03), LATTICE),
+    (Jitter(1.2, 0.3), CELLS),
+    (Poisson(0.9), CELLS),
+    (Hawkes(1.0, 0.5, 2.0), CELLS),
+]
+
+
+def bins_of(gaps, grid):
+    return np.round(gaps / grid.step).clip(max=grid.size - 1).astype(int)
+
+
+def exact_evidence(gaps, grid):
+    evidence = torch.full((len(gaps) + 1, grid.size), -100.0)
+    evidence[torch.arange(1, len(evidence)), bins_of(gaps, grid)] = 0
+    return evidence, torch.arange(len(evidence)) == 0
+
+
+@pytest.mark.parametrize(("law", "grid"), LAWS)
+def test_chain_is_normalised(law, grid):
+    initial, joint = law.chain(grid)
+    assert joint.min() >= 0
+    assert initial.sum().item() == pytest.approx(1)
+    np.testing.assert_allclose(joint.sum((1, 2)).detach(), 1)
+
+
+@pytest.mark.parametrize(("law", "grid"), LAWS)
+def test_sampler_follows_the_density(law, grid):
+    """Each gap's randomised rank under its conditional distribution must be uniform and independent."""
+    rng = np.random.default_rng(0)
+    state, joint = (part.detach().numpy() for part in law.chain(grid))
+    ranks = []
+    for cell in bins_of(law.sample(20_000, rng), grid):
+        onward = np.tensordot(state, joint, 1)
+        chances = onward.sum(1)
+        ranks.append(chances[:cell].sum() + rng.random() * chances[cell])
+        state = onward[cell] / chances[cell]
+    assert stats.kstest(ranks, "uniform").pvalue > 0.01
+    assert abs(np.corrcoef(ranks[1:], ranks[:-1])[0, 1]) < 0.02
+
+
+@pytest.mark.parametrize(
+    ("law", "peer"), [(Poisson(1.3), stats.expon(scale=1.3)), (Jitter(1.1, 0.5), stats.gamma(4, scale=1.1 / 4))]
+)
+def test_masses_agree_with_scipy(law, peer):
+    expected = -np.diff(peer.sf(CELLS.edges[:-1]), append=0)
+    np.testing.assert_allclose(law.masses(CELLS).detach(), expected, atol=2e-5)
+
+
+def test_hawkes_levels_come_close_to_the_exact_likelihood():
+    law, grid = Hawkes(1.0, 0.6, 2.0), Grid.up_to(30, 1500)
+    gaps = law.sample(1500, np.random.default_rng(1))
+    base, branching, decay, excitation, exact = 0.4, 0.6, 0.5, 1.0, 0.0
+    for gap, width in zip(gaps, grid.edges.diff()[bins_of(gaps, grid)].tolist(), strict=True):
+        left = excitation * np.exp(-decay * gap)
+        exact += np.log((base + branching * decay * left) * width) - base * gap - branching * (excitation - left)
+        excitation = left + 1
+    evidence, first = exact_evidence(gaps, grid)
+    ours = log_likelihood(likelihoods(evidence), first, law.chain(grid)).item()
+    assert abs(ours - exact) / len(gaps) < 0.003
+
+
+def test_summed_masses_are_convolutions_with_an_overflow_bin():
+    masses = Drops(0.5, 0.7).masses(LATTICE).detach()
+    full = np.convolve(np.convolve(masses, masses), masses)
+    np.testing.assert_allclose(summed_masses(masses, 3)[2], [*full[:16], full[16:].sum()])
+
+
+@pytest.mark.parametrize(
+    "truth", [Jitter(1.0, 0.2), Poisson(), Hawkes(1.0, 0.6, 2.0), Drops(0.03, 0.5), DropsInSpells(0.01, 0.3)]
+)
+def test_fitting_finds_the_law_and_its_parameters(truth):
+    grid, names = (LATTICE, ["drops"]) if truth.name == "drops" else (Grid.up_to(12, 128), CONTINUOUS)
+    gaps = truth.sample(30_000 if grid.lattice else 4000, np.random.default_rng(2))
+    fitted = fit_law(candidates(*names), *exact_evidence(gaps, grid), grid)
+    assert type(fitted) is type(truth)
+    assert fitted.describe() == pytest.approx(truth.describe(), rel=0.3)

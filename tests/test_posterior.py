@@ -1,0 +1,68 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from strode.gaps.drops import Drops
+from strode.gaps.grid import Grid
+from strode.gaps.law import Chain
+from strode.gaps.poisson import Poisson
+from strode.timeline import posterior as inference
+from strode.timeline.intervals import gap_estimates, time_estimates
+
+BINS = 3
+
+
+def enumerate_paths(evidence, chain):
+    """Every path of states and bins through one sequence's gaps, with its weight."""
+    initial, joint = chain.initial.numpy(), chain.joint.numpy()
+    for states in itertools.product(range(len(initial)), repeat=len(evidence) + 1):
+        for bins in itertools.product(range(BINS), repeat=len(evidence)):
+            steps = [joint[states[i], k, states[i + 1]] * np.exp(evidence[i, k]) for i, k in enumerate(bins)]
+            yield bins, initial[states[0]] * np.prod(steps)
+
+
+@given(st.integers(0, 999), st.integers(1, 2), st.lists(st.integers(1, 4), min_size=1, max_size=3), st.integers(1, 9))
+def test_posterior_likelihood_and_best_path_match_brute_force(seed, states, lengths, block):
+    rng = np.random.default_rng(seed)
+    joint = rng.dirichlet(np.ones(BINS * states), states).reshape(states, BINS, states)
+    chain = Chain(torch.from_numpy(rng.dirichlet(np.ones(states))), torch.from_numpy(joint))
+    evidence = torch.from_numpy(2 * rng.standard_normal((sum(lengths), BINS)))
+    starts = np.cumsum(lengths) - lengths
+    first = torch.from_numpy(np.isin(np.arange(len(evidence)), starts))
+
+    marginals, best, total = np.zeros(evidence.shape), np.zeros(len(evidence)), 0.0
+    for start, length in zip(starts, lengths, strict=True):
+        rows = np.arange(start + 1, start + length)
+        paths = list(enumerate_paths(evidence[rows].numpy(), chain))
+        mass = sum(weight for _, weight in paths)
+        for bins, weight in paths:
+            marginals[rows, list(bins)] += weight / mass
+        best[rows], total = max(paths, key=lambda path: path[1])[0], total + np.log(mass)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(inference, "BLOCK_ROWS", block)
+        np.testing.assert_allclose(inference.posterior(evidence, first, chain), marginals, atol=1e-12)
+        np.testing.assert_array_equal(inference.likeliest_bins(evidence, first, chain), best)
+    assert inference.log_likelihood(evidence.exp(), first, chain).item() == pytest.approx(total)
+
+
+def test_intervals_of_the_bare_prior_are_the_exponentials():
+    grid = Grid.up_to(12, 400)
+    gaps, variances = gap_estimates(Poisson().masses(grid).detach()[None], grid)
+    assert [part[0] for part in gaps] == pytest.approx([1, -np.log(0.95), -np.log(0.05)], abs=0.01)
+    assert variances[0] == pytest.approx(1, abs=0.01)
+
+
+def test_time_intervals_hold_nine_in_ten_draws_from_the_posterior():
+    grid, law, rows = Grid.whole_steps(), Drops(0.3, 0.2), 400
+    chances = law.masses(grid).detach().repeat(rows + 1, 1)
+    chances[0] = 0
+    gaps, variances = gap_estimates(chances, grid)
+    times = time_estimates(gaps.value, variances, np.zeros(rows + 1, dtype=int), grid)
+    totals = law.sample(rows * 3000, np.random.default_rng(0)).clip(max=16).reshape(-1, rows).sum(1)
+    assert (times.value[0], times.low[0], times.high[0]) == (0, 0, 0)
+    assert np.mean((times.low[-1] <= totals) & (totals <= times.high[-1])) == pytest.approx(0.9, abs=0.025)

@@ -1,0 +1,142 @@
+import contextlib
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from strode import StrodeError
+from strode.io.columns import Columns
+from strode.io.delimited import parse_table
+from strode.io.numbers import to_numbers
+
+RNG = np.random.default_rng(0)
+VALUES = RNG.standard_normal((40, 2)).round(4)
+CLEAN = "left,right\n" + "".join(f"{left},{right}\n" for left, right in VALUES)
+WAVE = np.sin(np.arange(600) / 5)
+
+
+def read(content):
+    return Columns(parse_table(content if isinstance(content, bytes) else content.encode())[0], None).choose(None)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", "   "),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("-", "\N{MINUS SIGN}"),
+        CLEAN + ",\n,\n",
+        "Bench test, day 2\n\nRate,100\n" + CLEAN,
+        "Bench test,\n,\n" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+    ],
+)
+def test_files_as_people_save_them(content):
+    recording = read(content)
+    assert recording.columns == ("left", "right")
+    np.testing.assert_array_equal(recording.values, VALUES)
+
+
+@pytest.mark.parametrize("header", ["", "0,1\n"])
+def test_unnamed_columns_lose_no_row_and_gain_none(header):
+    np.testing.assert_array_equal(read(header + CLEAN.split("\n", 1)[1]).values, VALUES)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_names_keep_their_letters(encoding):
+    assert read(CLEAN.replace("left,right", "T °C,Größe").encode(encoding)).columns == ("T °C", "Größe")
+
+
+def test_cells_stay_as_typed():
+    table, _ = parse_table(b'id,stamp,note,x\n007,1700000000123456789,"a, b",1.50\n008,1700000000123456790,NA,2.0\n')
+    assert table.to_numpy().tolist()[0] == ["007", "1700000000123456789", "a, b", "1.50"]
+    assert table.note[1] == "NA"
+
+
+def test_a_row_of_empty_cells_inside_the_table_stays():
+    np.testing.assert_array_equal(read("a,b\n1,5\n4,2\n,\n2,NA\n0,7\n").values[2:4], [[np.nan, np.nan], [2, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1,234.5", "12"], [1234.5, 12]),
+        (["1.234,5", "12"], [1234.5, 12]),
+        (["0,125", "3"], [0.125, 3]),
+        (["1 234,5", " 1E-2 "], [1234.5, 0.01]),
+        (["+.5", "5.", "n/a"], [0.5, 5, np.nan]),
+    ],
+)
+def test_spellings_of_numbers(cells, numbers):
+    np.testing.assert_array_equal(to_numbers(pd.Series(cells), "x"), numbers)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        ("\n \n", "empty"),
+        ("a,b\n", "no rows"),
+        ("a,b\nx,y\nz,w\n", "no numeric column"),
+        (CLEAN + "inf,1\n", "'left', row 41: the value is infinite"),
+        (CLEAN + "1,ERR\n", "'right', row 41: 'err' is not a number"),
+        ("x;y\n999;1\n1,234;5\n1,001;2\n", "decimals or thousands"),
+        (CLEAN.replace(".", ","), "semicolons"),
+        (CLEAN * 6 + "1,2,3\n", "line 247"),
+        (bytes(range(256)) * 4, "not text"),
+    ],
+)
+def test_bad_tables_are_named(content, cause):
+    with pytest.raises(StrodeError, match=cause):
+        read(content)
+
+
+@settings(max_examples=300)
+@given(st.text('ab01.,;\t "-e\n\r', max_size=60))
+def test_any_text_gives_a_table_or_a_clear_error(text):
+    with contextlib.suppress(StrodeError):
+        assert not np.isinf(read(text).values).any()
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "reason"),
+    [
+        ("a", np.full(600, 3.0), "constant"),
+        ("a", np.full(600, np.nan), "empty"),
+        ("a", np.where(np.arange(600) % 10, np.nan, WAVE), "mostly empty"),
+        ("a", np.arange(600), "clock"),
+        ("a", np.arange(600)[::-1], "clock"),
+        ("a", np.arange(600) % 16, "clock"),
+        ("a", 1.7e9 + np.arange(600) // 10, "clock"),
+        ("a", 1.7e9 + np.cumsum(RNG.geometric(0.8, 600)) / 100, "clock"),
+        ("a", RNG.exponential(size=600).cumsum(), "clock"),
+        ("sampleTime (ms)", RNG.exponential(size=600).cumsum() % 100, "clock"),
+        ("a", pd.date_range("2020-01-01", periods=600), "not numeric"),
+    ],
+)
+def test_columns_that_are_no_signal_are_left_out_with_a_note(name, values, reason):
+    recording = Columns(pd.DataFrame({name: values, "wave": WAVE}), None).choose(None)
+    assert recording.columns == ("wave",)
+    assert name in recording.notes[0] and reason in recording.notes[0]
+
+
+@pytest.mark.parametrize("values", [np.tanh(np.linspace(-2, 2, 600)), np.round(3 * WAVE), RNG.standard_normal(600)])
+def test_signals_that_rise_or_repeat_are_kept(values):
+    assert Columns(pd.DataFrame({"a": values}), None).choose(None).columns == ("a",)
+
+
+def test_a_named_column_is_used_whatever_it_looks_like():
+    table = pd.DataFrame({"Depth": np.arange(600), "wave": WAVE})
+    assert Columns(table, None).choose(["depth"]).columns == ("Depth",)
