@@ -8,7 +8,6 @@ SUITE is the acceptance suite's folder, which builds the cases and keeps their t
 import argparse
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +15,11 @@ import pandas as pd
 from scipy.ndimage import median_filter
 
 from strode.estimator.fitting import fit_model
-from strode.estimator.model import Model, answer
+from strode.estimator.model import Model, weigh
 from strode.io.columns import Columns
 from strode.metrics import coverage, found, skill
 from strode.progress import silent
 from strode.recording import Floats, Recording
-from strode.timeline.blend import fit_blend
 from strode.timing import Timing
 from strode.training.loop import Budget, seeded
 from strode.training.thinning import Quiz
@@ -43,12 +41,11 @@ def step_sizes(recording: Recording, sequences: int) -> list[Floats]:
 
 def ablations(model: Model, quiz: Quiz, recording: Recording) -> dict[str, Timing]:
     """The fitted sources, weighed afresh in smaller sets."""
-    answers = {name: answer(source, quiz, model.grid, model.masses) for name, source in model.sources.items()}
     timings = {}
     for label, names in SUBSETS.items():
-        if set(names) <= set(answers):
-            blend = fit_blend({name: answers[name] for name in names}, quiz, model.grid, model.masses)
-            timings[label] = replace(model, blend=blend).infer(recording, None, silent)
+        if set(names) <= set(model.sources):
+            blend = weigh({name: model.sources[name] for name in names}, quiz, model.grid, model.masses)
+            timings[label] = model.infer_with(blend, recording, None, silent)
     return timings
 
 
@@ -75,6 +72,9 @@ def measure(recording: Recording, times: Floats, period: float | None, gaps: str
     scores["time coverage"] = np.mean(
         (ours.time_low[has_gap] <= elapsed + 0.01) & (elapsed - 0.01 <= ours.time_high[has_gap])
     )
+    scores["drift"] = np.sqrt(np.mean((ours.time_est[has_gap] - elapsed) ** 2))
+    even = np.tile(np.arange(1, times.shape[1]), len(times)) * truth.mean() / (period or truth.mean())
+    scores["drift if even"] = np.sqrt(np.mean((even - elapsed) ** 2))
     shown = {label: f"{value:.3f}" if isinstance(value, float) else str(value) for label, value in scores.items()}
     return {"law": ours.law, "metric": metric, **shown, "carried": f"{ours.carried:.2f}"}
 

@@ -62,6 +62,7 @@ def test_numpy_files_give_what_a_table_gives(folder, save):
         ("a\n1.5\n4\n2\n", "bad.csv -o out.csv --model model", "other columns"),
         ("a,time_est\n1,2\n", "bad.csv -o out.csv", "also an output column"),
         ("a,run\n1,x\n2,\n", "bad.csv -o out.csv --by run", "empty in row 2"),
+        ("a,run\n1,x\n2,X\n", "bad.csv -o out.csv --by run", "'x', 'X' one sequence"),
         ("junk", "log.csv -o out.csv --model bad.csv", "damaged"),
         ("junk", "bad.npy -o out.csv", "NumPy"),
         ("", "absent.csv -o out.csv", "No such file"),

@@ -13,7 +13,7 @@ from strode.gaps.drops import Drops
 from strode.gaps.grid import Grid
 from strode.recognition import network
 from strode.recording import Signal
-from strode.timeline.blend import fit_blend
+from strode.timeline.blend_fitting import fit_blend
 from strode.training.holdout import held_out_rows
 from strode.training.thinning import make_quiz
 
@@ -71,7 +71,7 @@ def test_quiz_asks_only_about_held_out_rows_and_knows_its_answers():
     torch.manual_seed(0)
     signal = signal_of(np.arange(3000.0)[:, None], [1000, 1999, 1])
     held = held_out_rows(signal)
-    quiz = make_quiz(signal, held, rate=0.1, questions=4000)
+    quiz = make_quiz(signal, held, questions=4000)
     rows = quiz.signal.values[:, 0].astype(int)
     assert held[rows[quiz.asked]].all()
     np.testing.assert_array_equal(rows[quiz.asked] - rows[quiz.asked - 1], quiz.spans)
@@ -82,7 +82,7 @@ def test_quiz_asks_only_about_held_out_rows_and_knows_its_answers():
 def test_blend_trusts_a_true_source_and_not_a_random_one():
     torch.manual_seed(0)
     signal = signal_of(np.zeros((12_000, 1)))
-    quiz, masses = make_quiz(signal, held_out_rows(signal), 0.1, 4000), Drops().masses(LATTICE).detach()
+    quiz, masses = make_quiz(signal, held_out_rows(signal), 4000), Drops().masses(LATTICE).detach()
     measured = quiz.spans[:, None] + 0.4 * torch.randn(len(quiz.spans), 1)
     true, random = -((LATTICE.points - measured) / 0.4).square().float() / 2, torch.randn(len(measured), LATTICE.size)
     blend = fit_blend({"linear": true, "recognition": random}, quiz, LATTICE, masses)

@@ -6,12 +6,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from strode.gaps.drops import Drops
 from strode.gaps.grid import Grid
 from strode.gaps.law import Chain
 from strode.gaps.poisson import Poisson
 from strode.timeline import posterior as inference
-from strode.timeline.intervals import gap_estimates, time_estimates
+from strode.timeline.intervals import ODDS_ERROR, gap_estimates, time_estimates
 
 BINS = 3
 
@@ -58,11 +57,16 @@ def test_intervals_of_the_bare_prior_are_the_exponentials():
 
 
 def test_time_intervals_hold_nine_in_ten_draws_from_the_posterior():
-    grid, law, rows = Grid.whole_steps(), Drops(0.3, 0.2), 400
-    chances = law.masses(grid).detach().repeat(rows + 1, 1)
+    grid, rows = Grid.whole_steps(), 4000
+    chances = torch.zeros(rows + 1, grid.size)
+    chances[:, 2] = torch.tensor([0.02, 0.9, 0.3, 0.05]).repeat(rows)[: rows + 1]
+    chances[:, 1] = 1 - chances[:, 2]
     chances[0] = 0
     gaps, variances = gap_estimates(chances, grid)
-    times = time_estimates(gaps.value, variances, np.zeros(rows + 1, dtype=int), grid)
-    totals = law.sample(rows * 3000, np.random.default_rng(0)).clip(max=16).reshape(-1, rows).sum(1)
+    p_lost = chances[:, 2:].sum(1).numpy()
+    times = time_estimates(gaps.value, variances, np.zeros(rows + 1, dtype=int), p_lost)
+    rng = np.random.default_rng(0)
+    odds = p_lost[1:] / (1 - p_lost[1:]) * np.exp(ODDS_ERROR * rng.standard_normal((4000, 1)))
+    totals = rows + (rng.random(odds.shape) < odds / (1 + odds)).sum(1)
     assert (times.value[0], times.low[0], times.high[0]) == (0, 0, 0)
     assert np.mean((times.low[-1] <= totals) & (totals <= times.high[-1])) == pytest.approx(0.9, abs=0.025)

@@ -61,6 +61,40 @@ def test_noise_gives_even_times_wide_intervals_and_a_warning(gaps):
     assert np.nanmin(timing.gap_high - timing.gap_low) > 0.9
 
 
+@pytest.mark.parametrize("shape", [(100, 2), (61, 2), (200, 2, 2), (150, 3, 2)])
+def test_short_noise_is_not_taken_for_losses(shape):
+    with pytest.warns(strode.WeakTimingWarning):
+        timing = strode.retime(np.random.default_rng(17).standard_normal(shape), gaps="drops", effort=0.05)
+    assert timing.p_lost.max() < 0.5
+
+
+def test_a_model_does_not_trust_itself_on_other_data(drops_model):
+    with pytest.warns(strode.WeakTimingWarning):
+        timing = drops_model.infer(np.random.default_rng(0).standard_normal((600, 3)))
+    assert timing.p_lost.max() < 0.5
+    assert timing.time_high[-1] - timing.time_low[-1] > 100
+
+
+def test_a_still_stretch_is_not_a_lossy_one():
+    rows, ticks = lossy(900)
+    rows[300:600] = tones(np.full(300, ticks[300]))
+    timing = strode.retime(rows, effort=0.1)
+    assert timing.law == "drops"
+    assert timing.p_lost[320:580].mean() < 0.15
+
+
+def test_the_callers_torch_settings_do_not_matter(drops_model):
+    rows = lossy(100)[0]
+    expected = drops_model.infer(rows).p_lost
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.inference_mode():
+            np.testing.assert_array_equal(drops_model.infer(rows).p_lost, expected)
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 def test_a_seed_fixes_the_result_and_leaves_the_callers_generator_alone():
     rows, state = at_random(600)[0], torch.get_rng_state()
     first, again, other = (strode.retime(rows, gaps="hawkes", seed=seed, effort=0.05).gap_est for seed in (1, 1, 2))
@@ -125,6 +159,7 @@ def test_units_do_not_matter():
         ({"data": np.zeros((2, 2, 2, 2))}, "shape"),
         ({"data": [[1.0, 2.0], [1.0]]}, "differ in length"),
         ({"data": np.ones(100) * 1j}, "complex"),
+        ({"data": np.zeros(100, dtype=[("acc", "f4", (3,))])}, "structured"),
         ({"data": lossy(30)[0]}, "too few rows"),
         ({"data": np.broadcast_to(0.0, (3_000_000, 2))}, "limit"),
     ],

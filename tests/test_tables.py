@@ -38,6 +38,11 @@ def read(content):
         CLEAN + ",\n,\n",
         "Bench test, day 2\n\nRate,100\n" + CLEAN,
         "Bench test,\n,\n" + CLEAN,
+        CLEAN.replace("right\n", "right\nmm,mm\n"),
+        CLEAN.replace("right\n", "right\n[m],[kg]\n"),
+        CLEAN.replace("right\n", "right\n-,-\n"),
+        CLEAN.replace(",", ",\t"),
+        CLEAN.replace("\n", ",x|y\n"),
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
@@ -57,6 +62,15 @@ def test_unnamed_columns_lose_no_row_and_gain_none(header):
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 def test_names_keep_their_letters(encoding):
     assert read(CLEAN.replace("left,right", "T °C,Größe").encode(encoding)).columns == ("T °C", "Größe")
+
+
+def test_a_blank_line_in_a_single_column_is_an_empty_cell():
+    np.testing.assert_array_equal(read("x\n1.5\n4\n\n2\n7\n3\n").values[:, 0], [1.5, 4, np.nan, 2, 7, 3])
+
+
+def test_a_saved_pandas_index_does_not_take_a_columns_name():
+    table = parse_table(pd.DataFrame(VALUES).to_csv().encode())[0]
+    np.testing.assert_array_equal(Columns(table, None).choose(["0"]).values[:, 0], VALUES[:, 0])
 
 
 def test_cells_stay_as_typed():
@@ -92,9 +106,10 @@ def test_spellings_of_numbers(cells, numbers):
         ("a,b\nx,y\nz,w\n", "no numeric column"),
         (CLEAN + "inf,1\n", "'left', row 41: the value is infinite"),
         (CLEAN + "1,ERR\n", "'right', row 41: 'err' is not a number"),
+        (CLEAN.replace("\n", "\nERR,ERR\n", 2).replace("ERR,ERR\n", "", 1), "row 2: 'err'"),
         ("x;y\n999;1\n1,234;5\n1,001;2\n", "decimals or thousands"),
         (CLEAN.replace(".", ","), "semicolons"),
-        (CLEAN * 6 + "1,2,3\n", "line 247"),
+        (CLEAN * 6 + "1,2,3\n", "line 246"),
         (bytes(range(256)) * 4, "not text"),
     ],
 )
@@ -122,6 +137,10 @@ def test_any_text_gives_a_table_or_a_clear_error(text):
         ("a", 1.7e9 + np.arange(600) // 10, "clock"),
         ("a", 1.7e9 + np.cumsum(RNG.geometric(0.8, 600)) / 100, "clock"),
         ("a", RNG.exponential(size=600).cumsum(), "clock"),
+        ("a", np.random.default_rng(0).exponential(10, 600).cumsum(), "clock"),
+        ("a", RNG.geometric(0.55, 600).cumsum() % 256, "clock"),
+        ("a", np.arange(600) % 4, "clock"),
+        ("a", [b"\xff"] * 600, "not numeric"),
         ("sampleTime (ms)", RNG.exponential(size=600).cumsum() % 100, "clock"),
         ("a", pd.date_range("2020-01-01", periods=600), "not numeric"),
     ],

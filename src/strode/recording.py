@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,6 +25,15 @@ class Recording:
     input_rows: Ints
     """Where each row stood in the input, in which sequences may be interleaved."""
     notes: tuple[str, ...] = ()
+
+    @property
+    def gap_count(self) -> int:
+        return int((self.lengths - 1).sum())
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells the recording that a model was fitted on from any other."""
+        return hashlib.sha256(self.values.tobytes() + self.lengths.tobytes()).hexdigest()
 
 
 @dataclass(frozen=True)

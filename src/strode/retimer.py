@@ -60,7 +60,7 @@ class Retimer:
         """
         table = Columns(*as_table(data, by))
         recording = table.choose([columns] if isinstance(columns, str) else columns)
-        with seeded(self._seed), torch.inference_mode(False), torch.enable_grad():
+        with seeded(self._seed):
             self._model, _ = fit_model(recording, self._gaps, self._budget)
         self._unused = [name for name in table.names if name not in recording.columns]
         self._notes = list(recording.notes)
@@ -77,7 +77,7 @@ class Retimer:
         model = self._fitted()
         check_positive(rate, "--rate")
         recording = self._matching(Columns(*as_table(data, by)))
-        with torch.inference_mode(False):
+        with seeded(0):
             timing = model.infer(recording, rate, self._budget.progress)
         if timing.carried < WEAK:
             message = "the content carries next to no timing, so these times are little more than even spacing"

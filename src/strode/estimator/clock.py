@@ -29,7 +29,7 @@ JITTER_MARGIN = 0.25
 WIDE_SPREAD = 0.65
 """Noise does not pass for gaps that vary this much, so they need no margin."""
 MOST_CORRELATION = 0.6
-"""Neighbouring gaps more alike than this are a misjudged speed, not a clock."""
+"""Neighbouring gaps more alike than this are a misjudged speed or a still signal, not a clock."""
 MOST_LOSS = 0.6
 
 
@@ -84,13 +84,11 @@ class _Unsteady:
         return self.law.describe().get("spread", 1.0)
 
     def beats(self, steady_loss: float) -> bool:
-        if self.spread >= WIDE_SPREAD:
-            return self.loss < steady_loss
-        if self.loss > steady_loss - JITTER_MARGIN:
+        if self.loss > steady_loss - (0 if self.spread >= WIDE_SPREAD else JITTER_MARGIN):
             return False
         grid, _, evidence = self._read_sample()
         gaps = posterior(evidence, self.first, self.law.chain(grid))[~self.first].double() @ grid.values
-        return bool(torch.stack([gaps[1:], gaps[:-1]]).corrcoef()[0, 1] < MOST_CORRELATION)
+        return bool(torch.stack([gaps[1:], gaps[:-1]]).log().corrcoef()[0, 1] < MOST_CORRELATION)
 
     def finish(self) -> Dynamics:
         self.trainer.run(training_grid(self.spread), FULL_STEPS, "Learning the dynamics")

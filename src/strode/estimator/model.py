@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import torch
@@ -17,9 +17,11 @@ from strode.progress import Progress
 from strode.recognition.network import Recognition
 from strode.recording import Floats, Recording, Signal
 from strode.timeline.blend import Blend
+from strode.timeline.blend_fitting import fit_blend
 from strode.timeline.summary import infer_timing
 from strode.timing import Timing
-from strode.training.thinning import MOST_SPANNED, Quiz
+from strode.training.holdout import FEWEST_GAPS, LONGEST_STRETCH, spread_sample
+from strode.training.thinning import MOST_SPANNED, QUESTIONS, Quiz, make_quiz
 
 Source = Flow | Recognition | Autoregression
 SOURCES: dict[str, Callable[..., Source]] = {"flow": Flow, "recognition": Recognition, "linear": Autoregression}
@@ -36,17 +38,30 @@ class Model:
     """The gap law as the sources assume it. The timeline fits its own to each recording."""
     sources: dict[str, Source]
     blend: Blend
+    fitted_on: str
 
     def infer(self, recording: Recording, rate: float | None, progress: Progress) -> Timing:
-        signal = Signal.of(recording, self.centre, self.spread)
-        readings = {}
-        for done, name in enumerate(self.blend.weights):
-            progress("Reading the gaps", done / len(self.blend.weights))
+        blend = self.blend
+        if recording.gap_count < FEWEST_GAPS:
+            note = "too few rows to check the model on, so it is trusted as it was fitted"
+            recording = replace(recording, notes=(*recording.notes, note))
+        elif recording.fingerprint != self.fitted_on:
+            # Another recording may be noisier, or something else altogether. All its rows are held out.
+            progress("Weighing the evidence", 0.0)
+            signal = Signal.of(recording, self.centre, self.spread)
+            asked = spread_sample(len(signal), QUESTIONS // 2, LONGEST_STRETCH)
+            blend = weigh(self.sources, make_quiz(signal, asked), self.grid, self.masses)
+        return self.infer_with(blend, recording, rate, progress)
+
+    def infer_with(self, blend: Blend, recording: Recording, rate: float | None, progress: Progress) -> Timing:
+        signal, readings = Signal.of(recording, self.centre, self.spread), {}
+        for done, name in enumerate(blend.weights):
+            progress("Reading the gaps", done / len(blend.weights))
             readings[name] = read(self.sources[name], signal, self.grid, self.masses)
-        evidence = self.blend.apply(readings, self.grid, len(signal))
+        evidence = blend.apply(readings, self.grid, len(signal))
         del readings
         progress("Placing the rows", 0.0)
-        return infer_timing(recording, evidence, candidates(self.law), self.grid, rate, self.blend.carried)
+        return infer_timing(recording, evidence, candidates(self.law), self.grid, rate, blend.carried)
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """Settings for JSON, and tensors."""
@@ -54,6 +69,7 @@ class Model:
             "columns": list(self.columns),
             "centre": self.centre.tolist(),
             "spread": self.spread.tolist(),
+            "fitted_on": self.fitted_on,
             "law": self.law,
             "grid": asdict(self.grid),
             "sources": {name: source.sizes for name, source in self.sources.items()},
@@ -69,8 +85,8 @@ class Model:
         together.to(device).eval()
         centre, spread = torch.tensor([settings["centre"], settings["spread"]], dtype=torch.float64).numpy()
         blend = Blend(**{**settings["blend"], "weights": dict(settings["blend"]["weights"])})
-        grid = Grid(**settings["grid"])
-        return cls(tuple(settings["columns"]), centre, spread, settings["law"], grid, tensors["masses"], sources, blend)
+        columns, law, grid = tuple(settings["columns"]), settings["law"], Grid(**settings["grid"])
+        return cls(columns, centre, spread, law, grid, tensors["masses"], sources, blend, settings["fitted_on"])
 
 
 def read(source: Source, signal: Signal, grid: Grid, masses: Tensor) -> Tensor:
@@ -80,6 +96,8 @@ def read(source: Source, signal: Signal, grid: Grid, masses: Tensor) -> Tensor:
     return source.evidence(signal, grid, masses).nan_to_num_(0.0, 0.0, 0.0).mul_(trust)
 
 
-def answer(source: Source, quiz: Quiz, grid: Grid, masses: Tensor) -> Tensor:
-    """A source's evidence on the quiz's asked rows, told how thinning has changed the law."""
-    return read(source, quiz.signal, grid, quiz.chances @ summed_masses(masses, MOST_SPANNED))[quiz.asked]
+def weigh(sources: dict[str, Source], quiz: Quiz, grid: Grid, masses: Tensor) -> Blend:
+    """Set every source the quiz, telling it how thinning has changed the law."""
+    thinned = quiz.chances @ summed_masses(masses, MOST_SPANNED)
+    answers = {name: read(source, quiz.signal, grid, thinned)[quiz.asked] for name, source in sources.items()}
+    return fit_blend(answers, quiz, grid, masses)

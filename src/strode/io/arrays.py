@@ -34,6 +34,8 @@ def as_table(data: Data, by: Hashable | None) -> tuple[pd.DataFrame, Hashable | 
         raise StrodeError("the rows differ in length; put unequal sequences in one table and use `by`") from error
     if array.ndim not in (1, 2, 3):
         raise StrodeError(f"an array of shape {array.shape} is not (rows, channels) or (sequences, rows, channels)")
+    if array.dtype.names and (array.ndim > 1 or any(array.dtype[name].shape for name in array.dtype.names)):
+        raise StrodeError("a structured array must be one-dimensional, with one number in each field")
     if array.size == 0:
         raise StrodeError(f"the array is empty: its shape is {array.shape}")
     check_size(rows=array.shape[0] * (array.shape[1] if array.ndim == 3 else 1))

@@ -30,8 +30,25 @@ def is_clock(name: str, values: Floats, sequence: Ints) -> bool:
     # Equal steps between rare wraps or restarts. A quantised signal takes as many steps back as forward.
     if forward >= 0.85 and np.mean(np.abs(steps - usual) <= 1e-3 * abs(usual)) >= 0.6:
         return True
+    if _is_wrapping_counter(values, steps):
+        return True
     if forward < 0.99:
         return False
     counts = np.bincount(sequence).clip(min=1)
     centred = [series - (np.bincount(sequence, series) / counts)[sequence] for series in (values, rows.astype(float))]
-    return bool(abs(np.corrcoef(*centred)[0, 1]) >= STRAIGHTNESS)
+    straightness = abs(np.corrcoef(*centred)[0, 1])
+    # Random gaps are unrelated to their neighbours, where a rising signal's steps are alike.
+    wobble = steps - steps.mean()
+    unrelated = abs(wobble[1:] @ wobble[:-1]) < 0.15 * (wobble @ wobble)
+    return bool(straightness >= STRAIGHTNESS or (straightness >= 0.99 and unrelated))
+
+
+def _is_wrapping_counter(values: Floats, steps: Floats) -> bool:
+    """Modulo its range, such a counter often goes up by one and seldom down by one."""
+    levels = np.unique(values)
+    spacing = np.diff(levels).min()
+    if len(levels) < 3 or np.ptp(levels) > 2**32 * spacing:
+        return False
+    period = round(np.ptp(levels) / spacing) + 1
+    moves = np.round(steps / spacing) % period
+    return bool(np.mean(moves == 1) >= 0.45 and np.mean((moves == 0) | (moves == period - 1)) < 0.1)

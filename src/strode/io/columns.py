@@ -84,7 +84,13 @@ class Columns:
         unlabelled = np.flatnonzero(cells.isna() & ~np.asarray(blank))
         if len(unlabelled):
             raise StrodeError(f"--by: column {name!r} is empty in row {unlabelled[0] + 1}; every row needs a sequence")
-        return np.asarray(pd.factorize(cells.ffill().bfill())[0], dtype=np.int64)
+        labels, distinct = pd.factorize(cells.ffill().bfill())
+        spellings = pd.Series(distinct, dtype="string")
+        plain = spellings.str.normalize("NFKC").str.casefold().str.rstrip(".")
+        if plain.duplicated().any():
+            alike = list(spellings[plain == plain[plain.duplicated()].iloc[0]])
+            raise StrodeError(f"--by: are {listed(alike)} one sequence? Spell them alike, or make them plainly differ")
+        return np.asarray(labels, dtype=np.int64)
 
     def _numbers(self, name: str) -> Floats | None:
         values = to_numbers(self._column(name), name)
@@ -122,7 +128,7 @@ class Columns:
 def _unique_names(labels: list[Hashable]) -> list[str]:
     names: dict[str, None] = {}
     for position, label in enumerate(labels):
-        name = str(label).strip() or str(position)
+        name = str(label).strip() or f"unnamed {position}"
         while name in names:
             name += "'"
         names[name] = None

@@ -33,24 +33,36 @@ def parse_table(content: bytes) -> tuple[pd.DataFrame, list[str]]:
     separator = _separator(head)
     try:
         rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=separator == " "), []) for line in head]
-        start, has_header = _find_start(rows)
+        header, start = _find_start(rows)
+        width = max(len(row) for row in rows[start if header is None else header :])
+        # In a single column a blank line is how an empty cell is saved, unless every other line is blank.
+        blanks_are_cells = width == 1 and sum(not row for row in rows[start:]) < 0.45 * len(rows[start:])
         stream.seek(sum(len(line) for line in head[:start]))
         table = pd.read_csv(
             stream,
             sep=r"\s+" if separator == " " else separator,
-            names=range(max(len(row) for row in rows[start:])),
+            names=range(width),
+            skip_blank_lines=not blanks_are_cells,
             dtype=str,
             na_filter=False,
         )
     except (csv.Error, pd.errors.ParserError) as error:
-        raise StrodeError(f"the file is not a regular table: {' '.join(str(error).split())}") from error
+        reason = " ".join(str(error).removeprefix("Error tokenizing data. C error:").split())
+        raise StrodeError(f"the file is not a regular table: {reason} (counting from the first data row)") from error
 
-    notes = [] if has_header else ["the file has no header, so its columns are named 0, 1 and so on"]
-    if titles := sum(any(cell.strip() for cell in row) for row in rows[:start]):
-        notes.append(f"skipped {titles} line{'s' * (titles > 1)} above the table")
-    if has_header:
-        table = _name_columns(table, named=len(rows[start]))
-    return _trim_empty_rows(table), notes
+    notes = []
+    if skipped := sum(any(cell.strip() for cell in row) for row in rows[:start]) - (header is not None):
+        notes.append(f"skipped {skipped} line{'s' * (skipped > 1)} of titles or units above the data")
+    if header is None:
+        notes.append("the file has no header, so its columns are named 0, 1 and so on")
+    else:
+        table = _name_columns(table, rows[header])
+        if _are_positions(rows[header]):
+            notes.append("the first line counts up from 0, and was read as the header")
+    trimmed = _trim_empty_rows(table)
+    if len(trimmed) < len(table):
+        notes.append(f"empty rows at the start or end were left out ({len(table) - len(trimmed):,} of them)")
+    return trimmed, notes
 
 
 def _separator(head: list[str]) -> str:
@@ -58,41 +70,57 @@ def _separator(head: list[str]) -> str:
     lines = [line for line in head if line.strip()]
     sample = lines[len(lines) // 2 :]
     sample = sample[: max(2, SNIFFED_CHARACTERS // max(map(len, sample), default=1))]
-    present = [mark for mark in SEPARATORS if sum(mark in line.strip("\n ") for line in sample) > len(sample) / 2]
-    # A comma may be a decimal mark and a space may be padding, so either yields to any other separator.
-    present = [mark for mark in present if mark not in ", "] or [mark for mark in present if mark == ","] or present
-    dialect = clevercsv.Detector().detect("".join(sample), delimiters=present) if len(present) > 1 else None
-    return str(dialect.delimiter) if dialect and dialect.delimiter else (present or [","])[0]
+    dialect = clevercsv.Detector().detect("".join(sample), delimiters=SEPARATORS)
+    return str(dialect.delimiter) if dialect and dialect.delimiter else ","
 
 
-def _find_start(rows: list[list[str]]) -> tuple[int, bool]:
-    """The first line of the table, and whether it is a header: the last line of names above the numbers."""
+def _find_start(rows: list[list[str]]) -> tuple[int | None, int]:
+    """The header's line, if there is one, and the line where the data begins."""
     filled = [index for index, row in enumerate(rows) if any(cell.strip() for cell in row)]
     if not filled:
         raise StrodeError("the file is empty")
     body = [rows[index] for index in filled[len(filled) // 2 :]]
     counts = Counter(place for row in body for place, cell in enumerate(row) if is_number(cell))
     numeric = [place for place, count in counts.items() if count > len(body) / 2] or list(counts)
-    header, first_data = None, None
+    width = min(len(row) for row in body)
+    named: list[int] = []
+    first_data = None
     for index in filled if numeric else []:
-        row = rows[index]
-        cells = [row[place] for place in numeric if place < len(row)]
-        positions = [cell.strip() for cell in row if cell.strip()]
-        numbered = header is None and first_data is None and positions == [str(n) for n in range(len(positions))]
-        words = sum(not is_number(cell) and not is_empty(cell) for cell in cells)
-        if numbered or (words and 2 * words >= len(cells) and not any("." in c and is_number(c) for c in cells)):
-            header, first_data = index, None
-        elif len(cells) == len(numeric) and not words:
-            if first_data is not None:
+        cells = [rows[index][place] for place in numeric if place < len(rows[index])]
+        if _are_names(cells) or (not named and first_data is None and _are_positions(rows[index])):
+            named, first_data = [*named, index], None
+        elif len(cells) == len(numeric) and all(is_number(cell) or is_empty(cell) for cell in cells):
+            if first_data is not None or (named and any(map(is_number, cells)) and len(rows[named[-1]]) >= width):
                 break
-            first_data = index
-    if header is not None:
-        return header, True
-    return (filled[0], True) if first_data is None else (first_data, False)
+            if any(map(is_number, cells)):
+                first_data = index
+    if not named:
+        return (filled[0], filled[0] + 1) if first_data is None else (None, first_data)
+    # A title above the header, like a line of units below it, has fewer distinct names.
+    header = max(reversed(named), key=lambda index: len({c.strip() for c in rows[index] if _is_name(c)}))
+    return header, named[-1] + 1
 
 
-def _name_columns(table: pd.DataFrame, named: int) -> pd.DataFrame:
-    names, table = list(table.iloc[0]), table.iloc[1:]
+def _is_name(cell: str) -> bool:
+    return not is_empty(cell) and not cell.strip().startswith(("(", "["))
+
+
+def _are_names(cells: list[str]) -> bool:
+    """Whether the cells above numeric columns are words. A whole number may be a name too; a fraction is data."""
+    words = sum(not is_number(cell) and not is_empty(cell) for cell in cells)
+    numbers = [cell.strip() for cell in cells if is_number(cell)]
+    return words >= max(1, len(numbers)) and all(cell.isdigit() for cell in numbers)
+
+
+def _are_positions(row: list[str]) -> bool:
+    """pandas names unnamed columns 0, 1, 2 and so on."""
+    cells = [cell.strip() for cell in row if cell.strip()]
+    return cells == [str(position) for position in range(len(cells))]
+
+
+def _name_columns(table: pd.DataFrame, header: list[str]) -> pd.DataFrame:
+    named = len(header)
+    names = header + [""] * (table.shape[1] - named)
     if table.iloc[:, named:].ne("").any(axis=None):
         raise StrodeError(
             f"the header has {named} of the rows' {len(names)} fields; name every column, "
@@ -106,5 +134,7 @@ def _name_columns(table: pd.DataFrame, named: int) -> pd.DataFrame:
 
 def _trim_empty_rows(table: pd.DataFrame) -> pd.DataFrame:
     """Rows of empty cells at either end are a spreadsheet's padding. Those between are unobserved samples."""
-    filled = table.ne("").any(axis=1)
+    filled = pd.Series(False, table.index)
+    for _, cells in table.items():
+        filled |= ~cells.str.strip().isin(["", "-"])
     return table[filled.cummax() & filled[::-1].cummax()[::-1]].reset_index(drop=True)

@@ -36,6 +36,8 @@ def to_numbers(column: pd.Series, name: str) -> Floats | None:
         raise StrodeError(f"column {name!r} is complex; give its real and imaginary parts as two columns")
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    if pd.api.types.infer_dtype(column) == "bytes":
+        return None
     cells = column.astype("string").fillna("").str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")
     cells = cells.reset_index(drop=True)
     cells = cells[~cells.isin(EMPTY_WORDS)]

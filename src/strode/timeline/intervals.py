@@ -13,15 +13,16 @@ from strode.recording import Floats, Ints
 from strode.timeline.posterior import BLOCK_ROWS
 
 LEVELS = (0.05, 0.95)
+SPEED_ROWS = 300
+"""The stretch over which a misjudged speed is taken to persist."""
+ODDS_ERROR = 0.2
+"""How far off the calibrated log odds of a loss are taken to be."""
 
 
 class Estimate(NamedTuple):
     value: Floats
     low: Floats
     high: Floats
-
-    def scaled(self, factor: float) -> "Estimate":
-        return Estimate(*(part * factor for part in self))
 
 
 def gap_estimates(posterior: Tensor, grid: Grid) -> tuple[Estimate, Floats]:
@@ -47,22 +48,27 @@ def _quantile(chances: Tensor, level: float, grid: Grid) -> Tensor:
     return (grid.edges[cell + 1] - above * grid.edges.diff()[cell])[:, 0]
 
 
-def time_estimates(gaps: Floats, variances: Floats, sequence: Ints, grid: Grid) -> Estimate:
-    """Running sums from 0, with the gaps' errors taken as independent and the total as gamma."""
+def time_estimates(gaps: Floats, variances: Floats, sequence: Ints, p_lost: Floats | None) -> Estimate:
+    """Running sums from 0, taken as gamma. Their variance is the gaps' own plus that of errors which they share.
+
+    `p_lost` is given on a steady clock, and None otherwise.
+    """
 
     def running(values: Floats) -> Floats:
         return np.array(pd.Series(np.nan_to_num(values)).groupby(sequence).cumsum(), dtype=np.float64)
 
-    time, variance = running(gaps), running(variances)
-    if grid.lattice:
-        certain = running(np.isfinite(gaps).astype(float))
+    time, variance, has_gap = running(gaps), running(variances), np.isfinite(gaps)
+    if p_lost is None:
+        # Only the prior fixes the speed, so over long stretches time is as unsure as the prior leaves it.
+        certain, spread = np.zeros_like(time), np.nanvar(gaps) + np.nanmean(variances)
+        variance += spread * (time / np.nanmean(gaps)) ** 2 / (time / np.nanmean(gaps) + min(SPEED_ROWS, has_gap.sum()))
     else:
-        # The unit is the law's mean gap, which a finite number of gaps fixes only so well.
-        certain = np.zeros_like(time)
-        variance = variance + time**2 * (np.nanvar(gaps) + np.nanmean(variances)) / np.nansum(gaps) / np.nanmean(gaps)
+        # An error in the log odds of loss moves every doubtful gap at once.
+        certain, information = running(has_gap.astype(float)), p_lost[has_gap].var() * has_gap.sum()
+        variance += running((gaps - 1) * (1 - p_lost)) ** 2 * (1 / (information + 1) + ODDS_ERROR**2)
     mean, variance = (time - certain).clip(min=1e-12), variance.clip(min=1e-18)
     low, high = (certain + gammaincinv(mean**2 / variance, level) * variance / mean for level in LEVELS)
-    if grid.lattice:
+    if p_lost is not None:
         low, high = low.round(), high.round()
     started = time > 0
     return Estimate(time, np.minimum(low, time) * started, np.maximum(high, time) * started)

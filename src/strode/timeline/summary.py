@@ -8,7 +8,7 @@ from torch import Tensor
 
 from strode.gaps.grid import Grid
 from strode.gaps.law import GapLaw
-from strode.recording import Floats, Recording
+from strode.recording import Recording
 from strode.timeline.intervals import gap_estimates, time_estimates
 from strode.timeline.law_fitting import fit_law
 from strode.timeline.posterior import likeliest_bins, posterior
@@ -24,23 +24,19 @@ def infer_timing(
     chain = law.chain(grid)
     chances = posterior(evidence, first, chain)
     gaps, variances = gap_estimates(chances, grid)
-    times = time_estimates(gaps.value, variances, sequence, grid)
-    unit = (1.0 if grid.lattice else 1 / float(np.nanmean(gaps.value))) / (rate or 1.0)
-    place = np.argsort(recording.input_rows)
-
-    def in_input_order(values: Floats) -> Floats:
-        return values[place]
-
     p_lost = lost_est = None
     if grid.lattice:
         kept, lost = chances[:, 1].double().numpy(), chances[:, 2:].double().sum(1).numpy()
-        p_lost = in_input_order(lost / (kept + lost).clip(min=1e-300))
-        lost_est = (likeliest_bins(evidence, first, chain) - 1).clip(min=0)[place]
+        p_lost = lost / (kept + lost).clip(min=1e-300)
+        lost_est = (likeliest_bins(evidence, first, chain) - 1).clip(min=0)
+    times = time_estimates(gaps.value, variances, sequence, p_lost)
+    unit = (1.0 if grid.lattice else 1 / float(np.nanmean(gaps.value))) / (rate or 1.0)
+    place = np.argsort(recording.input_rows)
     notes = list(recording.notes)
     if unmeasured := int((chances[:, -1] > 0.5).sum()):
         notes.append(f"gaps too long to measure: {unmeasured:,}; times after them may be too early")
-    time_est, time_low, time_high = map(in_input_order, times.scaled(unit))
-    gap_est, gap_low, gap_high = map(in_input_order, gaps.scaled(unit))
+    time_est, time_low, time_high = (part[place] * unit for part in times)
+    gap_est, gap_low, gap_high = (part[place] * unit for part in gaps)
     return Timing(
         time_est=time_est,
         time_low=time_low,
@@ -48,12 +44,12 @@ def infer_timing(
         gap_est=gap_est,
         gap_low=gap_low,
         gap_high=gap_high,
-        p_lost=p_lost,
-        lost_est=lost_est,
+        p_lost=None if p_lost is None else p_lost[place],
+        lost_est=None if lost_est is None else lost_est[place],
         law=law.name,
         law_parameters=law.describe(),
         unit="steps" if rate is None else "seconds",
-        carried=carried,
+        carried=carried if unmeasured < recording.gap_count / 2 else 0.0,
         columns=recording.columns,
         notes=tuple(notes),
     )

@@ -4,6 +4,8 @@ import numpy as np
 
 from strode.recording import Flags, Signal
 
+FEWEST_GAPS = 60
+"""With fewer, too few rows can be held out to show whether the content carries timing."""
 ONE_IN = 6
 LONGEST_STRETCH = 128
 MOST_HELD_ROWS = 12_000

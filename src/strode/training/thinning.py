@@ -13,6 +13,8 @@ from strode.recording import Flags, Ints, Signal
 MOST_SPANNED = 16
 CONTEXT_ROWS = 24
 MOST_COPIES = 24
+QUIZ_RATE = 0.1
+QUESTIONS = 8_000
 TINY = 1e-30
 
 
@@ -43,13 +45,18 @@ class Quiz:
     """For each asked row, its place in the recording."""
     chances: Tensor
 
+    @property
+    def copies(self) -> float:
+        """How often each row is asked about."""
+        return len(self.origins) / len(np.unique(self.origins))
 
-def make_quiz(signal: Signal, held: Flags, rate: float, questions: int) -> Quiz:
-    chances = span_chances(torch.tensor(rate, dtype=torch.float64))
+
+def make_quiz(signal: Signal, held: Flags, questions: int = QUESTIONS) -> Quiz:
+    chances = span_chances(torch.tensor(QUIZ_RATE, dtype=torch.float64))
     shown = np.flatnonzero(maximum_filter1d(held, 2 * CONTEXT_ROWS + 1))
     stretch = shown - np.arange(len(shown)) + signal.sequence[shown]
     kept, labels = [], []
-    for copy in range(int(np.clip(round(questions / held.sum()), 1, MOST_COPIES))):
+    for copy in range(int(np.clip(round(questions / held.sum()), 2, MOST_COPIES))):
         picks = (torch.multinomial(chances, len(shown), replacement=True) + 1).cumsum(0).numpy() - 1
         picks = picks[picks < len(shown)]
         kept.append(shown[picks])
@@ -57,4 +64,7 @@ def make_quiz(signal: Signal, held: Flags, rate: float, questions: int) -> Quiz:
     rows = np.concatenate(kept)
     thinned = signal.take(rows, np.concatenate(labels))
     asked = np.flatnonzero(held[rows] & (thinned.before > 0))
-    return Quiz(thinned, asked, torch.from_numpy(rows[asked] - rows[asked - 1]), rows[asked], chances)
+    spans = torch.from_numpy(rows[asked] - rows[asked - 1])
+    # The spans as they came out: a short sequence has no room for long ones.
+    counts = (spans - 1).bincount(minlength=MOST_SPANNED) + chances
+    return Quiz(thinned, asked, spans, rows[asked], counts / counts.sum())

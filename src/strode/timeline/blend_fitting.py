@@ -1,0 +1,99 @@
+"""Weighing the sources of evidence against each other, on thinned rows that training never saw."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import stats
+from torch import Tensor
+
+from strode.gaps.drops import Drops
+from strode.gaps.grid import Grid, summed_masses
+from strode.timeline.blend import Blend, tame
+from strode.training.optimise import maximise
+from strode.training.thinning import MOST_SPANNED, Quiz, span_log_chance
+
+LATTICE_WEIGHTS = {"recognition": (1.0, 1.0), "linear": (0.5, 0.5), "flow": (0.0, 0.2)}
+"""The mean and spread of each weight's prior. The flow's errors come in runs, so it must earn its place."""
+CONTINUOUS_SHARES = {"recognition": 0.35, "flow": 0.65}
+SHARE_LEEWAY = 0.5
+"""Thinning shows whole multiples of a gap and little of its fine scale, so shares move only on strong grounds."""
+CONTINUOUS_TOTAL = 1.1
+FALSE_PASS_CHANCE = 0.001
+FEWEST_HIDDEN_ROWS = 5
+USEFUL_COPIES = 4
+"""A row can be asked about in only so many different ways."""
+
+
+def fit_blend(sources: Mapping[str, Tensor], quiz: Quiz, grid: Grid, masses: Tensor) -> Blend:
+    """`sources` holds evidence on the quiz's asked rows. With no clear gain over guessing, every weight is 0."""
+    if not sources or (quiz.spans > 1).sum() < FEWEST_HIDDEN_ROWS:
+        return Blend({})
+    tamed = torch.stack([tame(evidence, grid).double() for evidence in sources.values()], -1)
+    bias = 0.0
+    if grid.lattice:
+        weights, bias, masses = _fit_on_lattice(list(sources), tamed, quiz, grid)
+    else:
+        weights = _fit_continuous(list(sources), tamed, quiz, masses)
+
+    evidence = tamed @ weights + bias * (grid.points > 1)
+    if not _sees_hidden_rows(evidence, quiz, grid, masses):
+        return Blend({})
+    gains = span_log_chance(evidence, quiz.spans, quiz.chances, masses) - quiz.chances[quiz.spans - 1].log()
+    carried = float(np.clip(gains.mean().item() / _perfect_gain(quiz, masses), 0, 1))
+    return Blend({name: w for name, w in zip(sources, weights.tolist(), strict=True) if w > 0}, bias, carried)
+
+
+def _fit_on_lattice(names: list[str], tamed: Tensor, quiz: Quiz, grid: Grid) -> tuple[Tensor, float, Tensor]:
+    """The recording's own loss rate is fitted too, since its losses look like hidden rows that are not there."""
+    usual, leeway = torch.tensor([*(LATTICE_WEIGHTS[name] for name in names), (0.0, 1.0)], dtype=torch.float64).T
+    features = torch.cat([tamed, (grid.points > 1).double().expand(len(tamed), -1).unsqueeze(-1)], -1)
+    weights, law = usual.clone().requires_grad_(), Drops(0.03)
+    repeats = max(1.0, quiz.copies / USEFUL_COPIES)
+
+    def objective() -> Tensor:
+        fit = span_log_chance(features @ weights, quiz.spans, quiz.chances, law.masses(grid)).sum() / repeats
+        return fit + law.log_prior() - torch.square((weights - usual) / leeway).sum() / 2
+
+    bounds = torch.tensor([*([[0.0, 3.0]] * len(names)), [-5.0, 5.0]], dtype=torch.float64)
+    maximise(objective, [weights, law.raw], torch.cat([bounds, law.bounds()]))
+    return weights.detach()[:-1], weights[-1].item(), law.masses(grid).detach()
+
+
+def _fit_continuous(names: list[str], tamed: Tensor, quiz: Quiz, masses: Tensor) -> Tensor:
+    """The sources read the same rows, so their weights share a total that can only be lowered."""
+    usual = torch.tensor([CONTINUOUS_SHARES[name] for name in names], dtype=torch.float64).log()
+    shift, trust = torch.zeros_like(usual).requires_grad_(), torch.ones(1, dtype=torch.float64, requires_grad=True)
+    copies = quiz.copies
+
+    def weights() -> Tensor:
+        return CONTINUOUS_TOTAL * trust * (usual + shift).softmax(0)
+
+    def objective() -> Tensor:
+        fit = span_log_chance(tamed @ weights(), quiz.spans, quiz.chances, masses).sum() / copies
+        return fit - (shift / SHARE_LEEWAY).square().sum() - ((trust - 1) / SHARE_LEEWAY).square().sum() * 2
+
+    maximise(objective, [shift, trust], torch.tensor([*([[-4.0, 4.0]] * len(names)), [0.0, 1.0]]))
+    return weights().detach()
+
+
+def _sees_hidden_rows(evidence: Tensor, quiz: Quiz, grid: Grid, masses: Tensor) -> bool:
+    """A paired t-test: is the gap before a row judged longer in the copies where rows were hidden in it?"""
+    judged = ((evidence + masses.log()).softmax(1) @ grid.values).log().numpy()
+    table = pd.DataFrame({"row": quiz.origins, "hidden": quiz.spans.numpy() > 1, "judged": judged})
+    means = table.pivot_table("judged", "row", "hidden").reindex(columns=[False, True]).dropna().to_numpy()
+    longer = means[:, 1] - means[:, 0]
+    if len(longer) < FEWEST_HIDDEN_ROWS:
+        return False
+    margin = stats.t.isf(FALSE_PASS_CHANCE, len(longer) - 1) * longer.std(ddof=1) / np.sqrt(len(longer))
+    return bool(longer.mean() > margin + 1e-6)
+
+
+def _perfect_gain(quiz: Quiz, masses: Tensor) -> float:
+    """The mutual information between a gap's exact length and the number of original gaps in it."""
+    joint = quiz.chances[:, None] * summed_masses(masses, MOST_SPANNED)
+    independent = joint.sum(1, keepdim=True) * joint.sum(0)
+    return (torch.xlogy(joint, joint) - torch.xlogy(joint, independent)).sum().item()
