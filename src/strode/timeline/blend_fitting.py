@@ -12,12 +12,15 @@ from torch import Tensor
 
 from strode.gaps.drops import Drops
 from strode.gaps.grid import Grid, summed_masses
+from strode.gaps.law import logit
 from strode.timeline.blend import Blend, tame
 from strode.training.optimise import maximise
 from strode.training.thinning import MOST_SPANNED, Quiz, span_log_chance
 
 LATTICE_WEIGHTS = {"recognition": (1.0, 1.0), "linear": (0.5, 0.5), "flow": (0.0, 0.2)}
 """The mean and spread of each weight's prior. The flow's errors come in runs, so it must earn its place."""
+STARTING_LOSSES = (0.03, 0.3)
+"""Started too low, the fit can settle on blaming the sources for losses that are real."""
 CONTINUOUS_SHARES = {"recognition": 0.35, "flow": 0.65}
 SHARE_LEEWAY = 0.5
 """Thinning shows whole multiples of a gap and little of its fine scale, so shares move only on strong grounds."""
@@ -51,16 +54,21 @@ def _fit_on_lattice(names: list[str], tamed: Tensor, quiz: Quiz, grid: Grid) -> 
     """The recording's own loss rate is fitted too, since its losses look like hidden rows that are not there."""
     usual, leeway = torch.tensor([*(LATTICE_WEIGHTS[name] for name in names), (0.0, 1.0)], dtype=torch.float64).T
     features = torch.cat([tamed, (grid.points > 1).double().expand(len(tamed), -1).unsqueeze(-1)], -1)
-    weights, law = usual.clone().requires_grad_(), Drops(0.03)
     repeats = max(1.0, quiz.copies / USEFUL_COPIES)
-
-    def objective() -> Tensor:
-        fit = span_log_chance(features @ weights, quiz.spans, quiz.chances, law.masses(grid)).sum() / repeats
-        return fit + law.log_prior() - torch.square((weights - usual) / leeway).sum() / 2
-
     bounds = torch.tensor([*([[0.0, 3.0]] * len(names)), [-5.0, 5.0]], dtype=torch.float64)
-    maximise(objective, [weights, law.raw], torch.cat([bounds, law.bounds()]))
-    return weights.detach()[:-1], weights[-1].item(), law.masses(grid).detach()
+
+    def fit_from(loss: float) -> tuple[float, Tensor, Drops]:
+        weights, law = usual.clone().requires_grad_(), Drops(0.03)
+        law.raw.data[0] = logit(loss)
+
+        def objective() -> Tensor:
+            fit = span_log_chance(features @ weights, quiz.spans, quiz.chances, law.masses(grid)).sum() / repeats
+            return fit + law.log_prior() - torch.square((weights - usual) / leeway).sum() / 2
+
+        return maximise(objective, [weights, law.raw], torch.cat([bounds, law.bounds()])), weights.detach(), law
+
+    _, weights, law = max(map(fit_from, STARTING_LOSSES), key=lambda fit: fit[0])
+    return weights[:-1], weights[-1].item(), law.masses(grid).detach()
 
 
 def _fit_continuous(names: list[str], tamed: Tensor, quiz: Quiz, masses: Tensor) -> Tensor:
