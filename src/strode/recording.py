@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,17 @@ class Recording:
     input_rows: Ints
     """Where each row stood in the input, in which sequences may be interleaved."""
     notes: tuple[str, ...] = ()
+    by: str | None = None
+    labels: tuple[object, ...] = ()
+    """What the column `by` calls each sequence."""
+
+    @cached_property
+    def sequence(self) -> Ints:
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    def without(self, rows: Flags) -> Recording:
+        lengths = np.bincount(self.sequence[~rows], minlength=len(self.lengths))
+        return replace(self, values=self.values[~rows], lengths=lengths, input_rows=self.input_rows[~rows])
 
     @property
     def gap_count(self) -> int:

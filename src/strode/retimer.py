@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 import os
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
 import torch
 
@@ -16,9 +16,12 @@ from strode.errors import StrodeError, WeakTimingWarning
 from strode.estimator.fitting import fit_model
 from strode.estimator.model import Model
 from strode.gaps.catalogue import checked_name
+from strode.gaps.drops import Drops
+from strode.hints import Hints
 from strode.io.arrays import Data, as_table
 from strode.io.atomic import whole_file
 from strode.io.columns import Columns, listed
+from strode.io.known import HintOptions, Known, check_positive
 from strode.io.model_file import encode_model, read_model
 from strode.progress import Progress, silent
 from strode.recording import Recording
@@ -52,35 +55,59 @@ class Retimer:
         self._unused: list[str] = []
         self._notes: list[str] = []
 
-    def fit(self, data: Data, *, by: Hashable | None = None, columns: Sequence[Hashable] | None = None) -> Retimer:
+    def fit(
+        self,
+        data: Data,
+        *,
+        by: Hashable | None = None,
+        columns: Sequence[Hashable] | None = None,
+        **hints: Unpack[HintOptions],
+    ) -> Retimer:
         """Learn from a DataFrame, array or tensor whose rows are in time order.
 
         `by` names a column that separates independent sequences. `columns` names the signal;
         by default it is every numeric column that is not a clock or a row number.
+
+        The hints are those of `infer`. No time in them reaches training: they are checked, their columns
+        are kept out of the signal, and a count of samples implies a steady clock.
         """
-        table = Columns(*as_table(data, by))
-        recording = table.choose([columns] if isinstance(columns, str) else columns)
+        table, known = Columns(*as_table(data, by)), Known(**hints)
+        checked = known.read(table)
+        gaps = Drops.name if self._gaps == "auto" and checked.counts_samples else self._gaps
+        _check_law(gaps, checked)
+        recording = table.choose([columns] if isinstance(columns, str) else columns, known.names_in(table))
         with seeded(self._seed):
-            self._model, _ = fit_model(recording, self._gaps, self._budget)
+            self._model, _ = fit_model(recording, gaps, self._budget)
         self._unused = [name for name in table.names if name not in recording.columns]
         self._notes = list(recording.notes)
-        if self._gaps == "auto":
+        if gaps != self._gaps:
+            self._notes.insert(0, f"chose {gaps}, the only law under which samples can be counted")
+        elif gaps == "auto":
             grounds = "from the data" if self._model.blend.weights else "as the law that promises least"
             self._notes.insert(0, f"chose {self._model.law} {grounds}; --gaps overrides that")
         return self
 
-    def infer(self, data: Data, *, by: Hashable | None = None, rate: float | None = None) -> Timing:
+    def infer(self, data: Data, *, by: Hashable | None = None, **hints: Unpack[HintOptions]) -> Timing:
         """The timing of `data`, which has the columns that were fitted.
 
-        `rate`, in hertz, turns steps into seconds: the nominal rate under drops, else the mean rate.
+        The hints say what else is known, and may be combined:
+
+        - `rate`: in hertz, the nominal rate under drops, else the mean rate.
+        - `duration`: seconds from the first row to the last.
+        - `missing`: samples lost between the first row and the last.
+        - `stamps`, `counter`, `anchors`: unreliable times, a sample counter, and trusted times on a few rows.
+          Each is a column's name, or one value for each row.
+        - `time_unit`, `date_format`: how to read stamps and anchors, where that is in doubt.
         """
-        model = self._fitted()
-        check_positive(rate, "--rate")
-        recording = self._matching(Columns(*as_table(data, by)))
+        model, table, known = self._fitted(), Columns(*as_table(data, by)), Known(**hints)
+        checked = known.read(table)
+        _check_law(model.law, checked)
+        recording = self._matching(table, known.names_in(table))
         with seeded(0):
-            timing = model.infer(recording, rate, self._budget.progress)
+            timing = model.infer(recording, checked, self._budget.progress)
         if timing.carried < WEAK:
-            message = "the content carries next to no timing, so these times are little more than even spacing"
+            left = "the hints alone" if checked.counts_samples or checked.reads_clock else "even spacing"
+            message = f"the content carries next to no timing, so these times are little more than {left}"
             warnings.warn(message, WeakTimingWarning, stacklevel=2)
         return replace(timing, notes=(*self._notes, *timing.notes))
 
@@ -120,9 +147,9 @@ class Retimer:
             raise StrodeError("this Retimer has no model yet; call fit or load first")
         return self._model
 
-    def _matching(self, table: Columns) -> Recording:
+    def _matching(self, table: Columns, hints: list[str]) -> Recording:
         names = [name for name in map(table.match, self.columns) if name is not None]
-        known = {*names, *map(table.match, self._unused)}
+        known = {*names, *hints, *map(table.match, self._unused)}
         if len(names) < len(self.columns) or any(table.holds_signal(n) for n in table.names if n not in known):
             raise StrodeError(
                 f"the model was fitted on other columns: it reads {listed(self.columns)}, "
@@ -140,21 +167,21 @@ def retime(
     gaps: str = "auto",
     by: Hashable | None = None,
     columns: Sequence[Hashable] | None = None,
-    rate: float | None = None,
     seed: int = 0,
     device: str | torch.device = "cpu",
     effort: float = 1.0,
     progress: Progress | None = None,
+    **hints: Unpack[HintOptions],
 ) -> Timing:
-    """Fit a `Retimer` to `data`, and infer when each of its rows happened."""
-    check_positive(rate, "--rate")
+    """Fit a `Retimer` to `data`, and infer when each of its rows happened. `Retimer.infer` lists the hints."""
     retimer = Retimer(gaps, seed=seed, device=device, effort=effort, progress=progress)
-    return retimer.fit(data, by=by, columns=columns).infer(data, by=by, rate=rate)
+    return retimer.fit(data, by=by, columns=columns, **hints).infer(data, by=by, **hints)
 
 
-def check_positive(value: float | None, option: str) -> None:
-    if value is not None and not (isinstance(value, numbers.Real) and abs(math.log10(max(value, 1e-300))) < 100):
-        raise StrodeError(f"{option} must be a positive, finite number; got {value!r}")
+def _check_law(law: str, hints: Hints) -> None:
+    if hints.counts_samples and law != Drops.name:
+        flags = hints.named("missing", "counter")
+        raise StrodeError(f"{flags} can count samples only on a steady clock, which contradicts --gaps {law}")
 
 
 def _checked_device(name: str) -> str:

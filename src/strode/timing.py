@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from strode.recording import Floats, Ints
+from strode.hints import Hints
+from strode.recording import Flags, Floats, Ints, Recording
 
-OUTPUT_COLUMNS = ("time_est", "time_low", "time_high", "gap_est", "gap_low", "gap_high", "p_lost", "lost_est")
+OUTPUT_COLUMNS = ("time_est", "time_low", "time_high", "gap_est", "gap_low", "gap_high", "p_lost", "lost_est", "filler")
+DATE_COLUMN = "datetime_est"
 WEAK = 0.05
 GRADES = ((0.75, "strong"), (0.3, "moderate"), (WEAK, "weak"))
 PARAMETER_WORDS = {
@@ -19,6 +21,22 @@ PARAMETER_WORDS = {
     "branching": "each row triggers {:.2f} more",
     "memory": "excitement fades over {:.1f} mean gaps",
 }
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What repairs and reports need besides the public columns, in the order of the recording's rows."""
+
+    recording: Recording
+    hints: Hints
+    times: Floats
+    """From the origin of the anchors or stamps, and so with every digit."""
+    ticks: Ints | None
+    """Under drops, each row's tick on the likeliest path."""
+    step: float
+    vague: Flags
+    """Where the content says next to nothing about the gap."""
+    model: object = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,14 +56,21 @@ class Timing:
     """The chance that samples are missing before the row. None unless the law is drops."""
     lost_est: Ints | None = field(repr=False)
     """How many are missing, on the jointly likeliest path. None unless the law is drops."""
+    filler: Flags = field(repr=False)
+    """True on a row that stands in for a lost sample, or was sent twice."""
+    datetime_est: pd.DatetimeIndex | None = field(repr=False)
+    """`time_est` as dates. None unless the anchors or stamps were dates."""
+    rate: float | None
+    """In hertz: the real rate under drops, and otherwise the mean rate. None if no hint gives seconds."""
     law: str
     law_parameters: dict[str, float]
     unit: str
-    """"seconds" when a rate was given. Otherwise "steps": ticks under drops, else mean gaps."""
+    """"seconds" when a hint gives a scale. Otherwise "steps": ticks under drops, else mean gaps."""
     carried: float
     """How much timing the content carries, from 0 (none) to 1 (as much as the true gaps would)."""
     columns: tuple[str, ...]
     notes: tuple[str, ...]
+    _basis: Basis = field(repr=False)
 
     def __len__(self) -> int:
         return len(self.time_est)
@@ -53,7 +78,8 @@ class Timing:
     def to_frame(self) -> pd.DataFrame:
         """The columns that `strode retime` adds to a table."""
         columns = {name: getattr(self, name) for name in OUTPUT_COLUMNS}
-        return pd.DataFrame({name: np.nan if values is None else values for name, values in columns.items()})
+        frame = pd.DataFrame({name: np.nan if values is None else values for name, values in columns.items()})
+        return frame if self.datetime_est is None else frame.assign(**{DATE_COLUMN: self.datetime_est})
 
     def summary(self) -> str:
         """A few lines on what was found and how far to trust it."""
@@ -63,19 +89,37 @@ class Timing:
             words.format(self.law_parameters[k]) for k, words in PARAMETER_WORDS.items() if k in self.law_parameters
         ]
         grade = next((word for least, word in GRADES if self.carried >= least), "next to none")
-        last = int(self.time_est.argmax())
+        recording = self._basis.recording
+        ends = np.cumsum(recording.lengths)
+        starts, lasts = recording.input_rows[ends - recording.lengths], recording.input_rows[ends - 1]
+        longest = (self.time_est[lasts] - self.time_est[starts]).argmax()
+        start, last = starts[longest], lasts[longest]
+        shortest, duration, widest = (
+            max(0.0, later[last] - earlier[start])
+            for later, earlier in zip(
+                (self.time_low, self.time_est, self.time_high),
+                (self.time_high, self.time_est, self.time_low),
+                strict=True,
+            )
+        )
         lines = [
             f"Retimed {size} from {_count(len(self.columns), 'channel')}.",
             f"Gap law: {self.law}" + (f" ({'; '.join(details)})." if details else "."),
             f"Timing in the content: {grade}, {self.carried:.0%} of what true gaps would tell about hidden rows.",
-            f"{'Longest sequence' if sequences > 1 else 'Duration'}: {self.time_est[last]:.6g} {self.unit} "
-            f"(90% interval {self.time_low[last]:.6g} to {self.time_high[last]:.6g}).",
+            f"{'Longest sequence' if sequences > 1 else 'Duration'}: {duration:.6g} {self.unit} "
+            f"(90% interval {shortest:.6g} to {widest:.6g}).",
         ]
         if self.p_lost is not None and self.lost_est is not None:
             lines.append(
                 f"Losses: {_count(int(self.lost_est.sum()), 'sample')} at "
                 f"{_count(int((self.lost_est > 0).sum()), 'place')} on the likeliest path. "
                 f"Places over 90% sure: {(self.p_lost > 0.9).sum():,}; expected in all: {self.p_lost.sum():,.0f}."
+            )
+        if self.filler.any():
+            twins = int((self.gap_est[self.filler] < 0.01 * self._basis.step).sum())
+            lines.append(
+                f"Filler: {_count(int(self.filler.sum()) - twins, 'row')} standing in for lost samples, "
+                f"and {twins:,} sent twice or spare."
             )
         return "\n".join([*lines, *(f"Note: {note}." for note in self.notes)])
 

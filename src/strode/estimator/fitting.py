@@ -10,6 +10,7 @@ from strode.estimator.model import Model, weigh
 from strode.gaps.poisson import Poisson
 from strode.recognition.training import SHORTEST_SEQUENCE, fit_recognition
 from strode.recording import Floats, Recording, Signal
+from strode.timeline.filler import suspected_filler
 from strode.training.holdout import FEWEST_GAPS, held_out_rows
 from strode.training.loop import Budget
 from strode.training.thinning import Quiz, make_quiz
@@ -17,6 +18,7 @@ from strode.training.thinning import Quiz, make_quiz
 
 def fit_model(recording: Recording, gaps: str, budget: Budget) -> tuple[Model, Quiz]:
     """The model, and the held-out quiz on which its sources were weighed."""
+    recording = recording.without(suspected_filler(recording))
     if recording.gap_count < FEWEST_GAPS:
         raise StrodeError(
             f"too few rows: they make {recording.gap_count} gaps and fitting needs at least {FEWEST_GAPS}; "

@@ -13,11 +13,14 @@ from strode.dynamics.flow import Flow
 from strode.dynamics.linear import Autoregression
 from strode.gaps.catalogue import candidates
 from strode.gaps.grid import Grid, summed_masses
+from strode.hints import Hints
 from strode.progress import Progress
 from strode.recognition.network import Recognition
-from strode.recording import Floats, Recording, Signal
+from strode.recording import Flags, Floats, Recording, Signal
 from strode.timeline.blend import Blend
 from strode.timeline.blend_fitting import fit_blend
+from strode.timeline.filler import suspected_filler
+from strode.timeline.slots import assign_slots
 from strode.timeline.summary import infer_timing
 from strode.timing import Timing
 from strode.training.holdout import FEWEST_GAPS, LONGEST_STRETCH, spread_sample
@@ -40,28 +43,34 @@ class Model:
     blend: Blend
     fitted_on: str
 
-    def infer(self, recording: Recording, rate: float | None, progress: Progress) -> Timing:
-        blend = self.blend
-        if recording.gap_count < FEWEST_GAPS:
+    def infer(self, recording: Recording, hints: Hints, progress: Progress) -> Timing:
+        suspects = suspected_filler(recording)
+        real, blend = recording.without(suspects), self.blend
+        if real.gap_count < FEWEST_GAPS:
             note = "too few rows to check the model on, so it is trusted as it was fitted"
             recording = replace(recording, notes=(*recording.notes, note))
-        elif recording.fingerprint != self.fitted_on:
+        elif real.fingerprint != self.fitted_on:
             # Another recording may be noisier, or something else altogether. All its rows are held out.
             progress("Weighing the evidence", 0.0)
-            signal = Signal.of(recording, self.centre, self.spread)
+            signal = self.signal(real)
             asked = spread_sample(len(signal), QUESTIONS // 2, LONGEST_STRETCH)
             blend = weigh(self.sources, make_quiz(signal, asked), self.grid, self.masses)
-        return self.infer_with(blend, recording, rate, progress)
+        return replace(self, blend=blend).infer_as_weighed(recording, suspects, hints, progress)
 
-    def infer_with(self, blend: Blend, recording: Recording, rate: float | None, progress: Progress) -> Timing:
-        signal, readings = Signal.of(recording, self.centre, self.spread), {}
-        for done, name in enumerate(blend.weights):
-            progress("Reading the gaps", done / len(blend.weights))
+    def infer_as_weighed(self, recording: Recording, suspects: Flags, hints: Hints, progress: Progress) -> Timing:
+        signal, readings = self.signal(recording.without(suspects)), {}
+        for done, name in enumerate(self.blend.weights):
+            progress("Reading the gaps", done / len(self.blend.weights))
             readings[name] = read(self.sources[name], signal, self.grid, self.masses)
-        evidence = blend.apply(readings, self.grid, len(signal))
+        evidence = self.blend.apply(readings, self.grid, len(signal))
         del readings
         progress("Placing the rows", 0.0)
-        return infer_timing(recording, evidence, candidates(self.law), self.grid, rate, blend.carried)
+        slots = assign_slots(recording, suspects, evidence, self.masses, self.grid, hints)
+        timing = infer_timing(recording, slots, candidates(self.law), self.grid, hints, self.blend.carried)
+        return replace(timing, _basis=replace(timing._basis, model=self))
+
+    def signal(self, recording: Recording) -> Signal:
+        return Signal.of(recording, self.centre, self.spread)
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """Settings for JSON, and tensors."""

@@ -16,18 +16,18 @@ LEAST_OBSERVED = 0.5
 
 
 class Columns:
-    """A table's columns under unique names, with its rows grouped into sequences by the column `by`."""
+    """A table's columns under unique names. `order` groups its rows into sequences by the column `by`."""
 
     def __init__(self, table: pd.DataFrame, by: Hashable | None) -> None:
         if table.empty:
             raise StrodeError("the data has no rows" if len(table.columns) else "the data has no columns")
         check_size(rows=len(table))
         self._table = table
-        self._names = _unique_names(list(table.columns))
+        self._names = unique_names(list(table.columns))
         self._by = None if by is None else self.find(by, "--by")
         labels = np.zeros(len(table), dtype=np.int64) if self._by is None else self._labels(self._by)
-        self._order = np.argsort(labels, kind="stable")
-        self._sequence = labels[self._order]
+        self.order: Ints = np.argsort(labels, kind="stable")
+        self.sequence: Ints = labels[self.order]
 
     @property
     def names(self) -> list[str]:
@@ -46,9 +46,12 @@ class Columns:
             raise StrodeError(f"{option}: there is no column {wanted!r}; the columns are {listed(self._names)}")
         return name
 
-    def choose(self, wanted: Sequence[Hashable] | None) -> Recording:
+    def choose(self, wanted: Sequence[Hashable] | None, hints: Sequence[str] = ()) -> Recording:
         """The wanted columns, or by default every numeric one that is not a clock, less the constant ones."""
         names = self.names if wanted is None else list(dict.fromkeys(self.find(name, "--columns") for name in wanted))
+        if wanted is not None and (both := [name for name in names if name in hints]):
+            raise StrodeError(f"--columns: {both[0]!r} is also given as a hint about time, so it cannot be signal")
+        names = [name for name in names if name not in hints]
         kept, left_out = {}, dict[str, list[str]]()
         for name in names:
             values = self._numbers(name) if wanted is None else self._required_numbers(name)
@@ -75,11 +78,11 @@ class Columns:
         values = self._numbers(name)
         return values is not None and not self._flaw(name, values, chosen=False)
 
-    def _column(self, name: str) -> pd.Series:
+    def column(self, name: str) -> pd.Series:
         return self._table.iloc[:, self._names.index(name)]
 
     def _labels(self, name: str) -> Ints:
-        cells = self._column(name).astype("string").str.strip().replace("", None)
+        cells = self.column(name).astype("string").str.strip().replace("", None)
         blank = self._table.astype("string").fillna("").eq("").all(axis=1) if cells.hasnans else False
         unlabelled = np.flatnonzero(cells.isna() & ~np.asarray(blank))
         if len(unlabelled):
@@ -93,11 +96,11 @@ class Columns:
         return np.asarray(labels, dtype=np.int64)
 
     def _numbers(self, name: str) -> Floats | None:
-        values = to_numbers(self._column(name), name)
+        values = to_numbers(self.column(name), name)
         if values is not None and np.isinf(values).any():
             row = np.flatnonzero(np.isinf(values))[0] + 1
             raise StrodeError(f"column {name!r}, row {row}: the value is infinite; empty the cell if it is unobserved")
-        return None if values is None else values[self._order]
+        return None if values is None else values[self.order]
 
     def _required_numbers(self, name: str) -> Floats:
         values = self._numbers(name)
@@ -110,11 +113,11 @@ class Columns:
         if not known.any():
             return "empty"
         values = values / (np.abs(values[known]).max() or 1)
-        if not np.diff(values[known])[np.diff(self._sequence[known]) == 0].any():
+        if not np.diff(values[known])[np.diff(self.sequence[known]) == 0].any():
             return "constant"
         if chosen:
             return None
-        if is_clock(name, values, self._sequence):
+        if is_clock(name, values, self.sequence):
             return "a clock or a row number (name it in --columns if it is a signal)"
         return "mostly empty (name it in --columns to use it)" if known.mean() < LEAST_OBSERVED else None
 
@@ -122,10 +125,12 @@ class Columns:
         values = np.stack(list(kept.values()), axis=1)
         holes = int(np.isnan(values).sum())
         notes = [f"empty cells count as unobserved ({holes:,} of them)"] if holes else []
-        return Recording(values, tuple(kept), np.bincount(self._sequence), self._order, tuple(notes))
+        lengths = np.bincount(self.sequence)
+        labels = () if self._by is None else tuple(self.column(self._by).iloc[self.order[np.cumsum(lengths) - lengths]])
+        return Recording(values, tuple(kept), lengths, self.order, tuple(notes), self._by, labels)
 
 
-def _unique_names(labels: list[Hashable]) -> list[str]:
+def unique_names(labels: list[Hashable]) -> list[str]:
     names: dict[str, None] = {}
     for position, label in enumerate(labels):
         name = str(label).strip() or f"unnamed {position}"

@@ -1,6 +1,7 @@
 """Cells as numbers, however a person or a spreadsheet spelled them."""
 
 import re
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,22 @@ def is_number(cell: str) -> bool:
     return re.fullmatch(ANY_NUMBER, cell.strip().lower().replace("\N{MINUS SIGN}", "-")) is not None
 
 
+def as_typed(column: pd.Series) -> pd.Series:
+    """A column of text as numbers, if no digit or leading zero would be lost. Any other column is unchanged."""
+    if pd.api.types.infer_dtype(column) != "string":
+        return column
+    cells = column.astype("string").replace("", None)
+    filled = cells.dropna()
+    if filled.str.fullmatch("0|-?[1-9][0-9]{0,17}|[1-8][0-9]{18}").all():
+        return cells.astype("int64[pyarrow]") if len(filled) else column
+    digits = filled.str.replace(r"[eE].*|[-.]", "", regex=True).str.strip("0").str.len()
+    if filled.str.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?").all() and digits.max() <= 17:
+        numbers = cells.astype("float64[pyarrow]")
+        if all(Decimal(repr(float(cell))) == Decimal(cell) for cell in filled[digits > 15]):
+            return numbers
+    return column
+
+
 def to_numbers(column: pd.Series, name: str) -> Floats | None:
     """The column with NaN in its empty cells, or None if most of its cells are not numbers."""
     if pd.api.types.is_complex_dtype(column):
@@ -49,6 +66,21 @@ def to_numbers(column: pd.Series, name: str) -> Floats | None:
     return numbers
 
 
+def with_decimal_mark(table: pd.DataFrame, mark: str) -> pd.DataFrame:
+    """The table with its text numbers spelled plainly, given the mark that they use for decimals."""
+    comma = {",": True, "comma": True, ".": False, "point": False}.get(mark.strip().lower())
+    if comma is None:
+        raise StrodeError(f"--decimal must be comma or point; got {mark!r}")
+    table = table.copy()
+    for place, (_, column) in enumerate(list(table.items())):
+        if pd.api.types.infer_dtype(column) == "string":
+            cells = column.astype("string").fillna("").str.strip().str.replace("\N{MINUS SIGN}", "-")
+            plain = cells.str.replace("." if comma else ",", "").str.replace(",", ".")
+            numeric = cells.str.lower().str.fullmatch(WITH_COMMA if comma else WITH_POINT)
+            table.isetitem(place, plain.where(numeric, cells).array)
+    return table
+
+
 def _plain(cells: pd.Series, name: str) -> pd.Series:
     """The cells with a decimal point and no digit grouping."""
     with_point, commas = cells.str.fullmatch(WITH_POINT), cells.str.contains(",", regex=False)
@@ -58,7 +90,7 @@ def _plain(cells: pd.Series, name: str) -> pd.Series:
     if with_point.all() and with_comma.all() and not commas.all():
         raise StrodeError(
             f"column {name!r}: the comma in {cells[commas].iloc[0]!r} may mark decimals or thousands; "
-            "save the numbers without digit grouping and with a decimal point"
+            "give --decimal comma or --decimal point"
         )
     if with_comma.all():
         return cells.str.replace(f"[.{GROUP_SPACES}]", "", regex=True).str.replace(",", ".")

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from strode.gaps.grid import Grid
 from strode.recording import Floats, Ints
+from strode.timeline.band import LEVELS
 from strode.timeline.posterior import BLOCK_ROWS
 
-LEVELS = (0.05, 0.95)
 SPEED_ROWS = 300
 """The stretch over which a misjudged speed is taken to persist."""
 ODDS_ERROR = 0.2
@@ -48,6 +48,11 @@ def _quantile(chances: Tensor, level: float, grid: Grid) -> Tensor:
     return (grid.edges[cell + 1] - above * grid.edges.diff()[cell])[:, 0]
 
 
+def speed_variance(rows: Floats | Ints, gaps: Floats, variances: Floats) -> Floats:
+    """Only the prior fixes the speed, so over many rows time is as unsure as the prior leaves it."""
+    return np.asarray((gaps.var() + variances.mean()) * rows**2.0 / (rows + min(SPEED_ROWS, len(gaps))))
+
+
 def time_estimates(gaps: Floats, variances: Floats, sequence: Ints, p_lost: Floats | None) -> Estimate:
     """Running sums from 0, taken as gamma. Their variance is the gaps' own plus that of errors which they share.
 
@@ -59,9 +64,8 @@ def time_estimates(gaps: Floats, variances: Floats, sequence: Ints, p_lost: Floa
 
     time, variance, has_gap = running(gaps), running(variances), np.isfinite(gaps)
     if p_lost is None:
-        # Only the prior fixes the speed, so over long stretches time is as unsure as the prior leaves it.
-        certain, spread = np.zeros_like(time), np.nanvar(gaps) + np.nanmean(variances)
-        variance += spread * (time / np.nanmean(gaps)) ** 2 / (time / np.nanmean(gaps) + min(SPEED_ROWS, has_gap.sum()))
+        certain = np.zeros_like(time)
+        variance += speed_variance(time / np.nanmean(gaps), gaps[has_gap], variances[has_gap])
     else:
         # An error in the log odds of loss moves every doubtful gap at once.
         certain, information = running(has_gap.astype(float)), p_lost[has_gap].var() * has_gap.sum()

@@ -1,0 +1,142 @@
+"""The options that retime, resample and forecast share, and the way from an input file to their outputs."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, cast
+
+import typer
+
+from strode.cli.console import Device, Effort, Seed, plain_messages, progress_bar
+from strode.errors import StrodeError
+from strode.io.atomic import check_outputs, whole_file
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from strode.retimer import Retimer
+    from strode.timing import Timing
+
+
+def _option(metavar: str, words: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=words)
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A CSV, TSV, Parquet, xlsx or NumPy file.")]
+    output: Annotated[Path, _option("FILE", "The table to write: .csv, .tsv, .gz, .parquet, .xlsx.", "--output", "-o")]
+    gaps: Annotated[str, _option("LAW", "auto, drops, jitter, poisson or hawkes.")] = "auto"
+    by: Annotated[str | None, _option("COLUMN", "Separates independent sequences.")] = None
+    columns: Annotated[str | None, _option("A,B", "The signal. By default, numeric columns that are not clocks.")] = (
+        None
+    )
+    rate: Annotated[float | None, _option("HZ", "Gives seconds: the nominal rate under drops, else the mean.")] = None
+    duration: Annotated[float | None, _option("SECONDS", "The time from the first row to the last.")] = None
+    missing: Annotated[int | None, _option("N", "Samples lost between the first row and the last.")] = None
+    stamps: Annotated[str | None, _option("COLUMN", "Unreliable times: coarse, late, shared or jumping.")] = None
+    counter: Annotated[str | None, _option("COLUMN", "A count of samples or packets, which may wrap.")] = None
+    anchors: Annotated[str | None, _option("COLUMN", "Trusted times on a few rows, empty elsewhere.")] = None
+    time_unit: Annotated[str | None, _option("UNIT", "Of stamps and anchors: s, ms, us or ns.")] = None
+    date_format: Annotated[str | None, _option("FORMAT", "Of stamps and anchors, such as '%d/%m/%Y %H:%M'.")] = None
+    decimal: Annotated[str | None, _option("MARK", "comma or point, where the numbers could have either.")] = None
+    sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook that has several.")] = None
+    prefix: Annotated[str, _option("TEXT", "Goes before the names of the added columns.")] = ""
+    report: Annotated[Path | None, _option("FILE", "Also write a page, .html, that shows and checks the result.")] = (
+        None
+    )
+    model: Annotated[Path | None, _option("FILE", "Use this saved model, and do not train.")] = None
+    save_model: Annotated[Path | None, _option("FILE", "Save the fitted model.")] = None
+    seed: Seed = 0
+    effort: Effort = 1.0
+    device: Device = "cpu"
+
+
+def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of `Job` in place of the command's first argument."""
+    shared = inspect.signature(Job).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    @functools.wraps(command)
+    def wrapped(**given: Any) -> None:
+        with plain_messages():
+            command(Job(**{name: given.pop(name) for name in shared}), **given)
+
+    in_order = [*list(shared.values())[:2], *own, *list(shared.values())[2:]]
+    wrapped.__signature__ = inspect.Signature(in_order)  # type: ignore[attr-defined]
+    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in in_order}
+    return wrapped
+
+
+class Product(NamedTuple):
+    """What a command makes of a timing: the user's columns, the added ones, and a line for the summary."""
+
+    own: "pd.DataFrame"
+    added: "pd.DataFrame"
+    words: str = ""
+
+
+def run(job: Job, added: tuple[str, ...], make: Callable[["pd.DataFrame", "Timing"], Product]) -> None:
+    """`added` names the columns that `make` adds, so that a clash is refused before any training."""
+    outputs = [path for path in (job.output, job.report, job.save_model) if path]
+    check_outputs(outputs, [path for path in (job.source, job.model) if path])
+    if job.report and job.report.suffix.lower() not in (".html", ".htm"):
+        raise StrodeError(f"--report writes a web page; end the name {job.report.name} in .html")
+    import pandas as pd
+
+    from strode.io.arrays import as_table
+    from strode.io.files import check_table_name, read_data, write_table
+    from strode.io.known import HintOptions, Known
+    from strode.io.numbers import with_decimal_mark
+    from strode.retimer import Retimer
+
+    check_table_name(job.output)
+    hints = cast(HintOptions, {name: getattr(job, name) for name in HintOptions.__annotations__})
+    Known(**hints)
+    wanted = None if job.columns is None else [name.strip() for name in job.columns.split(",") if name.strip()]
+    with progress_bar() as progress, ExitStack() as drafts:
+        retimer = Retimer(job.gaps, seed=job.seed, device=job.device, effort=job.effort, progress=progress)
+        data, notes = read_data(job.source, job.sheet)
+        table, label = as_table(data, job.by)
+        _check_room(table, added, job.prefix)
+        check_table_name(job.output, len(table), table.shape[1] + len(added))
+        plain = table if job.decimal is None else with_decimal_mark(table, job.decimal)
+        if job.model is None:
+            retimer.fit(plain, by=label, columns=wanted, **hints)
+        else:
+            retimer = Retimer.load(job.model, device=job.device, progress=progress)
+            _check_agreement(retimer, job.gaps, wanted)
+        timing = retimer.infer(plain, by=label, **hints)
+        timing = replace(timing, notes=(*notes, *timing.notes))
+        progress("Writing", 0.0)
+        product = make(table, timing)
+        _check_room(product.own, tuple(product.added.columns), job.prefix)
+        joined = pd.concat([product.own, product.added.add_prefix(job.prefix)], axis=1)
+        write_table(joined, drafts.enter_context(whole_file(job.output)))
+        if job.report:
+            from strode.report.page import write_report
+
+            write_report(timing, drafts.enter_context(whole_file(job.report)), title=job.source.name)
+        if job.save_model:
+            retimer.save(drafts.enter_context(whole_file(job.save_model)))
+    typer.echo("\n".join(filter(None, [timing.summary(), product.words])))
+    typer.echo(f"Wrote {' and '.join(map(str, outputs))}.")
+
+
+def _check_room(table: "pd.DataFrame", added: tuple[str, ...], prefix: str) -> None:
+    for name in table.columns:
+        if str(name).strip() in [prefix + column for column in added]:
+            raise StrodeError(
+                f"the input has a column {name!r}, which is also an output column; "
+                "set the new columns apart with --prefix, such as --prefix new_"
+            )
+
+
+def _check_agreement(retimer: "Retimer", gaps: str, wanted: list[str] | None) -> None:
+    if gaps.strip().lower() not in ("auto", retimer.law):
+        raise StrodeError(f"the model was fitted with --gaps {retimer.law}, not {gaps}; leave --gaps out or fit again")
+    if wanted is not None and {n.casefold() for n in wanted} != {n.casefold() for n in retimer.columns}:
+        raise StrodeError(f"the model was fitted on other columns: {','.join(retimer.columns)}; leave --columns out")

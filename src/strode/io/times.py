@@ -1,0 +1,106 @@
+"""A column of times as seconds, with none of its digits lost."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from strode.errors import StrodeError
+from strode.hints import Readings, known_pairs
+from strode.io.dates import parse_dates
+from strode.io.numbers import EMPTY_WORDS, to_numbers
+from strode.recording import Floats, Ints
+
+UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+UNIT_WORDS = {
+    "s": ("s", "sec", "secs", "second", "seconds"),
+    "ms": ("ms", "msec", "millis", "millisecond", "milliseconds"),
+    "us": ("us", "\N{GREEK SMALL LETTER MU}s", "usec", "micros", "microsecond", "microseconds"),
+    "ns": ("ns", "nsec", "nanos", "nanosecond", "nanoseconds"),
+}
+UNIX_TIMES = (9.4e8, 2.6e9)
+"""The years 2000 to 2050, in seconds."""
+DAY = 86_400
+
+
+def unit_named(word: str) -> str | None:
+    return next((unit for unit, words in UNIT_WORDS.items() if word.strip().casefold() in words), None)
+
+
+def read_times(column: pd.Series, label: str, date_format: str | None) -> tuple[Readings, bool]:
+    """The readings, and whether they are plain numbers, whose unit is still to be settled."""
+    column = column.reset_index(drop=True)
+    if pd.api.types.is_datetime64_any_dtype(column) or column.dtype.kind == "m":
+        cells = pd.Series(column.dropna().astype(object).tolist(), column.dropna().index)
+    else:
+        cells = column.astype("string").str.strip().dropna()
+        cells = cells[~cells.str.lower().isin([*EMPTY_WORDS, "nat"])]
+    if cells.empty:
+        raise StrodeError(f"{label} is empty")
+    if cells.dtype.kind not in "mM":
+        if date_format is None or not _starts_as_date(cells, date_format):
+            if cells.str.fullmatch("-?[0-9]{1,18}|[0-8][0-9]{18}").all():
+                return _from_counts(cells.astype("int64[pyarrow]"), len(column), 1.0), True
+            if (numbers := to_numbers(column, str(column.name))) is not None:
+                return _from_numbers(numbers, label), True
+        cells = parse_dates(cells, label, date_format)
+    readings = _from_counts(cells.astype("int64"), len(column), UNITS[cells.dt.unit])
+    return (replace(readings, date=cells.iloc[0]) if cells.dtype.kind == "M" else _past_midnight(readings)), False
+
+
+def _starts_as_date(cells: pd.Series, date_format: str) -> bool:
+    """20240301 may be a date, but the format may also be meant for another column."""
+    try:
+        return bool(pd.notna(pd.to_datetime(cells.iloc[0], format=date_format)))
+    except (ValueError, re.error):
+        return False
+
+
+def _from_counts(counts: pd.Series, rows: int, unit: float) -> Readings:
+    values = counts.to_numpy(dtype=np.int64)
+    seconds = np.full(rows, np.nan)
+    seconds[counts.index] = (values - values[0]) / round(1 / unit)
+    return Readings(seconds, int(values[0]) / round(1 / unit), float(np.gcd.reduce(values - values[0])) * unit)
+
+
+def _from_numbers(numbers: Floats, label: str) -> Readings:
+    if np.nanmax(np.abs(numbers)) > 1e30:
+        raise StrodeError(f"{label}, row {np.nanargmax(np.abs(numbers)) + 1}: the value is too large to be a time")
+    known = pd.Series(numbers).dropna()
+    for decimals in range(10):
+        scaled = known * 10**decimals
+        if scaled.abs().max() < 2**50 and (scaled - scaled.round()).abs().max() <= 2 * np.spacing(scaled.abs().max()):
+            return _from_counts(scaled.round(), len(numbers), 10.0**-decimals)
+    return Readings(numbers - known.iloc[0], float(known.iloc[0]), 0.0)
+
+
+def _past_midnight(readings: Readings) -> Readings:
+    """A time of day that falls by most of a day has passed midnight."""
+    known = np.flatnonzero(np.isfinite(readings.seconds))
+    seconds, steps = readings.seconds.copy(), np.diff(readings.seconds[known], prepend=0)
+    if np.nanmax(seconds) + readings.origin <= DAY:
+        seconds[known] += DAY * np.cumsum((steps < -0.75 * DAY).astype(int) - (steps > 0.95 * DAY))
+    return replace(readings, seconds=seconds)
+
+
+def guess_unit(readings: Readings, name: str, sequence: Ints, seconds_per_row: float | None) -> tuple[str, str]:
+    """The unit of a column of plain numbers, and the grounds for it."""
+    words = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
+    if unit := next(filter(None, map(unit_named, reversed(words))), None):
+        return unit, "by the column's name"
+    earlier, later = known_pairs(readings.seconds, sequence)
+    rises = readings.seconds[later] - readings.seconds[earlier]
+    if seconds_per_row and (rises > 0).any():
+        usual = (rises >= 0) & (rises <= 10 * np.quantile(rises[rises > 0], 0.9, method="lower"))
+        per_row = rises[usual].sum() / (later - earlier)[usual].sum()
+        return min(UNITS, key=lambda unit: abs(np.log(per_row * UNITS[unit] / seconds_per_row))), "to fit the rate"
+    for unit, size in UNITS.items():
+        if UNIX_TIMES[0] < readings.origin * size < UNIX_TIMES[1]:
+            return unit, "as Unix time"
+    return "s", "for want of any sign"
+
+
+def in_seconds(readings: Readings, unit: str) -> Readings:
+    per_second = round(1 / UNITS[unit])
+    return Readings(readings.seconds / per_second, readings.origin / per_second, readings.resolution / per_second)

@@ -1,0 +1,118 @@
+"""What kind of stamps a column holds, and where their clock jumped."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from strode.errors import StrodeError
+from strode.hints import Readings, known_pairs
+from strode.recording import Flags, Floats, Ints
+from strode.timeline.ladder import Ladder
+
+SHARED_ROWS = 1.5
+BREAK_SPREADS = 6.0
+LEAST_BREAK_CELLS = 4.0
+LEVEL_ROWS = 200
+FEWEST_POINTS = 3
+
+
+class Kind(NamedTuple):
+    """`points` are the rows whose stamps are nearest the truth: where a coarse stamp turns, or a packet ends."""
+
+    points: Ints
+    coarse: bool
+    shared_by: float
+
+
+class Breaks(NamedTuple):
+    period: float
+    """Seconds per cell, by the content's count."""
+    jumps: Floats
+    """Per row, how far the clock was reset just before it."""
+    outages: Floats
+    """Per row, the seconds that really passed and that the content could not count."""
+    wild: Ints
+    """Points whose stamps belong to no clock."""
+    noise: float
+
+
+def kind_of(stamps: Readings, sequence: Ints) -> Kind:
+    earlier, later = known_pairs(stamps.seconds, sequence)
+    rises = stamps.seconds[later] - stamps.seconds[earlier]
+    if not (rises > 0).sum() > (rises < 0).sum():
+        raise StrodeError("--stamps: the column does not rise; the rows must be in time order, earliest first")
+    known, shared_by = np.flatnonzero(np.isfinite(stamps.seconds)), len(rises) / np.count_nonzero(rises)
+    if stamps.resolution and np.median(rises[rises > 0]) < 1.5 * stamps.resolution and shared_by > 1.02:
+        return Kind(np.setdiff1d(known, later[rises == 0]), True, shared_by)
+    ends = np.setdiff1d(known, earlier[rises == 0])
+    return Kind(ends, False, float(np.median(np.diff(np.searchsorted(known, ends), prepend=-1))))
+
+
+def is_computed(stamps: Readings, sequence: Ints) -> bool:
+    """Whether the stamps rise by one amount on every row, to within their rounding."""
+    earlier, later = known_pairs(stamps.seconds, sequence)
+    steps = (stamps.seconds[later] - stamps.seconds[earlier]) / (later - earlier)
+    rounding = stamps.resolution if stamps.resolution < 0.6 * steps.min() else 0.0
+    tolerance = 1.01 * rounding + 1e-4 * steps.mean() + 4 * np.spacing(abs(stamps.origin))
+    drift = np.cumsum((steps - steps.mean()) * (later - earlier))
+    return bool(len(steps) > 2 and np.mean(later - earlier) < SHARED_ROWS and np.abs(drift).max() <= tolerance)
+
+
+def find_breaks(stamps: Readings, kind: Kind, cells: Floats, ladder: Ladder, unbroken: Flags) -> Breaks:
+    """Compare the stamps with `cells`, the content's count. `unbroken` rows follow no long gap, by the content."""
+    seconds, sequence, points = stamps.seconds, ladder.sequence, kind.points
+    period = _rough_period(seconds, points, cells, sequence)
+    misses = seconds - period * cells
+    together = np.diff(sequence[points]) == 0
+    wobble = np.abs(np.diff(misses[points]))[together]
+    noise = float(np.quantile(wobble, 0.75, method="lower"))
+    threshold = max(BREAK_SPREADS * noise, (LEAST_BREAK_CELLS if ladder.lattice else ladder.tail / 4) * period)
+
+    def pieces_of(rows: Ints) -> list[Ints]:
+        cuts = (np.abs(np.diff(misses[rows])) > threshold) | (np.diff(sequence[rows]) > 0)
+        return np.split(rows, np.flatnonzero(cuts) + 1)
+
+    def level(rows: Ints) -> float:
+        near = rows[: max(FEWEST_POINTS, int(np.sum(np.abs(rows - rows[0]) <= LEVEL_ROWS)))]
+        return float(np.median(misses[near]) if kind.coarse else np.quantile(misses[near], 0.1))
+
+    wild = _wild(pieces_of(points), misses, sequence, threshold)
+    pieces = pieces_of(np.setdiff1d(points, wild))
+    shifts = np.zeros(len(seconds))
+    smooth = np.zeros(len(seconds), dtype=bool)
+    for before, after in zip(pieces[:-1], pieces[1:], strict=True):
+        shift = level(after) - level(before[::-1])
+        if sequence[before[-1]] == sequence[after[0]] and abs(shift) > threshold:
+            between = np.arange(before[-1], after[0]) + 1
+            row = between[np.nan_to_num(np.abs(seconds[between] - seconds[before[-1]])).argmax()]
+            turn = ladder.stride * period
+            off_turn = ladder.stride > 1 and abs(shift - turn * max(1, round(shift / turn))) > threshold
+            shifts[row], smooth[row] = shift, unbroken[between].all() or off_turn
+    reset = (shifts < 0) | smooth
+    for row in np.flatnonzero(shifts < 0):
+        # A clock that jumps one way and then back by as much was wrong in between.
+        reset |= (np.abs(shifts + shifts[row]) <= threshold) & (sequence == sequence[row])
+    return Breaks(period, shifts * reset, shifts * ~reset, wild, noise)
+
+
+def _rough_period(seconds: Floats, points: Ints, cells: Floats, sequence: Ints) -> float:
+    """The median over short spans, of which few hold a break."""
+    lag = int(np.clip(np.median(np.bincount(sequence[points])[sequence[points]]) // 12, 1, 200))
+    earlier, later = points[:-lag], points[lag:]
+    together = sequence[earlier] == sequence[later]
+    ratios = (seconds[later] - seconds[earlier])[together] / (cells[later] - cells[earlier])[together].clip(min=1e-9)
+    if not (ratios > 0).any():
+        raise StrodeError("--stamps: the column changes too seldom to give a rate; use --rate instead")
+    return float(np.median(ratios[ratios > 0]))
+
+
+def _wild(pieces: list[Ints], misses: Floats, sequence: Ints, threshold: float) -> Ints:
+    """Short pieces that stray from both neighbours in one direction, or that start or end a sequence."""
+    wild = [np.zeros(0, dtype=np.int64)]
+    for index, piece in enumerate(pieces):
+        sides = [pieces[index - 1][-1]] * (index > 0) + [other[0] for other in pieces[index + 1 : index + 2]]
+        away = np.array([misses[piece[0]] - misses[row] for row in sides if sequence[row] == sequence[piece[0]]])
+        lone_end = len(away) == 1 and len(piece) == 1 and len(pieces) * FEWEST_POINTS < sum(map(len, pieces[:50]))
+        if lone_end or (len(piece) < FEWEST_POINTS and len(away) == 2 and away.prod() > threshold**2):
+            wild.append(piece)
+    return np.concatenate(wild)

@@ -1,0 +1,143 @@
+"""Unreliable stamps: their clock is learned in turn with the positions, by stochastic EM."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from strode.hints import Readings, known_pairs
+from strode.recording import Flags, Floats, Ints
+from strode.timeline.ladder import Ladder, Mark
+from strode.timeline.placing import place
+from strode.timeline.stamp_breaks import SHARED_ROWS, Breaks, Kind, find_breaks, is_computed, kind_of
+from strode.timeline.stamp_clock import LEAST_SPREAD, StampClock
+from strode.timeline.tally import Tally, choose_period
+
+ROUNDS = 6
+ROUND_ROWS = 300_000
+"""Long recordings get fewer rounds: their first guess is better, and each round costs more."""
+WANDER_ROWS = 20_000
+
+
+class Stamped(NamedTuple):
+    """Time on the stamps' clock is `offset + period * position`, give or take `doubt` seconds."""
+
+    marks: list[Mark]
+    offset: Floats
+    period: float
+    doubt: float
+    jumps: Floats
+    notes: list[str]
+
+
+def apply_stamps(
+    stamps: Readings, ladder: Ladder, marks: Sequence[Mark], tally: Tally, nominal: float | None, unbroken: Flags
+) -> Stamped:
+    sequence, rows = ladder.sequence, len(ladder.sequence)
+    kind = kind_of(stamps, sequence)
+    if is_computed(stamps, sequence):
+        return _computed(stamps, ladder, tally, nominal)
+    breaks = find_breaks(stamps, kind, tally.cells, ladder, unbroken)
+    points = np.setdiff1d(kind.points, breaks.wild)
+    steady = stamps.seconds - ladder.running(breaks.jumps)
+    unbroken_time = steady - ladder.running(breaks.outages)
+    runs = np.cumsum(ladder.first | (breaks.jumps != 0) | (breaks.outages != 0))
+    period = _first_period(unbroken_time, points, runs, tally, breaks, nominal)
+    misses = unbroken_time - period * tally.cells
+    wander = np.zeros(rows) if period == nominal else _wander(misses, points, sequence)
+
+    heard, at_end = _heard_rows(stamps, kind, breaks, sequence)
+    piece = np.cumsum(ladder.first | (breaks.jumps != 0)) - 1
+    width = max(stamps.resolution / period if kind.coarse else min(stamps.resolution / period, 1.0), LEAST_SPREAD)
+    spread = max(breaks.noise / period / 2, 3 * LEAST_SPREAD)
+    earliest = (steady - wander)[heard] - (0 if kind.coarse else width * period / 2)
+    early = pd.DataFrame({"sequence": sequence[points], "miss": (misses - wander)[points]}).groupby("sequence").head(9)
+    level = early.groupby("sequence").miss.median().reindex(range(sequence[-1] + 1)).fillna(0).to_numpy()
+    offsets = level[sequence[np.diff(piece, prepend=-1) > 0]] - period * (spread - kind.coarse / 2)
+    clock = StampClock(heard, earliest, piece[heard], offsets, period, width, spread, spread)
+    for _ in range(int(np.clip(ROUND_ROWS // rows, 2, ROUNDS))):
+        placed = place(ladder, [*marks, clock.mark(rows, at_end)])
+        clock = clock.refitted(ladder.cells(placed.positions.draw), nominal if period == nominal else None)
+
+    first_piece = piece[ladder.first][sequence]
+    doubt = clock.period * (kind.coarse / 2 + 2 * (clock.jitter + clock.lateness) / np.sqrt(len(points)))
+    notes = _describe(stamps, kind, breaks, clock)
+    return Stamped(
+        [clock.mark(rows, at_end)], clock.offsets[first_piece] + wander, clock.period, doubt, breaks.jumps, notes
+    )
+
+
+def _computed(stamps: Readings, ladder: Ladder, tally: Tally, nominal: float | None) -> Stamped:
+    """Such stamps give a start and a rate, and no more."""
+    earlier, later = known_pairs(stamps.seconds, ladder.sequence)
+    per_row = float((stamps.seconds[later] - stamps.seconds[earlier]).sum() / (later - earlier).sum())
+    period = per_row / (1 if ladder.lattice else tally.cells_per_gap(ladder))
+    period = nominal if nominal and abs(period / nominal - 1) < 1e-4 else period
+    starts = pd.Series(stamps.seconds - period * tally.cells).groupby(ladder.sequence).transform("first").fillna(0)
+    note = "the stamps rise evenly, as if computed from the row number, so they give only the start and the rate"
+    return Stamped([], starts.to_numpy(), period, 0.0, np.zeros(len(starts)), [note])
+
+
+def _first_period(
+    seconds: Floats, points: Ints, runs: Ints, tally: Tally, breaks: Breaks, nominal: float | None
+) -> float:
+    """The slope of the stamps against the content's count, within runs that have no break."""
+    table = pd.DataFrame({"cells": tally.cells[points], "seconds": seconds[points]})
+    cells, times = (table - table.groupby(runs[points]).transform("mean")).to_numpy().T
+    slope = float(cells @ times / (cells @ cells)) if cells @ times > 0 else breaks.period
+    span = float(table.cells.groupby(runs[points]).agg(np.ptp).sum())
+    noise = breaks.noise / slope / np.sqrt(len(points)) * 3 + 0.5
+    return choose_period(slope, np.hypot(tally.doubt, noise) / max(span, 1.0), nominal)
+
+
+def _wander(misses: Floats, points: Ints, sequence: Ints) -> Floats:
+    """Over a long recording two clocks drift apart unevenly, which must not pass for losses."""
+    wander = np.zeros(len(misses))
+    for label in np.flatnonzero(np.bincount(sequence) >= 3 * WANDER_ROWS):
+        rows, own = np.flatnonzero(sequence == label), points[sequence[points] == label]
+        chunks = [chunk for chunk in np.array_split(own, 4 * len(rows) // WANDER_ROWS) if len(chunk) > 4]
+        if chunks:
+            curve = np.interp(rows, [np.median(c) for c in chunks], [np.median(misses[c]) for c in chunks])
+            wander[rows] = curve - curve[0]
+    return wander
+
+
+def _heard_rows(stamps: Readings, kind: Kind, breaks: Breaks, sequence: Ints) -> tuple[Ints, Floats]:
+    """The rows whose stamps count as evidence, and how far through its stamp's span each is thought to be.
+
+    The rows of a packet share one delay, so only its last is heard. A coarse stamp is heard as it begins and ends.
+    """
+    points = np.setdiff1d(kind.points, breaks.wild)
+    if not kind.coarse:
+        return points, np.full(len(points), 0.5)
+    earlier, later = known_pairs(stamps.seconds, sequence)
+    ends = np.setdiff1d(
+        np.flatnonzero(np.isfinite(stamps.seconds)), earlier[stamps.seconds[later] == stamps.seconds[earlier]]
+    )
+    tame = ~np.isin(kind.points, breaks.wild)
+    # A sequence begins and ends at any point of a span, so those rows are heard only if there is no other.
+    opens, closes = np.diff(sequence[ends], prepend=-1) != 0, np.diff(sequence[ends], append=-1) != 0
+    alone = kind.points == ends
+    points, ends = kind.points[tame & (~opens | closes | alone)], ends[tame & (~closes | opens | alone)]
+    heard = np.union1d(points, ends)
+    return heard, (1.0 + np.isin(heard, ends) - np.isin(heard, points)) / 2
+
+
+def _describe(stamps: Readings, kind: Kind, breaks: Breaks, clock: StampClock) -> list[str]:
+    traits = []
+    if kind.coarse:
+        traits.append("whole seconds" if np.isclose(stamps.resolution, 1) else f"cut to {_span(stamps.resolution)}")
+    elif kind.shared_by > SHARED_ROWS:
+        traits.append(f"shared by packets of about {kind.shared_by:.0f} rows")
+    if max(clock.lateness, clock.jitter) > 3 * LEAST_SPREAD:
+        late = f"late by a random delay of about {_span(clock.lateness * clock.period)}"
+        traits.append(late if clock.lateness > clock.jitter else f"off by about {_span(clock.jitter * clock.period)}")
+    notes = [f"the stamps are {' and '.join(traits) or 'as precise as the content can check'}"]
+    if len(wild := breaks.wild[(breaks.wild > 0) | (not kind.coarse)]):
+        notes.append(f"stamps far from their neighbours were ignored ({len(wild):,} of them)")
+    return notes
+
+
+def _span(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{1e3 * seconds:.3g} ms"
