@@ -8,18 +8,20 @@ SUITE is the acceptance suite's folder, which builds the cases and keeps their t
 import argparse
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import median_filter
 
 from strode.estimator.fitting import fit_model
 from strode.estimator.model import Model, weigh
+from strode.hints import Hints
 from strode.io.columns import Columns
-from strode.metrics import coverage, found, skill
+from strode.metrics import coverage, found, skill, step_sizes
 from strode.progress import silent
 from strode.recording import Floats, Recording
+from strode.timeline.filler import suspected_filler
 from strode.timing import Timing
 from strode.training.loop import Budget, seeded
 from strode.training.thinning import Quiz
@@ -32,30 +34,25 @@ SUBSETS = {
 }
 
 
-def step_sizes(recording: Recording, sequences: int) -> list[Floats]:
-    """The distance between rows, and that distance over its running median."""
-    rows = (recording.values / recording.values.std(axis=0)).reshape(sequences, -1, len(recording.columns))
-    distance = np.linalg.norm(np.diff(rows, axis=1), axis=-1).ravel()
-    return [distance, distance / (median_filter(distance, 21) + 1e-9)]
-
-
 def ablations(model: Model, quiz: Quiz, recording: Recording) -> dict[str, Timing]:
     """The fitted sources, weighed afresh in smaller sets."""
     timings = {}
     for label, names in SUBSETS.items():
         if set(names) <= set(model.sources):
             blend = weigh({name: model.sources[name] for name in names}, quiz, model.grid, model.masses)
-            timings[label] = model.infer_with(blend, recording, None, silent)
+            timings[label] = replace(model, blend=blend).infer_as_weighed(
+                recording, suspected_filler(recording), Hints(), silent
+            )
     return timings
 
 
 def measure(recording: Recording, times: Floats, period: float | None, gaps: str, seed: int) -> dict[str, str]:
     with seeded(seed):
         model, quiz = fit_model(recording, gaps, Budget())
-    ours = model.infer(recording, None, silent)
+    ours = model.infer(recording, Hints(), silent)
     timings = {**ablations(model, quiz, recording), "strode": ours}
     truth, has_gap = np.diff(times).ravel(), np.isfinite(ours.gap_est)
-    steps = step_sizes(recording, len(times))
+    steps = step_sizes(model.signal(recording).differences())
     if period is None:
         metric, scores = "skill", {"even": 0.0, "step size": max(skill(step, truth) for step in steps)}
         scores |= {label: skill(timing.gap_est[has_gap], truth) for label, timing in timings.items()}

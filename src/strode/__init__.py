@@ -6,14 +6,36 @@ from typing import TYPE_CHECKING
 from strode.errors import StrodeError, WeakTimingWarning
 
 if TYPE_CHECKING:
+    from strode.repair.forecasting import forecast
+    from strode.repair.resampling import resample
+    from strode.report.figures import plot
+    from strode.report.page import write_report
     from strode.retimer import Retimer, retime
     from strode.timing import Timing
 
 __version__ = "0.1.0"
-__all__ = ["Retimer", "StrodeError", "Timing", "WeakTimingWarning", "retime"]
+__all__ = [
+    "Retimer",
+    "StrodeError",
+    "Timing",
+    "WeakTimingWarning",
+    "forecast",
+    "plot",
+    "resample",
+    "retime",
+    "write_report",
+]
 
 # Imported on first use, so that `strode --help` does not wait for torch.
-_LAZY = {"Retimer": "strode.retimer", "retime": "strode.retimer", "Timing": "strode.timing"}
+_LAZY = {
+    "Retimer": "strode.retimer",
+    "retime": "strode.retimer",
+    "Timing": "strode.timing",
+    "resample": "strode.repair.resampling",
+    "forecast": "strode.repair.forecasting",
+    "plot": "strode.report.figures",
+    "write_report": "strode.report.page",
+}
 
 
 def __getattr__(name: str) -> object:

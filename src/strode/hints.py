@@ -50,6 +50,11 @@ class Hints:
     def reads_clock(self) -> bool:
         return self.duration is not None or self.stamps is not None or self.anchors is not None
 
+    @property
+    def clock(self) -> Readings | None:
+        """The readings on whose clock the times are given."""
+        return self.anchors or self.stamps
+
     def named(self, *fields: str) -> str:
         """The flags of those fields that were given, as a phrase."""
         flags = [f"--{name}" for name in fields if getattr(self, name) is not None]

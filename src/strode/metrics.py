@@ -1,6 +1,7 @@
-"""Scores against known times, for simulations and benchmarks. Fitting never calls these."""
+"""Scores against known times, for simulations, benchmarks and the self-check. Fitting never calls these."""
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from strode.recording import Flags, Floats
 
@@ -15,6 +16,12 @@ def coverage(estimated: Floats, low: Floats, high: Floats, true: Floats) -> floa
     """The share of true gaps inside their intervals, after one global scale."""
     scaled = true * estimated.sum() / true.sum()
     return float(np.mean((low <= scaled) & (scaled <= high)))
+
+
+def step_sizes(steps: Floats) -> list[Floats]:
+    """The baselines, from standardised differences between rows: their size, and that over its running median."""
+    distance = np.linalg.norm(steps, axis=-1)
+    return [distance, distance / (median_filter(distance, 21) + 1e-9)]
 
 
 def found(suspicion: Floats, lost: Flags) -> float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from strode.errors import StrodeError
 from strode.hints import Hints
 from strode.recording import Flags, Floats, Ints, Recording
 
@@ -31,8 +32,11 @@ class Basis:
     hints: Hints
     times: Floats
     """From the origin of the anchors or stamps, and so with every digit."""
+    path: Floats
+    """Under drops, times that are whole `ticks` apart. Otherwise `times`."""
     ticks: Ints | None
-    """Under drops, each row's tick on the likeliest path."""
+    jumps: Floats
+    """How far the stamps' clock was reset before each row."""
     step: float
     vague: Flags
     """Where the content says next to nothing about the gap."""
@@ -122,6 +126,12 @@ class Timing:
                 f"and {twins:,} sent twice or spare."
             )
         return "\n".join([*lines, *(f"Note: {note}." for note in self.notes)])
+
+
+def basis_of(timing: Timing) -> Basis:
+    if not isinstance(timing, Timing):
+        raise StrodeError(f"expected the Timing that retime returns, not a {type(timing).__name__}")
+    return timing._basis
 
 
 def _count(number: int, noun: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
     from strode.retimer import Retimer
     from strode.timing import Timing
+
+Product = tuple["pd.DataFrame", str]
+"""What a command makes of the input and its timing: the table to write, and a line for the summary."""
 
 
 def _option(metavar: str, words: str, *names: str) -> Any:
@@ -71,27 +74,21 @@ def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
     return wrapped
 
 
-class Product(NamedTuple):
-    """What a command makes of a timing: the user's columns, the added ones, and a line for the summary."""
-
-    own: "pd.DataFrame"
-    added: "pd.DataFrame"
-    words: str = ""
-
-
-def run(job: Job, added: tuple[str, ...], make: Callable[["pd.DataFrame", "Timing"], Product]) -> None:
+def run(
+    job: Job, added: Callable[["pd.DataFrame"], list[str]], make: Callable[["pd.DataFrame", "Timing"], Product]
+) -> None:
     """`added` names the columns that `make` adds, so that a clash is refused before any training."""
     outputs = [path for path in (job.output, job.report, job.save_model) if path]
     check_outputs(outputs, [path for path in (job.source, job.model) if path])
     if job.report and job.report.suffix.lower() not in (".html", ".htm"):
         raise StrodeError(f"--report writes a web page; end the name {job.report.name} in .html")
-    import pandas as pd
-
     from strode.io.arrays import as_table
+    from strode.io.columns import check_names
     from strode.io.files import check_table_name, read_data, write_table
     from strode.io.known import HintOptions, Known
     from strode.io.numbers import with_decimal_mark
     from strode.retimer import Retimer
+    from strode.timing import DATE_COLUMN
 
     check_table_name(job.output)
     hints = cast(HintOptions, {name: getattr(job, name) for name in HintOptions.__annotations__})
@@ -101,8 +98,9 @@ def run(job: Job, added: tuple[str, ...], make: Callable[["pd.DataFrame", "Timin
         retimer = Retimer(job.gaps, seed=job.seed, device=job.device, effort=job.effort, progress=progress)
         data, notes = read_data(job.source, job.sheet)
         table, label = as_table(data, job.by)
-        _check_room(table, added, job.prefix)
-        check_table_name(job.output, len(table), table.shape[1] + len(added))
+        new = [*added(table), *([DATE_COLUMN] if job.stamps or job.anchors else [])]
+        check_names([str(name).strip() for name in table.columns], [job.prefix + name for name in new])
+        check_table_name(job.output, len(table), table.shape[1] + len(new))
         plain = table if job.decimal is None else with_decimal_mark(table, job.decimal)
         if job.model is None:
             retimer.fit(plain, by=label, columns=wanted, **hints)
@@ -112,27 +110,16 @@ def run(job: Job, added: tuple[str, ...], make: Callable[["pd.DataFrame", "Timin
         timing = retimer.infer(plain, by=label, **hints)
         timing = replace(timing, notes=(*notes, *timing.notes))
         progress("Writing", 0.0)
-        product = make(table, timing)
-        _check_room(product.own, tuple(product.added.columns), job.prefix)
-        joined = pd.concat([product.own, product.added.add_prefix(job.prefix)], axis=1)
-        write_table(joined, drafts.enter_context(whole_file(job.output)))
+        product, words = make(table, timing)
+        write_table(product, drafts.enter_context(whole_file(job.output)))
         if job.report:
             from strode.report.page import write_report
 
             write_report(timing, drafts.enter_context(whole_file(job.report)), title=job.source.name)
         if job.save_model:
             retimer.save(drafts.enter_context(whole_file(job.save_model)))
-    typer.echo("\n".join(filter(None, [timing.summary(), product.words])))
+    typer.echo("\n".join(filter(None, [timing.summary(), words])))
     typer.echo(f"Wrote {' and '.join(map(str, outputs))}.")
-
-
-def _check_room(table: "pd.DataFrame", added: tuple[str, ...], prefix: str) -> None:
-    for name in table.columns:
-        if str(name).strip() in [prefix + column for column in added]:
-            raise StrodeError(
-                f"the input has a column {name!r}, which is also an output column; "
-                "set the new columns apart with --prefix, such as --prefix new_"
-            )
 
 
 def _check_agreement(retimer: "Retimer", gaps: str, wanted: list[str] | None) -> None:

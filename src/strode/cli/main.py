@@ -6,10 +6,14 @@ import typer
 
 import strode
 from strode.cli.demo import demo
+from strode.cli.forecast import forecast
+from strode.cli.resample import resample
 from strode.cli.retime import retime
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(retime)
+app.command()(resample)
+app.command()(forecast)
 app.command()(demo)
 
 

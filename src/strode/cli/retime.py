@@ -1,12 +1,17 @@
 """strode retime"""
 
-from strode.cli.job import Job, Product, run, with_job_options
+from strode.cli.job import Job, run, with_job_options
 
 
 @with_job_options
 def retime(job: Job) -> None:
     """Add each row's time, its gap, 90% intervals and the chance of a loss before it."""
-    from strode.timing import DATE_COLUMN, OUTPUT_COLUMNS
+    import pandas as pd
 
-    dates = (DATE_COLUMN,) if job.stamps or job.anchors else ()
-    run(job, (*OUTPUT_COLUMNS, *dates), lambda table, timing: Product(table, timing.to_frame()))
+    from strode.timing import OUTPUT_COLUMNS
+
+    run(
+        job,
+        lambda _: list(OUTPUT_COLUMNS),
+        lambda table, timing: (pd.concat([table, timing.to_frame().add_prefix(job.prefix)], axis=1), ""),
+    )

@@ -35,7 +35,7 @@ def fit_autoregression(signal: Signal, budget: Budget) -> tuple[Autoregression, 
     masses = Drops(0.05).masses(Grid.whole_steps(6)).detach()
 
     rough, _ = _regress(sample, sample.before >= 0, smooth_components(signal, MOST_COMPONENTS), orders[0])
-    filled, observed = _on_clock(sample, rough.decode(sample, masses).skipped.numpy())
+    filled, observed = on_clock(sample, rough.decode(sample, masses).skipped.numpy())
     projection = smooth_components(filled, MOST_COMPONENTS)
     fits: list[tuple[float, Autoregression, float]] = []
     for done, order in enumerate(orders):
@@ -48,13 +48,13 @@ def fit_autoregression(signal: Signal, budget: Budget) -> tuple[Autoregression, 
         scores = [score for score, _, _ in fits]
         if np.argmax(scores) == done:
             masses[1:] = 0.9 * shares + 0.1 * masses[1:]
-            filled, observed = _on_clock(sample, decoded.skipped.numpy())
+            filled, observed = on_clock(sample, decoded.skipped.numpy())
         elif np.argmax(scores) < done - 1:
             break
     return max(fits, key=lambda entry: entry[0])[1:]
 
 
-def _on_clock(signal: Signal, skipped: Ints) -> tuple[Signal, Flags]:
+def on_clock(signal: Signal, skipped: Ints) -> tuple[Signal, Flags]:
     """The signal with an interpolated row for each skipped sample, and which rows are real."""
     slots = np.cumsum(skipped + 1) - 1
     values = Akima1DInterpolator(slots, signal.values, method="makima")(np.arange(slots[-1] + 1))
@@ -69,7 +69,7 @@ def _regress(filled: Signal, real: Flags, projection: Floats, order: int) -> tup
     usable = filled.before[order:] >= order
     rng = np.random.default_rng(int(torch.randint(2**31, ())))
     path = filled.values @ projection
-    fits = [_regress_component(series, np.flatnonzero(~real), usable, order, rng) for series in path.T]
+    fits = [regress_component(series, np.flatnonzero(~real), usable, order, rng) for series in path.T]
     variances = np.array([variance for _, variance in fits])
     model = Autoregression(len(projection), projection.shape[1], order)
     model.projection.copy_(torch.from_numpy(projection / np.sqrt(variances)))
@@ -80,7 +80,7 @@ def _regress(filled: Signal, real: Flags, projection: Floats, order: int) -> tup
     return model, variances
 
 
-def _regress_component(
+def regress_component(
     series: Floats, missing: Ints, usable: Flags, order: int, rng: np.random.Generator
 ) -> tuple[Floats, float]:
     """Robust least squares, with the missing samples of `series` redrawn in place between passes."""

@@ -106,7 +106,10 @@ def read(source: Source, signal: Signal, grid: Grid, masses: Tensor) -> Tensor:
 
 
 def weigh(sources: dict[str, Source], quiz: Quiz, grid: Grid, masses: Tensor) -> Blend:
+    return fit_blend(answer(sources, quiz, grid, masses), quiz, grid, masses)
+
+
+def answer(sources: dict[str, Source], quiz: Quiz, grid: Grid, masses: Tensor) -> dict[str, Tensor]:
     """Set every source the quiz, telling it how thinning has changed the law."""
     thinned = quiz.chances @ summed_masses(masses, MOST_SPANNED)
-    answers = {name: read(source, quiz.signal, grid, thinned)[quiz.asked] for name, source in sources.items()}
-    return fit_blend(answers, quiz, grid, masses)
+    return {name: read(source, quiz.signal, grid, thinned)[quiz.asked] for name, source in sources.items()}

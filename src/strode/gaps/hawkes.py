@@ -49,9 +49,10 @@ class Hawkes(GapLaw):
         moves = one_hot(below, LEVELS) * (1 - share) + one_hot(below + 1, LEVELS) * share
         return Chain(torch.eye(LEVELS, dtype=torch.float64)[0], masses.unsqueeze(-1) * moves)
 
-    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+    def sample(self, count: int, rng: np.random.Generator, excitation: float = 1.0) -> Floats:
+        """`excitation` is the sum just after the last event."""
         base, branching, decay = (value.item() for value in self._rates())
-        gaps, excitation = rng.exponential(1 / base, count), 1.0
+        gaps = rng.exponential(1 / base, count)
         # The next event is the earlier of the base process's and the first offspring's, if there is one.
         for index, draw in enumerate(rng.exponential(size=count)):
             if draw < branching * excitation:

@@ -140,6 +140,14 @@ def unique_names(labels: list[Hashable]) -> list[str]:
     return list(names)
 
 
+def check_names(own: Sequence[str], added: Sequence[str]) -> None:
+    if clashes := [name for name in added if name in own]:
+        raise StrodeError(
+            f"the input has a column {clashes[0]!r}, which is also an output column; "
+            "set the new columns apart with --prefix, such as --prefix new_"
+        )
+
+
 def listed(names: Sequence[str], most: int = 8) -> str:
     shown = ", ".join(repr(name[:40]) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"

@@ -101,9 +101,9 @@ def _in_format(cells: pd.Series, date_format: str, label: str) -> pd.Series:
 
 def _check_read(cells: pd.Series, dates: pd.Series, label: str, complaint: str) -> None:
     if dates.hasnans:
-        row = int(dates.isna().idxmax())
+        row = dates.index[dates.isna()][0]
         raise StrodeError(f"{label}, row {row + 1}: {cells[row][:40]!r} {complaint}")
 
 
 def _in_first_zone(dates: pd.Series, first: str, date_format: str) -> pd.Series:
-    return dates.dt.tz_convert(pd.to_datetime(first, format=date_format).tz)
+    return pd.Series(dates.dt.tz_convert(pd.to_datetime(first, format=date_format).tz))

@@ -114,9 +114,7 @@ def _counts(cells: pd.Series) -> Floats:
     if counts is None or np.isnan(counts).all():
         raise StrodeError("--counter: the column holds no numbers")
     if len(odd := np.flatnonzero((np.abs(counts) > 2**53) | (np.floor(counts) < counts))):
-        raise StrodeError(
-            f"--counter, row {odd[0] + 1}: {counts[odd[0]]:g} is not a whole number below 2**53; for times, use --stamps"
-        )
+        raise StrodeError(f"--counter, row {odd[0] + 1}: {counts[odd[0]]:g} is not a count; for times, use --stamps")
     return counts
 
 

@@ -33,10 +33,10 @@ def read_workbook(path: Path, sheet: str | None) -> tuple[pd.DataFrame, list[str
         with zipfile.ZipFile(path) as archive:
             check_size(unpacked=sum(member.file_size for member in archive.infolist()))
         with CalamineWorkbook.from_path(path) as book:
-            rows = _chosen_sheet(book, sheet).to_python()
+            cells = _chosen_sheet(book, sheet).to_python()
     except (zipfile.BadZipFile, CalamineError) as error:
         raise StrodeError(f"{path} is damaged, or is not an xlsx workbook without a password") from error
-    rows = [[_whole_if_it_is(cell) for cell in row] for row in rows]
+    rows = [[_whole_if_it_is(cell) for cell in row] for row in cells]
     head = [[str(cell) for cell in row] for row in rows[:HEAD_LINES]]
     header, start = find_start(head)
     table = pd.DataFrame(rows[start:], columns=range(len(rows[0])), dtype=object)
@@ -84,7 +84,7 @@ def write_workbook(table: pd.DataFrame, path: Path) -> None:
         sheet.freeze_panes(1, 0)
         for place, cells in enumerate(columns):
             sheet.set_column(place, place, min(40, max(11, 2 + max(len(str(cell)) for cell in cells[:2]))))
-        for row, cells in enumerate(zip(*columns, strict=True)):  # type: ignore[assignment]
+        for row, cells in enumerate(zip(*columns, strict=True)):
             for place, cell in enumerate(cells):
                 if pd.isna(cell) is True or (isinstance(cell, str) and not cell):
                     continue

@@ -1,1 +1,1 @@
-"""Figures."""
+"""Figures, the self-check and the page that holds them."""

@@ -5,10 +5,10 @@ from matplotlib.figure import Figure
 
 from strode.metrics import skill
 from strode.recording import Floats
+from strode.report.style import EVEN, OURS, TRUTH, unframed
 from strode.timing import Timing
 
 SHOWN_ROWS = 70
-TRUTH, EVEN, OURS = "#9aa0a6", "#d1731f", "#1f63b5"
 
 
 def comparison_figure(values: Floats, true_times: Floats, timing: Timing) -> Figure:
@@ -36,6 +36,4 @@ def comparison_figure(values: Floats, true_times: Floats, timing: Timing) -> Fig
     scatter.set(xlabel=f"true gap ({timing.unit})", ylabel=f"estimated gap ({timing.unit})")
     scatter.set_title(f"All {len(gaps):,} gaps", loc="left")
     scatter.legend(loc="upper left", frameon=False, markerscale=3)
-    for panel in axes.values():
-        panel.spines[["top", "right"]].set_visible(False)
-    return figure
+    return unframed(figure)

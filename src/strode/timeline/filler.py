@@ -50,7 +50,7 @@ def _runs(values: Floats, candidates: Flags, at_zero: bool) -> _Runs:
     quantum = np.array([np.diff(np.unique(channel), append=np.inf).min() for channel in real.T]).clip(max=1)
 
     def usual(errors: Floats) -> Floats:
-        return np.asarray(pd.DataFrame(np.abs(errors)).rolling(NEARBY_ROWS, 1, center=True).median()) + quantum / 2
+        return np.asarray(pd.DataFrame(np.abs(errors)).rolling(NEARBY_ROWS, 1, center=True).median() + quantum / 2)
 
     carried_on, stayed = usual(np.diff(steps, axis=0, prepend=steps[:1])), usual(steps)
     spread = 1.5 * np.minimum(carried_on, stayed)

@@ -1,5 +1,6 @@
 """Times from the content and every hint together."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ MEAN_RATE_TOLERANCE = 1.5
 """A mean rate is a rough figure, so it must be off by this factor to contradict anything."""
 Z_90 = 1.645
 DOUBTFUL_TURN = 0.05
+MOST_STRAY = 0.75
 
 
 class Timeline(NamedTuple):
@@ -28,6 +30,8 @@ class Timeline(NamedTuple):
 
     times: Estimate
     gaps: Estimate
+    path: Floats
+    ticks: Ints | None
     p_lost: Floats | None
     lost_est: Ints | None
     step: float
@@ -58,19 +62,25 @@ def hinted_timeline(content: Ladder, hints: Hints, unbroken: Flags) -> Timeline:
     cells = ladder.cells(placed.positions.mean)
     rise = LEAST_GAP_CELLS * np.arange(len(cells))
     cells = pd.Series(cells - rise).groupby(ladder.sequence).cummax().to_numpy() + rise
-    time = period * cells + (stamped.offset if stamped else 0)
-    if anchored:
-        time = through_anchors(cells, anchored, ladder.sequence)
-        if stamped and hints.anchors is None:
-            time += stamped.offset[0] + stamped.period * cells[0]
+
+    def in_seconds(positions: Floats) -> Floats:
+        if anchored is None:
+            return period * positions + (stamped.offset if stamped else 0)
+        start = stamped.offset[0] + stamped.period * positions[0] if stamped and hints.anchors is None else 0.0
+        return start + through_anchors(positions, anchored, ladder.sequence)
+
+    time = in_seconds(cells)
     gap = np.where(ladder.first, np.nan, np.diff(time, prepend=0))
-    ticks = np.nansum(np.diff(cells)[~ladder.first[1:]]) if ladder.lattice else np.sum(~ladder.first)
-    step = float(np.nansum(gap) / ticks)
+    steps = np.nansum(np.diff(cells)[~ladder.first[1:]]) if ladder.lattice else np.sum(~ladder.first)
+    step = float(np.nansum(gap) / steps)
     notes += _check_rate(hints, step, ladder.lattice)
     times = _time_intervals(time, period, placed, stamped, anchored)
     jumps = stamped.jumps if stamped else np.zeros(len(time))
     unmeasured = _unmeasured(content, placed)
-    return Timeline(times, _gap_intervals(gap, cells, placed), *_losses(placed), step, unmeasured, jumps, notes)
+    path = _path_near_the_mean(placed) if ladder.lattice else cells
+    ticks = (path - path[ladder.first][ladder.sequence]).astype(np.int64) if ladder.lattice else None
+    gaps = _gap_intervals(gap, cells, placed)
+    return Timeline(times, gaps, in_seconds(path), ticks, *_losses(placed), step, unmeasured, jumps, notes)
 
 
 def _check_anchors(hints: Hints, anchored: Anchored, placed: Placement, tally: Tally, stamped: Stamped | None) -> None:
@@ -151,6 +161,14 @@ def _gap_intervals(gap: Floats, cells: Floats, placed: Placement) -> Estimate:
     low = period * (ladder.shortest + ladder.stride * placed.steps.low - half).clip(min=0)
     high = period * (ladder.shortest + ladder.stride * placed.steps.high + half)
     return Estimate(gap, np.minimum(low, gap), np.maximum(high, gap))
+
+
+def _path_near_the_mean(placed: Placement) -> Floats:
+    """Whole ticks for resampling. The likeliest path of all would heap every unseen loss into one outage."""
+    mean, band = placed.positions.mean, placed.band
+    low, high = np.ceil(mean - MOST_STRAY).astype(np.int64), np.floor(mean + MOST_STRAY).astype(np.int64)
+    low, high = (pd.Series(edge).groupby(placed.ladder.sequence).cummax().to_numpy() for edge in (low, high))
+    return placed.ladder.cells(replace(band, low=low, high=high).likeliest())
 
 
 def _losses(placed: Placement) -> tuple[Floats | None, Ints | None]:

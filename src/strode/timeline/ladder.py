@@ -63,7 +63,7 @@ class Ladder:
     @property
     def tail(self) -> float:
         """Long gaps keep the law of outages: P(at least n) falls as 1 / n."""
-        return self.steps.shape[1] - 1 + self.lattice / self.stride
+        return float(self.steps.shape[1] - 1 + self.lattice / self.stride)
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:

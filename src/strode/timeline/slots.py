@@ -8,7 +8,7 @@ from torch import Tensor
 
 from strode.gaps.grid import Grid
 from strode.hints import Hints
-from strode.recording import Flags, Recording
+from strode.recording import Flags, Floats, Recording
 
 MOST_TWINS = 3
 """A longer run after which the signal goes on where it stopped is a real pause."""
@@ -61,11 +61,11 @@ def assign_slots(
     spread[real] = evidence
     spread[real[runs[fills[runs]]]] = shifted[fills[runs]] * grid.lattice
     if grid.lattice:
-        spread[suspects, 2:] = IMPOSSIBLE
+        spread[torch.from_numpy(suspects), 2:] = IMPOSSIBLE
     return Slots(timed, suspects & ~(pauses[run_of] & timed), spread[timed])
 
 
-def _share_that_fills(chances: np.ndarray) -> float:
+def _share_that_fills(chances: Floats) -> float:
     """A logger does one or the other, so clear runs settle the unclear ones. With no evidence, runs fill."""
     share = 0.6
     for _ in range(EM_ROUNDS):

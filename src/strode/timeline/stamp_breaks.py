@@ -1,5 +1,6 @@
 """What kind of stamps a column holds, and where their clock jumped."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -80,7 +81,7 @@ def find_breaks(stamps: Readings, kind: Kind, cells: Floats, ladder: Ladder, unb
     pieces = pieces_of(np.setdiff1d(points, wild))
     shifts = np.zeros(len(seconds))
     smooth = np.zeros(len(seconds), dtype=bool)
-    for before, after in zip(pieces[:-1], pieces[1:], strict=True):
+    for before, after in pairwise(pieces):
         shift = level(after) - level(before[::-1])
         if sequence[before[-1]] == sequence[after[0]] and abs(shift) > threshold:
             between = np.arange(before[-1], after[0]) + 1

@@ -104,4 +104,4 @@ def _log_likelihood(inside: Tensor, width: float, spreads: Tensor) -> Tensor:
 
     scale, outside = jitter + lateness + 1, (inside - width / 2).abs().sub(width / 2).clamp(min=0)
     wild = WILD_SHARE * width / (width + scale) / (1 + outside / scale) ** 2
-    return ((delay_below(width - inside) - delay_below(-inside)).clamp(min=0) + wild).log()
+    return torch.log((delay_below(width - inside) - delay_below(-inside)).clamp(min=0) + wild)

@@ -42,13 +42,13 @@ def infer_timing(
     else:
         line = _unhinted_timeline(evidence, chances, chain, sequence, grid, hints.rate)
 
-    clock = hints.anchors or hints.stamps
+    clock = hints.clock
     origin = clock.origin if clock else 0.0
     slot, place = np.cumsum(slots.timed) - 1, np.argsort(recording.input_rows)
     times, gaps = _with_twins(line, slots.timed, recording.sequence, origin)
     input_rows = recording.input_rows[timed]
     notes = [*recording.notes, *hints.notes, *line.notes, *_row_notes(line, input_rows, hints.take(timed))]
-    ticks = None if line.lost_est is None else pd.Series(line.lost_est + 1).groupby(sequence).cumsum().to_numpy() - 1
+    ticks = None if line.ticks is None else line.ticks[slot]
     vague = (evidence[:, int(grid.lattice) :].amax(1) - evidence[:, int(grid.lattice) :].amin(1) < VAGUE_NATS).numpy()
     if grid.lattice:
         vague |= (evidence[:, 1] - evidence[:, 2]).abs().numpy() < VAGUE_NATS
@@ -62,7 +62,7 @@ def infer_timing(
         p_lost=None if line.p_lost is None else (line.p_lost[slot] * slots.timed)[place],
         lost_est=None if line.lost_est is None else (line.lost_est[slot] * slots.timed)[place],
         filler=slots.filler[place],
-        datetime_est=clock and clock.dates(times.value[place]),
+        datetime_est=clock.dates(times.value[place]) if clock else None,
         rate=1 / line.step if hints.rate or hints.reads_clock else None,
         law=law.name,
         law_parameters=law.describe(),
@@ -70,7 +70,16 @@ def infer_timing(
         carried=carried,
         columns=recording.columns,
         notes=tuple(notes),
-        _basis=Basis(recording, hints, times.value, None if ticks is None else ticks[slot], line.step, vague[slot]),
+        _basis=Basis(
+            recording,
+            hints,
+            times.value,
+            line.path[slot],
+            ticks,
+            line.jumps[slot] * slots.timed,
+            line.step,
+            vague[slot],
+        ),
     )
 
 
@@ -87,7 +96,10 @@ def _unhinted_timeline(
     step = 1 / (rate or 1.0)
     unit = step if grid.lattice else step / float(np.nanmean(gaps.value))
     times, gaps = (Estimate(*(part * unit for part in estimate)) for estimate in (times, gaps))
-    return Timeline(times, gaps, p_lost, lost_est, step, (chances[:, -1] > 0.5).numpy(), np.zeros(len(sequence)), [])
+    ticks = None if lost_est is None else np.asarray(pd.Series(lost_est + 1).groupby(sequence).cumsum() - 1)
+    path = times.value if ticks is None else step * ticks
+    unmeasured = (chances[:, -1] > 0.5).numpy()
+    return Timeline(times, gaps, path, ticks, p_lost, lost_est, step, unmeasured, np.zeros(len(sequence)), [])
 
 
 def _with_twins(line: Timeline, timed: Flags, sequence: Ints, origin: float) -> tuple[Estimate, Estimate]:
@@ -117,11 +129,11 @@ def _row_notes(line: Timeline, input_rows: Ints, hints: Hints) -> list[str]:
         ):
             if rows.any():
                 notes.append(f"the stamps' clock {words} at {listed(np.flatnonzero(rows))}; time goes on from before")
-    if len(rows := np.flatnonzero(line.unmeasured)):
+    if len(unmeasured := np.flatnonzero(line.unmeasured)):
         what = "a gap is too long to measure"
         if hints.counter is not None:
             what = "the counter and the content cannot tell how many whole turns were lost"
-        notes.append(f"{what} before {listed(rows)}; later times may be too early, which --stamps would settle")
+        notes.append(f"{what} before {listed(unmeasured)}; later times may be too early, which --stamps would settle")
     return notes
 
 

@@ -1,0 +1,1 @@
+"""Values at times where there is no row: between the rows, and after the last."""

@@ -1,0 +1,62 @@
+"""Predictions along the neural ODE's own curves."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from strode.dynamics.context import Track
+from strode.dynamics.flow import Flow
+from strode.dynamics.neural_ode import MODES
+from strode.ode.runge_kutta import solve
+from strode.recording import Floats
+from strode.repair.series import Places, Series
+
+REACH = 24.0
+"""In steps. The field was learned over a few, and is not followed beyond this."""
+CHUNK = 2048
+
+
+@torch.no_grad()
+def along_flow(series: Series, places: Places, fallback: Floats) -> Floats:
+    """`fallback` with the flow's components replaced. In a gap, the curves from both ends are bent to meet the rows."""
+    flow = series.model.sources.get("flow")
+    if not isinstance(flow, Flow):
+        return fallback
+    span, track, projection = series.span(places), flow.track(series.signal), flow.projection.cpu().numpy()
+    closed = np.isfinite(span)
+    length = np.where(closed, span, places.ahead)
+    path = fallback @ projection
+    for between in (True, False):
+        order = np.flatnonzero((closed == between) & (length <= REACH))
+        for chosen in torch.from_numpy(order[np.argsort(length[order])]).split(CHUNK) if len(order) else ():
+            at = chosen.numpy()
+            rows, steps = torch.from_numpy(places.row[at]), torch.from_numpy(length[at]).float()
+            share = torch.from_numpy(places.ahead[at] / length[at]).float()
+            point = _follow(flow, track, rows, steps, share, between)
+            if between:
+                back = _follow(flow, track, rows + 1, -steps, 1 - share, between)
+                point = point.lerp(back, share[:, None])
+            path[at] = point.numpy()
+    values = series.signal.values
+    to_channels = np.linalg.lstsq(values @ projection, values)[0]
+    return np.asarray(fallback + (path - fallback @ projection) @ to_channels)
+
+
+def _follow(flow: Flow, track: Track, rows: Tensor, steps: Tensor, share: Tensor, closed: bool) -> Tensor:
+    """The point `share` of the way along a solve of `steps` from each row, averaged over the encoder's modes."""
+    direction, device = steps.sign().long(), flow.pace.device
+    start = flow.ode.encode(track.views(rows, direction).to(device))
+    span = (steps * flow.pace.item()).repeat_interleave(MODES).to(device)
+    solution = solve(flow.ode.field(), start.state.flatten(0, 1), span, math.ceil(span.abs().max().item()) + 1)
+    fractions = torch.stack([0 * share, share, 0 * share + 1], 1).repeat_interleave(MODES, 0).to(device)
+    first, point, last = solution.leading(flow.ode.components).at(fractions).cpu().unflatten(0, (-1, MODES)).unbind(-1)
+    log_weights = start.log_weights.cpu()
+    if closed:
+        early, late = track.path[rows, None] - first, track.path[rows + direction, None] - last
+        elapsed = steps[:, None, None] ** 2 + steps[:, None, None] ** 4 / 8
+        variance = start.noise.cpu() + start.drift.cpu() * elapsed
+        log_weights = log_weights - (late**2 / variance + variance.log()).sum(-1) / 2
+        point = point + early.lerp(late, share[:, None, None])
+    return torch.sum(point * log_weights.softmax(-1)[..., None], 1)

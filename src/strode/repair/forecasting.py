@@ -1,0 +1,115 @@
+"""The next observations and their times, from the past alone."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from strode.errors import StrodeError
+from strode.gaps.hawkes import Hawkes
+from strode.io.known import check_count
+from strode.recording import Floats, Ints
+from strode.repair.committee import Committee, Opinions, ask
+from strode.repair.covariance import Covariance, learn_covariances
+from strode.repair.series import Places, Series
+from strode.repair.tables import repaired_table
+from strode.timeline.band import LEVELS
+from strode.timing import Timing
+from strode.training.holdout import spread_sample
+from strode.training.loop import seeded
+
+MOST_STEPS = 10_000
+MOST_FORECASTS = 1_000_000
+PAST_ROWS = 128
+ORIGINS = 300
+TESTED_STEPS = np.array([1, 2, 3, 5, 8, 12, 20, 32, 64, 128])
+QUANTILES = (np.arange(9) + 0.5) / 9
+SIMULATED_GAPS = 400_000
+
+
+def forecast(timing: Timing, steps: int, *, prefix: str = "") -> pd.DataFrame:
+    """The next `steps` observations of each sequence. On a steady clock they are the next ticks.
+
+    Otherwise their times are random, and each value and its `<column>_sd` allow for that.
+    `prefix` goes before the names of the added columns.
+    """
+    series, rows = Series.of(timing)
+    basis, sequences = timing._basis, len(series.signal.lengths)
+    check_steps(steps, sequences)
+    ends, ahead = np.cumsum(basis.recording.lengths) - 1, np.arange(1, int(steps) + 1)
+    last = np.flatnonzero(series.signal.after == 0)
+    # Filler at the end takes time, and the forecast starts after it.
+    lead = (basis.path[ends] - basis.path[rows[last]]) / basis.step
+    waits = _waits(timing, series, last, ahead)
+    with seeded(0):
+        covariances = learn_covariances(series, forwards=True)
+        committee = _backtest(timing, series, covariances)
+        opinions = _ask_ahead(series, covariances, last, lead.round(3)[:, None, None] + waits[..., 3:])
+    classes = np.tile(np.searchsorted(TESTED_STEPS, ahead), sequences)
+    values, spreads = series.in_units(*committee.decide(opinions, classes))
+
+    final = basis.recording.input_rows[ends]
+    mean, low, high = (basis.step * waits[..., part] for part in range(3))
+    early = np.hypot(mean - low, (timing.time_est - timing.time_low)[final, None])
+    late = np.hypot(high - mean, (timing.time_high - timing.time_est)[final, None])
+    times = basis.times[ends, None] + mean
+    added = {"time_est": times.ravel(), "time_low": (times - early).ravel(), "time_high": (times + late).ravel()}
+    return repaired_table(timing, np.arange(sequences).repeat(len(ahead)), values, spreads, added, prefix)
+
+
+def check_steps(steps: int, sequences: int = 1) -> None:
+    check_count(steps, "--steps", 1, MOST_STEPS)
+    if steps * sequences > MOST_FORECASTS:
+        raise StrodeError(f"that would make {steps * sequences:,} rows, and the limit is {MOST_FORECASTS:,}")
+
+
+def _waits(timing: Timing, series: Series, origins: Ints, ahead: Ints) -> Floats:
+    """(origin, ahead, figure), in steps: the mean wait, its 90% interval, then equally likely waits."""
+    law = timing.law_parameters
+    if series.model.grid.lattice:
+        return np.tile(ahead[:, None].astype(float), (len(origins), 1, 4))
+    levels = np.array([*LEVELS, *QUANTILES])
+    if timing.law != Hawkes.name:
+        variance = law.get("spread", 1.0) ** 2
+        waits = np.c_[ahead, stats.gamma.ppf(levels, ahead[:, None] / variance, scale=variance)]
+        return np.tile(waits, (len(origins), 1, 1))
+    past = np.arange(PAST_ROWS)
+    ages = (
+        series.clock[origins, None]
+        - series.clock[origins[:, None] - np.minimum(past, series.signal.before[origins, None])]
+    )
+    excitation = (np.exp(-ages / law["memory"]) * (past <= series.signal.before[origins, None])).sum(1)
+    # A few levels of excitation are simulated, and each origin takes the nearest.
+    kinds, kind = np.unique((2 * np.log2(excitation)).round(), return_inverse=True)
+    process, runs = Hawkes(1.0, law["branching"], law["memory"]), int(np.clip(SIMULATED_GAPS // ahead[-1], 100, 1000))
+    rng, figures = np.random.default_rng(0), []
+    for level in 2 ** (kinds / 2):
+        sums = np.stack([process.sample(ahead[-1], rng, level).cumsum()[ahead - 1] for _ in range(runs)])
+        figures.append(np.c_[sums.mean(0), np.quantile(sums, levels, axis=0).T])
+    return np.stack(figures)[kind]
+
+
+def _ask_ahead(series: Series, covariances: list[Covariance], origins: Ints, waits: Floats) -> Opinions:
+    """Opinions for each origin and step, over equally likely waits. Only the rows up to an origin are shown."""
+    lengths = np.minimum(series.signal.before[origins] + 1, PAST_ROWS)
+    ends = np.cumsum(lengths) - 1
+    past = series.take((origins - ends).repeat(lengths) + np.arange(ends[-1] + 1), ends.repeat(lengths))
+    means, variances = ask(past, covariances, Places(ends.repeat(waits[0].size), waits.ravel()))
+    means, variances = (part.reshape(-1, waits.shape[-1], *part.shape[1:]) for part in (means, variances))
+    return Opinions(means.mean(1), variances.mean(1) + means[..., 0].var(1))
+
+
+def _backtest(timing: Timing, series: Series, covariances: list[Covariance]) -> Committee:
+    """Forecast from earlier rows, and weigh the members by what came next."""
+    signal = series.signal
+    origins = np.flatnonzero(signal.before >= np.minimum(PAST_ROWS // 2, signal.lengths[signal.sequence] // 2))
+    origins = origins[spread_sample(len(origins), ORIGINS, 1)]
+    opinions = _ask_ahead(series, covariances, origins, _waits(timing, series, origins, TESTED_STEPS)[..., 3:])
+    targets = origins[:, None] + TESTED_STEPS
+    exists = signal.after[origins, None] >= TESTED_STEPS
+    if series.model.grid.lattice:
+        clock = np.cumsum(np.where(signal.before > 0, np.diff(series.clock, prepend=0), 2 * TESTED_STEPS[-1]))
+        targets = np.searchsorted(clock, clock[origins, None] + TESTED_STEPS)
+        exists = clock.take(targets, mode="clip") == clock[origins, None] + TESTED_STEPS
+    targets, classes = targets.ravel().clip(max=len(signal) - 1), np.tile(np.arange(len(TESTED_STEPS)), len(origins))
+    known = signal.observed[targets] & exists.reshape(-1, 1)
+    return Committee.fit(opinions, signal.values[targets], known, classes, len(TESTED_STEPS) + 1)

@@ -1,0 +1,51 @@
+"""A recording's real rows at their recovered times, and places among them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from strode.estimator.model import Model
+from strode.recording import Floats, Ints, Signal
+from strode.timing import Timing, basis_of
+
+
+class Places(NamedTuple):
+    """Each lies `ahead` steps after a row, and before the next row of its sequence. Rows never fall."""
+
+    row: Ints
+    ahead: Floats
+
+    def take(self, chosen: Ints) -> Places:
+        return Places(self.row[chosen], self.ahead[chosen])
+
+
+@dataclass(frozen=True)
+class Series:
+    """`clock` counts steps: whole ticks on a steady clock, and otherwise mean gaps."""
+
+    signal: Signal
+    clock: Floats
+    model: Model
+
+    @classmethod
+    def of(cls, timing: Timing) -> tuple[Series, Ints]:
+        """The series, and the rows of the recording that it holds. Filler is left out."""
+        basis = basis_of(timing)
+        model, recording = basis.model, basis.recording
+        assert isinstance(model, Model)
+        filler = timing.filler[recording.input_rows]
+        clock = basis.path / basis.step if basis.ticks is None else basis.ticks.astype(float)
+        return cls(model.signal(recording.without(filler)), clock[~filler], model), np.flatnonzero(~filler)
+
+    def take(self, rows: Ints, labels: Ints) -> Series:
+        return Series(self.signal.take(rows, labels), self.clock[rows], self.model)
+
+    def span(self, places: Places) -> Floats:
+        """The length of the gap that holds each place. It is infinite after a sequence's last row."""
+        return np.where(self.signal.after > 0, np.diff(self.clock, append=0), np.inf)[places.row]
+
+    def in_units(self, means: Floats, spreads: Floats) -> tuple[Floats, Floats]:
+        return means * self.model.spread + self.model.centre, spreads * self.model.spread

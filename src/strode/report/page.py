@@ -1,0 +1,73 @@
+"""One web page that shows a result and checks it."""
+
+import base64
+import io
+import os
+import warnings
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+
+from strode.io.atomic import whole_file
+from strode.report.figures import close_ups, drift, plot
+from strode.report.findings import in_order, ranked_gaps, silent_stretches
+from strode.report.self_check import self_check
+from strode.timing import DATE_COLUMN, WEAK, Timing, basis_of
+
+LISTED = 40
+CLOSE_UPS = 12
+DOTS_PER_INCH = 130
+
+
+def write_report(timing: Timing, path: str | os.PathLike[str], *, title: str = "Recording") -> None:
+    """Write a self-contained HTML page with the figures, the losses and a self-check."""
+    page = report_page(timing, title)
+    with whole_file(Path(path)) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")
+
+
+def report_page(timing: Timing, title: str) -> str:
+    basis, rows = basis_of(timing), in_order(timing)
+    ranked, silent = ranked_gaps(timing), silent_stretches(timing)
+    lengths = np.diff(silent)[:, 0] + 1
+    decimals = max(0, 1 - int(np.floor(np.log10(basis.step))))
+
+    def describe(place: int) -> dict[str, object]:
+        row = rows.iloc[place]
+        label = basis.recording.labels[row.sequence] if basis.recording.by else None
+        when = row[DATE_COLUMN].isoformat(" ") if DATE_COLUMN in row else f"{row.time_est:.{decimals}f}"
+        return {**{str(name): cell for name, cell in row.items()}, "label": label, "when": when}
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("strode.report", ""), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    templates.filters |= {"count": "{:,.0f}".format, "percent": "{:.0%}".format, "short": "{:.4g}".format}
+    return templates.get_template("page.html").render(
+        title=title,
+        timing=timing,
+        by=basis.recording.by,
+        weak=timing.carried < WEAK,
+        steady=timing.p_lost is not None,
+        stamped=basis.hints.stamps is not None,
+        time_heading="Date" if timing.datetime_est is not None else f"Time ({timing.unit})",
+        check=self_check(timing),
+        main=_embedded(plot(timing)),
+        drift=_embedded(drift(timing)),
+        close_ups=_embedded(close_ups(timing, ranked[:CLOSE_UPS])) if len(ranked) else None,
+        ranked=[describe(place) for place in ranked[:LISTED]],
+        ranked_count=len(ranked),
+        silent=[(*map(describe, silent[i]), lengths[i]) for i in np.argsort(-lengths, kind="stable")[:LISTED]],
+        silent_count=len(silent),
+        silent_share=lengths.sum() / len(rows),
+    )
+
+
+def _embedded(figure: Figure) -> str:
+    picture = io.BytesIO()
+    with warnings.catch_warnings():
+        # A column's name may be in a script that the font lacks. The summary above the figures has it as text.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(picture, format="png", dpi=DOTS_PER_INCH)
+    return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
