@@ -19,3 +19,13 @@ def lossy(rows, loss=0.06, seed=0):
 def at_random(rows, seed=0):
     times = np.cumsum(np.random.default_rng(seed).exponential(size=rows))
     return tones(times, seed), times - times[0]
+
+
+def without(count, *lost):
+    """The ticks of a steady clock, less the given ones or ranges."""
+    return np.delete(np.arange(float(count)), np.hstack([np.zeros(0, int), *lost]))
+
+
+def with_a_rest(ticks, start, stop):
+    """Rows whose signal stands still between two ticks, where its content can say nothing."""
+    return tones(ticks - (ticks - start).clip(0, stop - start))

@@ -85,8 +85,8 @@ def test_bad_input_gets_one_line_and_changes_nothing(folder, content, arguments,
 
 
 def test_a_failed_write_leaves_the_earlier_output(folder, monkeypatch):
-    def fill_the_disk(table, path, **options):
-        path.write_text("half")
+    def fill_the_disk(table, file, **options):
+        file.write(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
     (folder / "out.csv").write_text("earlier")

@@ -119,7 +119,7 @@ def run(
         if job.save_model:
             retimer.save(drafts.enter_context(whole_file(job.save_model)))
     typer.echo("\n".join(filter(None, [timing.summary(), words])))
-    typer.echo(f"Wrote {' and '.join(map(str, outputs))}.")
+    typer.echo(f"Wrote {', '.join(map(str, outputs))}.")
 
 
 def _check_agreement(retimer: "Retimer", gaps: str, wanted: list[str] | None) -> None:

@@ -23,12 +23,12 @@ DOTS_PER_INCH = 130
 
 def write_report(timing: Timing, path: str | os.PathLike[str], *, title: str = "Recording") -> None:
     """Write a self-contained HTML page with the figures, the losses and a self-check."""
-    page = report_page(timing, title)
+    page = _page(timing, title)
     with whole_file(Path(path)) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
 
 
-def report_page(timing: Timing, title: str) -> str:
+def _page(timing: Timing, title: str) -> str:
     basis, rows = basis_of(timing), in_order(timing)
     ranked, silent = ranked_gaps(timing), silent_stretches(timing)
     lengths = np.diff(silent)[:, 0] + 1

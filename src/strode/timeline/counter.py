@@ -13,6 +13,7 @@ from strode.timeline.placing import place
 
 NEAR_TOP = 0.05
 """A counter that wraps falls from within this share of its range below its top."""
+SURE = 0.9
 
 
 class Counts(NamedTuple):
@@ -27,7 +28,7 @@ def apply_counts(ladder: Ladder, hints: Hints) -> Counts:
         return counts
     ticks = np.full(len(ladder.base), np.nan)
     ticks[[0, -1]] = 0, len(ticks) - 1 + hints.missing
-    if hints.counter is not None:
+    if counts.marks:
         counted = counts.ladder.base if counts.ladder.stride > 1 else counts.marks[0].centre
         known = np.flatnonzero(np.isfinite(counted))
         least = int(counted[known[-1]] - counted[known[0]] - (known[-1] - known[0]))
@@ -68,6 +69,9 @@ def _apply_counter(ladder: Ladder, counter: Floats, hints: Hints) -> Counts:
 
     ticks = np.zeros(len(counter))
     ticks[later] = rises - (later - earlier)
+    if not ticks.any() and (ladder.steps[:, 0] < 1 - SURE).any():
+        note = "the counter never skips though the content shows losses, as if computed from the row number"
+        return Counts(ladder, [], [f"{note}, so it was ignored"])
     mark = Mark.exactly(np.where(np.isfinite(counter), ladder.cells(ladder.running(ticks)), np.nan))
     complete = np.isfinite(counter).all()
     if not period or not (complete or hints.reads_clock or hints.missing is not None):

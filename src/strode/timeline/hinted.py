@@ -14,7 +14,7 @@ from strode.timeline.counter import apply_counts
 from strode.timeline.intervals import Estimate, time_estimates
 from strode.timeline.ladder import Ladder
 from strode.timeline.placing import Placement, place
-from strode.timeline.stamps import Stamped, apply_stamps
+from strode.timeline.stamps import PRECISE_SPREAD, Stamped, apply_stamps
 from strode.timeline.tally import MOST_RATE_ERROR, Tally
 
 LEAST_GAP_CELLS = 0.05
@@ -46,11 +46,17 @@ def hinted_timeline(content: Ladder, hints: Hints, unbroken: Flags) -> Timeline:
     ladder, marks, notes = apply_counts(content, hints)
     nominal = 1 / hints.rate if hints.rate and ladder.lattice else None
     placed = place(ladder, marks)
-    counted = hints.missing is not None or (hints.counter is not None and ladder.stride == 1)
+    counted = hints.missing is not None or (bool(marks) and ladder.stride == 1)
     tally = Tally.of(placed) if counted else Tally.by_content(ladder)
     period, stamped, anchored = nominal or 1.0, None, None
     if hints.stamps is not None:
         stamped = apply_stamps(hints.stamps, ladder, marks, tally, nominal, unbroken)
+        if hints.missing is not None and hints.counter is None and stamped.spread > 2 * PRECISE_SPREAD:
+            _check_total(
+                hints.missing,
+                apply_stamps(hints.stamps, ladder, [], Tally.by_content(ladder), nominal, unbroken),
+                ladder,
+            )
         marks, period, notes = [*marks, *stamped.marks], stamped.period, [*notes, *stamped.notes]
         placed = place(ladder, marks)
         tally = Tally.of(placed)
@@ -81,6 +87,17 @@ def hinted_timeline(content: Ladder, hints: Hints, unbroken: Flags) -> Timeline:
     ticks = (path - path[ladder.first][ladder.sequence]).astype(np.int64) if ladder.lattice else None
     gaps = _gap_intervals(gap, cells, placed)
     return Timeline(times, gaps, in_seconds(path), ticks, *_losses(placed), step, unmeasured, jumps, notes)
+
+
+def _check_total(missing: int, alone: Stamped, ladder: Ladder) -> None:
+    """A wrong total can pass for sloppy stamps at another rate, but not if they are precise without it."""
+    if alone.marks and alone.spread < PRECISE_SPREAD:
+        positions = place(ladder, alone.marks).positions
+        if not positions.low[-1] - positions.high[0] <= missing <= positions.high[-1] - positions.low[0]:
+            lost = positions.mean[-1] - positions.mean[0]
+            raise StrodeError(
+                f"--missing and --stamps contradict each other: the stamps skip {lost:,.0f} samples, not {missing:,}"
+            )
 
 
 def _check_anchors(hints: Hints, anchored: Anchored, placed: Placement, tally: Tally, stamped: Stamped | None) -> None:
@@ -181,7 +198,7 @@ def _losses(placed: Placement) -> tuple[Floats | None, Ints | None]:
 
 
 def _unmeasured(content: Ladder, placed: Placement) -> Flags:
-    """Gaps that look long, and that no hint spans."""
+    """Gaps that no hint spans, and that look long or may hide whole turns of a counter."""
     ladder = placed.ladder
     seen = ladder.running(placed.marked.astype(float))
     spanned = (seen > placed.marked) & (
@@ -190,4 +207,5 @@ def _unmeasured(content: Ladder, placed: Placement) -> Flags:
     if ladder.stride == 1:
         return np.asarray((content.steps[:, -1] > 0.5) & ~spanned)
     unexplained = (content.long > 0.5) & (ladder.shortest < content.steps.shape[1] // 2)
-    return np.asarray((unexplained | (placed.steps.least < 1 - DOUBTFUL_TURN)) & ~spanned)
+    unseen = (ladder.shortest > 1) & (content.steps[:, 0] > 0.5)
+    return np.asarray((unexplained | unseen | (placed.steps.least < 1 - DOUBTFUL_TURN)) & ~spanned)

@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from strode.errors import StrodeError
 from strode.hints import Readings, known_pairs
@@ -21,6 +22,8 @@ class Kind(NamedTuple):
     """`points` are the rows whose stamps are nearest the truth: where a coarse stamp turns, or a packet ends."""
 
     points: Ints
+    sharp: Ints
+    """The points, less those where a coarse stamp leaps, which may fall anywhere in its span."""
     coarse: bool
     shared_by: float
 
@@ -44,9 +47,10 @@ def kind_of(stamps: Readings, sequence: Ints) -> Kind:
         raise StrodeError("--stamps: the column does not rise; the rows must be in time order, earliest first")
     known, shared_by = np.flatnonzero(np.isfinite(stamps.seconds)), len(rises) / np.count_nonzero(rises)
     if stamps.resolution and np.median(rises[rises > 0]) < 1.5 * stamps.resolution and shared_by > 1.02:
-        return Kind(np.setdiff1d(known, later[rises == 0]), True, shared_by)
+        turns = np.setdiff1d(known, later[rises == 0])
+        return Kind(turns, np.setdiff1d(turns, later[np.abs(rises) > 1.5 * stamps.resolution]), True, shared_by)
     ends = np.setdiff1d(known, earlier[rises == 0])
-    return Kind(ends, False, float(np.median(np.diff(np.searchsorted(known, ends), prepend=-1))))
+    return Kind(ends, ends, False, float(np.median(np.diff(np.searchsorted(known, ends), prepend=-1))))
 
 
 def is_computed(stamps: Readings, sequence: Ints) -> bool:
@@ -61,7 +65,7 @@ def is_computed(stamps: Readings, sequence: Ints) -> bool:
 
 def find_breaks(stamps: Readings, kind: Kind, cells: Floats, ladder: Ladder, unbroken: Flags) -> Breaks:
     """Compare the stamps with `cells`, the content's count. `unbroken` rows follow no long gap, by the content."""
-    seconds, sequence, points = stamps.seconds, ladder.sequence, kind.points
+    seconds, sequence, points = stamps.seconds, ladder.sequence, kind.sharp
     period = _rough_period(seconds, points, cells, sequence)
     misses = seconds - period * cells
     together = np.diff(sequence[points]) == 0
@@ -79,13 +83,14 @@ def find_breaks(stamps: Readings, kind: Kind, cells: Floats, ladder: Ladder, unb
 
     wild = _wild(pieces_of(points), misses, sequence, threshold)
     pieces = pieces_of(np.setdiff1d(points, wild))
+    leaps = pd.Series(seconds).mask(np.isin(np.arange(len(seconds)), wild)).ffill().diff().abs().fillna(0).to_numpy()
     shifts = np.zeros(len(seconds))
     smooth = np.zeros(len(seconds), dtype=bool)
     for before, after in pairwise(pieces):
         shift = level(after) - level(before[::-1])
         if sequence[before[-1]] == sequence[after[0]] and abs(shift) > threshold:
             between = np.arange(before[-1], after[0]) + 1
-            row = between[np.nan_to_num(np.abs(seconds[between] - seconds[before[-1]])).argmax()]
+            row = between[leaps[between].argmax()]
             turn = ladder.stride * period
             off_turn = ladder.stride > 1 and abs(shift - turn * max(1, round(shift / turn))) > threshold
             shifts[row], smooth[row] = shift, unbroken[between].all() or off_turn

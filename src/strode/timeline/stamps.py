@@ -18,6 +18,7 @@ ROUNDS = 6
 ROUND_ROWS = 300_000
 """Long recordings get fewer rounds: their first guess is better, and each round costs more."""
 WANDER_ROWS = 20_000
+PRECISE_SPREAD = 2.5 * LEAST_SPREAD
 
 
 class Stamped(NamedTuple):
@@ -27,6 +28,8 @@ class Stamped(NamedTuple):
     offset: Floats
     period: float
     doubt: float
+    spread: float
+    """Of the delay, in cells."""
     jumps: Floats
     notes: list[str]
 
@@ -39,7 +42,7 @@ def apply_stamps(
     if is_computed(stamps, sequence):
         return _computed(stamps, ladder, tally, nominal)
     breaks = find_breaks(stamps, kind, tally.cells, ladder, unbroken)
-    points = np.setdiff1d(kind.points, breaks.wild)
+    points = np.setdiff1d(kind.sharp, breaks.wild)
     steady = stamps.seconds - ladder.running(breaks.jumps)
     unbroken_time = steady - ladder.running(breaks.outages)
     runs = np.cumsum(ladder.first | (breaks.jumps != 0) | (breaks.outages != 0))
@@ -62,10 +65,13 @@ def apply_stamps(
 
     first_piece = piece[ladder.first][sequence]
     doubt = clock.period * (kind.coarse / 2 + 2 * (clock.jitter + clock.lateness) / np.sqrt(len(points)))
-    notes = _describe(stamps, kind, breaks, clock)
-    return Stamped(
-        [clock.mark(rows, at_end)], clock.offsets[first_piece] + wander, clock.period, doubt, breaks.jumps, notes
-    )
+    mark, offset = clock.mark(rows, at_end), clock.offsets[first_piece] + wander
+    spread = clock.jitter + clock.lateness
+    if spread < PRECISE_SPREAD:
+        # The fit always allows for some delay. Stamps that show none should not be moved by it.
+        early = mark.centre + clock.lateness - ladder.cells(placed.positions.draw)
+        offset += clock.period * np.nanmean(early.clip(-1, 1))
+    return Stamped([mark], offset, clock.period, doubt, spread, breaks.jumps, _describe(stamps, kind, breaks, clock))
 
 
 def _computed(stamps: Readings, ladder: Ladder, tally: Tally, nominal: float | None) -> Stamped:
@@ -76,7 +82,7 @@ def _computed(stamps: Readings, ladder: Ladder, tally: Tally, nominal: float | N
     period = nominal if nominal and abs(period / nominal - 1) < 1e-4 else period
     starts = pd.Series(stamps.seconds - period * tally.cells).groupby(ladder.sequence).transform("first").fillna(0)
     note = "the stamps rise evenly, as if computed from the row number, so they give only the start and the rate"
-    return Stamped([], starts.to_numpy(), period, 0.0, np.zeros(len(starts)), [note])
+    return Stamped([], starts.to_numpy(), period, 0.0, 0.0, np.zeros(len(starts)), [note])
 
 
 def _first_period(

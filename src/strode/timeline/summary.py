@@ -132,10 +132,12 @@ def _row_notes(line: Timeline, input_rows: Ints, hints: Hints) -> list[str]:
     if len(unmeasured := np.flatnonzero(line.unmeasured)):
         what = "a gap is too long to measure"
         if hints.counter is not None:
-            what = "the counter and the content cannot tell how many whole turns were lost"
+            what = "the counter and the content cannot tell whether whole turns were lost"
         notes.append(f"{what} before {listed(unmeasured)}; later times may be too early, which --stamps would settle")
     return notes
 
 
 def _restarts(stamps: Readings, jumps: Floats) -> Flags:
-    return np.asarray((jumps < 0) & (np.abs(stamps.origin + stamps.seconds) <= 0.05 * -jumps))
+    return np.asarray(
+        (jumps < 0) & (np.abs(stamps.origin + stamps.seconds) <= 0.05 * np.minimum(-jumps, -jumps.cumsum()))
+    )
