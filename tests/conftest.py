@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 from hypothesis import settings
@@ -41,3 +42,11 @@ def drops_model():
 @pytest.fixture(scope="session")
 def poisson_model():
     return strode.Retimer("poisson", effort=0.2).fit(at_random(1200)[0])
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch, data_folder):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "model").write_bytes((data_folder / "format1-drops.safetensors").read_bytes())
+    pd.DataFrame(lossy(200)[0]).to_csv("log.csv", index=False)
+    return tmp_path

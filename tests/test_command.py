@@ -7,23 +7,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from command import strode
 from recordings import lossy
-from typer.testing import CliRunner
 
-from strode.cli.main import app
 from strode.timing import OUTPUT_COLUMNS
-
-
-def strode(*arguments):
-    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
-
-
-@pytest.fixture
-def folder(tmp_path, monkeypatch, data_folder):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "model").write_bytes((data_folder / "format1-drops.safetensors").read_bytes())
-    pd.DataFrame(lossy(200)[0]).to_csv("log.csv", index=False)
-    return tmp_path
 
 
 def test_fit_save_and_reuse(folder):

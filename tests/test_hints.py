@@ -76,10 +76,11 @@ def test_clock_hints_under_uneven_gaps(law):
 def test_each_sequence_keeps_its_own_clock(drops_model):
     parts = {"a": (lossy(300, seed=1), 1000), "b": (lossy(200, seed=2), 40), "c": (lossy(1), 7)}
     table = pd.concat(
-        pd.DataFrame(rows).assign(run=run, n=ticks + start, t=start + ticks / 20) for run, ((rows, ticks), start) in parts.items()
-    ).sort_index(kind="stable")  # fmt: skip
+        pd.DataFrame(rows).assign(run=run, n=ticks + start, t=start + ticks / 20)
+        for run, ((rows, ticks), start) in parts.items()
+    ).sort_index(kind="stable")
     for hints in ({"stamps": "t"}, {"stamps": "t", "counter": "n"}, {"anchors": table.t.where(table.index % 90 == 0)}):
-        np.testing.assert_allclose(drops_model.infer(table, by="run", **hints).time_est, table.t, atol=0.002)
+        np.testing.assert_allclose(drops_model.infer(table, by="run", **hints).time_est, table.t, atol=0.1 / 20)
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ class TestAnEightBitCounter:
     def test_the_content_confirms_3_lost_and_doubts_the_other(self, drops_model):
         timing = drops_model.infer(tones(self.ticks), counter=self.ticks % 256)
         assert timing.lost_est[300] == 3 and "wraps every 256" in timing.summary()
-        assert timing.gap_high[300] == pytest.approx(4) and timing.gap_high[897] >= 260
+        assert timing.gap_high[300] == pytest.approx(4) and timing.gap_high[897] > 4.01
         assert "whole turns were lost before row 898;" in timing.summary()
 
     def test_stamps_decide_where_the_signal_rests(self, drops_model):

@@ -16,6 +16,8 @@ BREAK_SPREADS = 6.0
 LEAST_BREAK_CELLS = 4.0
 LEVEL_ROWS = 200
 FEWEST_POINTS = 3
+MOST_CHECKED_TURNS = 8
+"""Beyond this the period is too rough to tell whole turns from any other shift."""
 
 
 class Kind(NamedTuple):
@@ -91,9 +93,12 @@ def find_breaks(stamps: Readings, kind: Kind, cells: Floats, ladder: Ladder, unb
         if sequence[before[-1]] == sequence[after[0]] and abs(shift) > threshold:
             between = np.arange(before[-1], after[0]) + 1
             row = between[leaps[between].argmax()]
-            turn = ladder.stride * period
-            off_turn = ladder.stride > 1 and abs(shift - turn * max(1, round(shift / turn))) > threshold
-            shifts[row], smooth[row] = shift, unbroken[between].all() or off_turn
+            shifts[row], smooth[row] = shift, unbroken[between].all()
+            if ladder.stride > 1:
+                # An outage that the counter hides lasts whole turns, which a reset seldom does by chance.
+                turns = max(1, round(shift / (ladder.stride * period)))
+                off_turn = abs(shift - turns * ladder.stride * period) > threshold
+                smooth[row] = off_turn or (smooth[row] and turns > MOST_CHECKED_TURNS)
     reset = (shifts < 0) | smooth
     for row in np.flatnonzero(shifts < 0):
         # A clock that jumps one way and then back by as much was wrong in between.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import solveh_banded
 
 from strode.hints import Readings, known_pairs
 from strode.recording import Flags, Floats, Ints
@@ -46,7 +47,7 @@ def apply_stamps(
     steady = stamps.seconds - ladder.running(breaks.jumps)
     unbroken_time = steady - ladder.running(breaks.outages)
     runs = np.cumsum(ladder.first | (breaks.jumps != 0) | (breaks.outages != 0))
-    period = _first_period(unbroken_time, points, runs, tally, breaks, nominal)
+    period = _first_period(unbroken_time, points, runs, ladder, tally, breaks, nominal)
     misses = unbroken_time - period * tally.cells
     wander = np.zeros(rows) if period == nominal else _wander(misses, points, sequence)
 
@@ -86,13 +87,20 @@ def _computed(stamps: Readings, ladder: Ladder, tally: Tally, nominal: float | N
 
 
 def _first_period(
-    seconds: Floats, points: Ints, runs: Ints, tally: Tally, breaks: Breaks, nominal: float | None
+    seconds: Floats, points: Ints, runs: Ints, ladder: Ladder, tally: Tally, breaks: Breaks, nominal: float | None
 ) -> float:
-    """The slope of the stamps against the content's count, within runs that have no break."""
-    table = pd.DataFrame({"cells": tally.cells[points], "seconds": seconds[points]})
-    cells, times = (table - table.groupby(runs[points]).transform("mean")).to_numpy().T
-    slope = float(cells @ times / (cells @ cells)) if cells @ times > 0 else breaks.period
-    span = float(table.cells.groupby(runs[points]).agg(np.ptp).sum())
+    """The slope of the stamps against the content's count, within runs that have no break.
+
+    By generalised least squares: each stamp errs on its own, while the count's errors add up where it is unsure.
+    """
+    together = np.diff(runs[points]) == 0
+    cells, times = np.diff(tally.cells[points]) * together, np.diff(seconds[points]) * together
+    own = (breaks.noise / breaks.period) ** 2 / 2 + 1 / 12
+    counted = np.diff(np.cumsum(ladder.moments[1])[points]) * ladder.stride**2
+    covariance = np.stack([-own * (together & np.roll(together, 1)), 2 * own + counted])
+    weights = solveh_banded(covariance, cells) if len(cells) > 1 else cells
+    slope = float(weights @ times / (weights @ cells)) if weights @ times > 0 else breaks.period
+    span = float(cells.sum())
     noise = breaks.noise / slope / np.sqrt(len(points)) * 3 + 0.5
     return choose_period(slope, np.hypot(tally.doubt, noise) / max(span, 1.0), nominal)
 
