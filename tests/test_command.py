@@ -1,3 +1,4 @@
+import contextlib
 import errno
 import os
 import pty
@@ -92,11 +93,15 @@ def test_noise_gets_a_warning(folder):
 def test_a_terminal_gets_a_progress_bar(folder):
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "strode", "retime", "log.csv", "-o", "out.csv", "--model", "model"]
-    subprocess.run(command, stderr=terminal, env={**os.environ, "TERM": "xterm"}, check=True, timeout=120)
-    shown = os.read(screen, 65536).decode()
+    with subprocess.Popen(command, stderr=terminal, env={**os.environ, "TERM": "xterm"}) as process:
+        os.close(terminal)
+        shown = b""
+        # Reading fails once the command has closed its end.
+        with contextlib.suppress(OSError):
+            while chunk := os.read(screen, 4096):
+                shown += chunk
     os.close(screen)
-    os.close(terminal)
-    assert "Placing the rows" in shown
+    assert process.returncode == 0 and b"Writing" in shown
 
 
 def test_help_does_not_import_torch():

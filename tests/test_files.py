@@ -72,6 +72,7 @@ def test_a_workbook_with_a_title_dates_and_several_sheets(folder):
 
 def test_a_flag_settles_numbers_that_could_have_either_decimal_mark(folder):
     table = pd.DataFrame(ROWS + 3).map("{:.3f}".format)
+    table.iloc[5, 0] = "3"
     table.to_csv("point.csv", index=False)
     table.map(lambda cell: cell.replace(".", ",")).to_csv("comma.csv", index=False, sep="\t")
     refused = strode("retime", "comma.csv", "-o", "b.csv", "--model", "model")

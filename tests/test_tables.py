@@ -59,6 +59,12 @@ def test_unnamed_columns_lose_no_row_and_gain_none(header):
     np.testing.assert_array_equal(read(header + CLEAN.split("\n", 1)[1]).values, VALUES)
 
 
+@pytest.mark.parametrize("header", ["0,1,note\n", "Run 7\n0,1,note\n"])
+def test_unnamed_columns_may_stand_beside_named_ones(header):
+    table = parse_table((header + CLEAN.split("\n", 1)[1].replace("\n", ",ok\n")).encode())[0]
+    assert list(table) == ["0", "1", "note"] and len(table) == len(VALUES)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 def test_names_keep_their_letters(encoding):
     assert read(CLEAN.replace("left,right", "T °C,Größe").encode(encoding)).columns == ("T °C", "Größe")
@@ -131,6 +137,7 @@ def test_any_text_gives_a_table_or_a_clear_error(text):
         ("a", np.full(600, 3.0), "constant"),
         ("a", np.full(600, np.nan), "empty"),
         ("a", np.where(np.arange(600) % 10, np.nan, WAVE), "mostly empty"),
+        ("gap_est", WAVE + 1, "earlier run"),
         ("a", np.arange(600), "clock"),
         ("a", np.arange(600)[::-1], "clock"),
         ("a", np.arange(600) % 16, "clock"),

@@ -20,6 +20,7 @@ from strode.recording import Flags, Floats, Recording, Signal
 from strode.timeline.blend import Blend
 from strode.timeline.blend_fitting import fit_blend
 from strode.timeline.filler import suspected_filler
+from strode.timeline.rests import at_rest
 from strode.timeline.slots import assign_slots
 from strode.timeline.summary import infer_timing
 from strode.timing import Timing
@@ -63,6 +64,7 @@ class Model:
             progress("Reading the gaps", done / len(self.blend.weights))
             readings[name] = read(self.sources[name], signal, self.grid, self.masses)
         evidence = self.blend.apply(readings, self.grid, len(signal))
+        evidence[at_rest(signal)] = 0
         del readings
         progress("Placing the rows", 0.0)
         slots = assign_slots(recording, suspects, evidence, self.masses, self.grid, hints)

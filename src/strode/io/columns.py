@@ -11,6 +11,7 @@ from strode.io.clocks import is_clock
 from strode.io.limits import check_size
 from strode.io.numbers import to_numbers
 from strode.recording import Floats, Ints, Recording
+from strode.timing import OUTPUT_COLUMNS
 
 LEAST_OBSERVED = 0.5
 
@@ -117,6 +118,8 @@ class Columns:
             return "constant"
         if chosen:
             return None
+        if name in OUTPUT_COLUMNS:
+            return "named as a result of an earlier run (name it in --columns if it is a signal)"
         if is_clock(name, values, self.sequence):
             return "a clock or a row number (name it in --columns if it is a signal)"
         return "mostly empty (name it in --columns to use it)" if known.mean() < LEAST_OBSERVED else None

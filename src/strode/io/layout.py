@@ -42,7 +42,8 @@ def find_start(rows: list[list[str]]) -> tuple[int | None, int]:
     first_data = None
     for index in filled if numeric else []:
         cells = [rows[index][place] for place in numeric if place < len(rows[index])]
-        if _are_names(cells) or (not named and first_data is None and _are_positions(rows[index])):
+        under_titles = all(_filled_cells(rows[above]) == 1 and _filled_cells(rows[index]) > 2 for above in named)
+        if _are_names(cells) or (under_titles and first_data is None and _are_positions(rows[index])):
             named, first_data = [*named, index], None
         elif len(cells) == len(numeric) and all(is_number(cell) or is_empty(cell) for cell in cells):
             if first_data is not None or (named and any(map(is_number, cells)) and len(rows[named[-1]]) >= width):
@@ -68,9 +69,13 @@ def _are_names(cells: list[str]) -> bool:
 
 
 def _are_positions(row: list[str]) -> bool:
-    """pandas names unnamed columns 0, 1, 2 and so on."""
-    cells = [cell.strip() for cell in row if cell.strip()]
-    return cells == [str(position) for position in range(len(cells))]
+    """pandas names unnamed columns 0, 1, 2 and so on. Named ones may stand beside two or more of them."""
+    numbers = [cell.strip() for cell in row if is_number(cell)]
+    return numbers == list(map(str, range(len(numbers)))) and len(numbers) >= min(2, _filled_cells(row))
+
+
+def _filled_cells(row: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
 
 
 def _name_columns(table: pd.DataFrame, header: list[str]) -> pd.DataFrame:

@@ -51,12 +51,9 @@ def hinted_timeline(content: Ladder, hints: Hints, unbroken: Flags) -> Timeline:
     period, stamped, anchored = nominal or 1.0, None, None
     if hints.stamps is not None:
         stamped = apply_stamps(hints.stamps, ladder, marks, tally, nominal, unbroken)
-        if hints.missing is not None and hints.counter is None and stamped.spread > 2 * PRECISE_SPREAD:
-            _check_total(
-                hints.missing,
-                apply_stamps(hints.stamps, ladder, [], Tally.by_content(ladder), nominal, unbroken),
-                ladder,
-            )
+        if hints.missing is not None and hints.counter is None:
+            alone = apply_stamps(hints.stamps, ladder, [], Tally.by_content(ladder), nominal, unbroken)
+            _check_total(hints.missing, alone, ladder)
         marks, period, notes = [*marks, *stamped.marks], stamped.period, [*notes, *stamped.notes]
         placed = place(ladder, marks)
         tally = Tally.of(placed)
