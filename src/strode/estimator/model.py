@@ -64,7 +64,7 @@ class Model:
             progress("Reading the gaps", done / len(self.blend.weights))
             readings[name] = read(self.sources[name], signal, self.grid, self.masses)
         evidence = self.blend.apply(readings, self.grid, len(signal))
-        evidence[at_rest(signal)] = 0
+        evidence[torch.from_numpy(at_rest(signal))] = 0
         del readings
         progress("Placing the rows", 0.0)
         slots = assign_slots(recording, suspects, evidence, self.masses, self.grid, hints)

@@ -70,8 +70,8 @@ def apply_stamps(
     spread = clock.jitter + clock.lateness
     if spread < PRECISE_SPREAD:
         # The fit always allows for some delay. Stamps that show none should not be moved by it.
-        early = mark.centre + clock.lateness - ladder.cells(placed.positions.draw)
-        offset += clock.period * np.nanmean(early.clip(-1, 1))
+        shift = mark.centre + clock.lateness - ladder.cells(placed.positions.draw)
+        offset += clock.period * np.nanmean(shift.clip(-1, 1))
     return Stamped([mark], offset, clock.period, doubt, spread, breaks.jumps, _describe(stamps, kind, breaks, clock))
 
 
