@@ -5,7 +5,7 @@ from strode.gaps.drops import Drops
 from strode.gaps.grid import Grid
 from strode.recording import Signal
 from strode.timeline.blend_fitting import fit_blend
-from strode.training.loop import seeded
+from strode.training.budget import seeded
 from strode.training.thinning import make_quiz
 
 

@@ -1,16 +1,25 @@
 import numpy as np
 import pytest
 import torch
-from scipy import stats
+from hypothesis import given, strategies
+from scipy import integrate, stats
 
 from strode.gaps.catalogue import CONTINUOUS, candidates
 from strode.gaps.drops import Drops, DropsInSpells
 from strode.gaps.grid import Grid, summed_masses
-from strode.gaps.hawkes import Hawkes
+from strode.gaps.hawkes import Hawkes, hawkes_gaps
 from strode.gaps.jitter import Jitter
+from strode.gaps.neural import Neural
 from strode.gaps.poisson import Poisson
 from strode.timeline.law_fitting import fit_law
 from strode.timeline.posterior import likelihoods, log_likelihood
+
+
+def random_neural(seed):
+    law = Neural()
+    law.raw.data += law.leeway * torch.from_numpy(np.random.default_rng(seed).standard_normal(len(law.raw)))
+    return law
+
 
 CELLS, LATTICE = Grid.up_to(8, 64), Grid.whole_steps()
 LAWS = [
@@ -19,6 +28,7 @@ LAWS = [
     (Jitter(1.2, 0.3), CELLS),
     (Poisson(0.9), CELLS),
     (Hawkes(1.0, 0.5, 2.0), CELLS),
+    (random_neural(0), CELLS),
 ]
 
 
@@ -61,6 +71,38 @@ def test_sampler_follows_the_density(law, grid):
 def test_masses_agree_with_scipy(law, peer):
     expected = -np.diff(peer.sf(CELLS.edges[:-1]), append=0)
     np.testing.assert_allclose(law.masses(CELLS).detach(), expected, atol=2e-5)
+
+
+@given(strategies.integers(0, 10_000))
+def test_the_neural_density_integrates_to_one_and_has_the_stated_mean_and_spread(seed):
+    law, gaps = random_neural(seed), torch.from_numpy(np.append(0, np.geomspace(1e-5, 2e3, 8000))).requires_grad_()
+    hazard = law.cumulative_hazard(gaps)
+    (rate,) = torch.autograd.grad(hazard.sum(), gaps)
+    assert hazard[0].item() == pytest.approx(0, abs=1e-12) and rate.min() > 0
+    density, gaps = (rate * (-hazard).exp()).detach().numpy(), gaps.detach().numpy()
+    total, mean, square = (integrate.simpson(density * gaps**power, x=gaps) for power in range(3))
+    assert total == pytest.approx(1, abs=1e-4) and mean == pytest.approx(law.raw[0].exp().item(), rel=0.01)
+    assert np.sqrt(square / mean**2 - 1) == pytest.approx(law.describe()["spread"], rel=0.02)
+
+
+def test_the_neural_law_learns_two_peaks_that_no_other_law_can():
+    rng = np.random.default_rng(0)
+    gaps = rng.gamma(60, np.where(rng.random(4000) < 0.6, 0.5, 1.75) / 60)
+    fitted = fit_law(candidates("neural", *CONTINUOUS), *exact_evidence(gaps, CELLS), CELLS)
+    shares = np.bincount(bins_of(gaps, CELLS), minlength=CELLS.size) / len(gaps)
+    assert isinstance(fitted, Neural) and np.abs(fitted.masses(CELLS).detach().numpy() - shares).sum() / 2 < 0.05
+
+
+@pytest.mark.parametrize(("base", "branching", "decay"), [(1.0, 0.5, 1.0), (10.0, 0.5, 1.0), (0.3, 0.8, 4.0)])
+def test_hawkes_events_rescale_to_a_unit_poisson_process(base, branching, decay):
+    """The time-rescaling theorem, with the compensator summed over every earlier event."""
+    rng = np.random.default_rng(0)
+    times = np.cumsum([np.fromiter(hawkes_gaps(base, branching, decay, rng), float, 30) for _ in range(400)], axis=1)
+    ages = (times[:, :, None] - times[:, None]).clip(min=0)
+    rescaled = np.diff(base * times + branching * (1 - np.exp(-decay * ages)).sum(2), prepend=0)
+    assert stats.kstest(rescaled.ravel(), "expon").pvalue > 0.01
+    assert abs(np.corrcoef(rescaled[:, 1:].ravel(), rescaled[:, :-1].ravel())[0, 1]) < 0.03
+    assert stats.kstest(base * np.diff(times).ravel(), "expon").pvalue < 1e-6
 
 
 def test_hawkes_levels_come_close_to_the_exact_likelihood():

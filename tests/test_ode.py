@@ -4,7 +4,7 @@ import pytest
 import torch
 from torchdiffeq import odeint
 
-from strode.ode.runge_kutta import MIDPOINT, RK4, solve
+from strode.ode.runge_kutta import EULER, MIDPOINT, RK4, solve, solve_to_end
 
 START = torch.tensor([[0.1], [0.5], [0.8]], dtype=torch.float64)
 SPAN = torch.tensor([1.5, -0.7, 2.0], dtype=torch.float64)
@@ -18,10 +18,11 @@ def exact(start, time):
     return 1 / (1 + (1 / start - 1) * torch.exp(-time))
 
 
-@pytest.mark.parametrize("method", [MIDPOINT, RK4])
+@pytest.mark.parametrize("method", [EULER, MIDPOINT, RK4])
 def test_error_falls_at_the_declared_order(method):
     errors = [(solve(logistic, START, SPAN, n, method).end - exact(START, SPAN[:, None])).abs().max() for n in (16, 32)]
     assert math.log2(errors[0] / errors[1]) == pytest.approx(method.order, abs=0.15)
+    assert torch.equal(solve_to_end(logistic, START, SPAN, 5, method), solve(logistic, START, SPAN, 5, method).end)
 
 
 def test_dense_output_is_fourth_order():

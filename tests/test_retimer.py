@@ -182,3 +182,15 @@ def test_a_model_fitted_on_a_gpu_opens_on_a_cpu(gaps, tmp_path):
     retimer.save(tmp_path / "model")
     reopened = strode.Retimer.load(tmp_path / "model").infer(rows)
     np.testing.assert_allclose(reopened.gap_est, retimer.infer(rows).gap_est, atol=0.05)
+
+
+def test_the_neural_law_learns_gaps_of_two_lengths():
+    rng = np.random.default_rng(0)
+    times = np.cumsum(rng.gamma(60, np.where(rng.random(1500) < 0.6, 0.5, 1.75) / 60))
+    timing = strode.retime(tones(times), gaps="neural", effort=0.2)
+    assert_well_formed(timing)
+    assert timing.law == "neural" and skill(timing.gap_est[1:], np.diff(times)) > 0.9
+    deciles = [timing.law_parameters[name] for name in ("short", "median", "long")]
+    assert deciles == pytest.approx(np.quantile(np.diff(times), [0.1, 0.5, 0.9]), abs=0.15)
+    waits = strode.forecast(timing, 1).iloc[0] - timing.time_est[-1]
+    assert waits.time_est == pytest.approx(1, abs=0.1) and "a tenth are under" in timing.summary()

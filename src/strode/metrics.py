@@ -12,6 +12,12 @@ def skill(estimated: Floats, true: Floats) -> float:
     return float(1 - np.mean((scaled - true) ** 2) / true.var())
 
 
+def cosine_similarity(estimated: Floats, true: Floats) -> float:
+    """The paper's score, on (sequence, time) arrays. It is no evidence of timing: show it only beside its controls."""
+    norms = np.linalg.norm(estimated, axis=-1) * np.linalg.norm(true, axis=-1)
+    return float(np.mean((estimated * true).sum(-1) / norms.clip(min=1e-300)))
+
+
 def coverage(estimated: Floats, low: Floats, high: Floats, true: Floats) -> float:
     """The share of true gaps inside their intervals, after one global scale."""
     scaled = true * estimated.sum() / true.sum()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import os
 import warnings
 from collections.abc import Hashable, Sequence
@@ -26,14 +25,14 @@ from strode.io.model_file import encode_model, read_model
 from strode.progress import Progress, silent
 from strode.recording import Recording
 from strode.timing import WEAK, Timing
-from strode.training.loop import Budget, seeded
+from strode.training.budget import Budget, checked_device, checked_seed, seeded
 
 
 class Retimer:
     """Learns a recording's dynamics without its times, then infers the times of that or a similar recording.
 
-    `gaps` is the gap law: "auto", "drops", "jitter", "poisson" or "hawkes". `effort` scales the
-    number of training steps. `progress` is called with a stage's name and the share that is done.
+    `gaps` is the gap law: "auto", "drops", "jitter", "poisson", "hawkes" or "neural". `effort` scales
+    the number of training steps. `progress` is called with a stage's name and the share that is done.
     """
 
     def __init__(
@@ -45,12 +44,10 @@ class Retimer:
         effort: float = 1.0,
         progress: Progress | None = None,
     ) -> None:
-        if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**63:
-            raise StrodeError(f"--seed must be a whole number from 0 to 2**63 - 1; got {seed!r}")
         check_positive(effort, "--effort")
         self._gaps: str = checked_name(gaps)
-        self._seed: int = int(seed)
-        self._budget: Budget = Budget(effort, _checked_device(str(device)), progress or silent)
+        self._seed: int = checked_seed(seed)
+        self._budget: Budget = Budget(effort, checked_device(device), progress or silent)
         self._model: Model | None = None
         self._unused: list[str] = []
         self._notes: list[str] = []
@@ -182,11 +179,3 @@ def _check_law(law: str, hints: Hints) -> None:
     if hints.counts_samples and law != Drops.name:
         flags = hints.named("missing", "counter")
         raise StrodeError(f"{flags} can count samples only on a steady clock, which contradicts --gaps {law}")
-
-
-def _checked_device(name: str) -> str:
-    try:
-        torch.zeros(1, dtype=torch.float64, device=name).cpu()
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        raise StrodeError(f"--device {name!r} cannot be used here; try cpu") from error
-    return name

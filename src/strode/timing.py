@@ -19,6 +19,9 @@ PARAMETER_WORDS = {
     "spell loss": "{:.1%} in lossy spells",
     "spell rows": "lossy spells last about {:,.0f} rows",
     "spread": "gaps vary by {:.0%}",
+    "short": "a tenth are under {:.2f} mean gaps",
+    "median": "half under {:.2f}",
+    "long": "a tenth over {:.2f}",
     "branching": "each row triggers {:.2f} more",
     "memory": "excitement fades over {:.1f} mean gaps",
 }

@@ -32,7 +32,7 @@ def _option(metavar: str, words: str, *names: str) -> Any:
 class Job:
     source: Annotated[Path, typer.Argument(metavar="INPUT", help="A CSV, TSV, Parquet, xlsx or NumPy file.")]
     output: Annotated[Path, _option("FILE", "The table to write: .csv, .tsv, .gz, .parquet, .xlsx.", "--output", "-o")]
-    gaps: Annotated[str, _option("LAW", "auto, drops, jitter, poisson or hawkes.")] = "auto"
+    gaps: Annotated[str, _option("LAW", "auto, drops, jitter, poisson, hawkes or neural.")] = "auto"
     by: Annotated[str | None, _option("COLUMN", "Separates independent sequences.")] = None
     columns: Annotated[str | None, _option("A,B", "The signal. By default, numeric columns that are not clocks.")] = (
         None

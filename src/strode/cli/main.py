@@ -7,6 +7,7 @@ import typer
 import strode
 from strode.cli.demo import demo
 from strode.cli.forecast import forecast
+from strode.cli.reproduce import reproduce
 from strode.cli.resample import resample
 from strode.cli.retime import retime
 
@@ -15,6 +16,7 @@ app.command()(retime)
 app.command()(resample)
 app.command()(forecast)
 app.command()(demo)
+app.command()(reproduce)
 
 
 def _show_version(asked: bool) -> None:

@@ -11,8 +11,9 @@ from strode.dynamics.flow import VIEWS_PER_CHUNK, Flow, origins
 from strode.gaps.grid import Grid
 from strode.gaps.law import RenewalLaw
 from strode.recording import Flags, Signal
+from strode.training.budget import Budget
 from strode.training.components import principal_components
-from strode.training.loop import Budget, train
+from strode.training.loop import train
 
 MOST_COMPONENTS = 6
 MOST_TRAINING_VIEWS = 60_000

@@ -13,9 +13,9 @@ from strode.dynamics.linear import Autoregression
 from strode.gaps.drops import Drops
 from strode.gaps.grid import Grid
 from strode.recording import Flags, Floats, Ints, Signal
+from strode.training.budget import Budget
 from strode.training.components import smooth_components
 from strode.training.holdout import spread_sample
-from strode.training.loop import Budget
 
 ORDERS = (2, 4, 8, 16, 24, 24)
 """Low orders find the plain losses, which the higher ones need out of the way."""

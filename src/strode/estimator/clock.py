@@ -14,12 +14,14 @@ from strode.gaps.catalogue import CONTINUOUS, candidates
 from strode.gaps.drops import Drops
 from strode.gaps.grid import Grid
 from strode.gaps.jitter import Jitter
+from strode.gaps.law import RenewalLaw
+from strode.gaps.neural import Neural
 from strode.gaps.poisson import Poisson
 from strode.recording import Flags, Signal
 from strode.timeline.law_fitting import fit_law
 from strode.timeline.posterior import posterior
+from strode.training.budget import Budget
 from strode.training.holdout import spread_sample
-from strode.training.loop import Budget
 
 TRIAL_STEPS = 300
 FULL_STEPS = 900
@@ -28,6 +30,8 @@ JITTER_MARGIN = 0.25
 """Nats per row by which jitter must beat drops, since slightly free gaps also soak up plain noise."""
 WIDE_SPREAD = 0.65
 """Noise does not pass for gaps that vary this much, so they need no margin."""
+WIDEST_SPREAD = 1.5
+"""A grid for gaps that vary more would be too coarse for the many short ones."""
 MOST_CORRELATION = 0.6
 """Neighbouring gaps more alike than this are a misjudged speed or a still signal, not a clock."""
 MOST_LOSS = 0.6
@@ -42,7 +46,7 @@ class Dynamics(NamedTuple):
 
 def fit_dynamics(signal: Signal, held: Flags, gaps: str, budget: Budget) -> Dynamics:
     """Under auto, a short trial of the flow on each kind of clock decides which goes on."""
-    if gaps in CONTINUOUS:
+    if gaps not in ("auto", Drops.name):
         return _Unsteady(signal, held, gaps, budget).finish()
     steady = FlowTrainer(signal, held, Drops(), budget)
     steady_loss = steady.run(LATTICE, TRIAL_STEPS, "Trying a steady clock")
@@ -72,16 +76,19 @@ class _Unsteady:
 
     def __init__(self, signal: Signal, held: Flags, gaps: str, budget: Budget) -> None:
         self.allowed = CONTINUOUS if gaps == "auto" else (gaps,)
-        self.law = Jitter(spread=0.5) if Jitter.name in self.allowed else Poisson()
+        self.law: RenewalLaw = Jitter(spread=0.5) if gaps in ("auto", Jitter.name, Neural.name) else Poisson()
         self.trainer = FlowTrainer(signal, held, self.law, budget)
         self.sample = signal.stretches(spread_sample(len(signal), SAMPLE_ROWS, stretch=1000))
         self.first = torch.from_numpy(self.sample.before == 0)
         self.loss = self.trainer.run(training_grid(spread=1.0), TRIAL_STEPS, "Trying uneven gaps")
+        if gaps == Neural.name:
+            # Only now: beside an untrained flow, a free law would take whatever shape suited the flow's errors.
+            self.law = self.trainer.law = Neural()
         self._refit_law()
 
     @property
     def spread(self) -> float:
-        return self.law.describe().get("spread", 1.0)
+        return min(self.law.describe().get("spread", 1.0), WIDEST_SPREAD)
 
     def beats(self, steady_loss: float) -> bool:
         if self.loss > steady_loss - (0 if self.spread >= WIDE_SPREAD else JITTER_MARGIN):

@@ -11,8 +11,8 @@ from strode.gaps.poisson import Poisson
 from strode.recognition.training import SHORTEST_SEQUENCE, fit_recognition
 from strode.recording import Floats, Recording, Signal
 from strode.timeline.filler import suspected_filler
+from strode.training.budget import Budget
 from strode.training.holdout import FEWEST_GAPS, held_out_rows
-from strode.training.loop import Budget
 from strode.training.thinning import Quiz, make_quiz
 
 

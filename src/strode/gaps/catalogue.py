@@ -5,15 +5,18 @@ from strode.gaps.drops import Drops, DropsInSpells
 from strode.gaps.hawkes import Hawkes
 from strode.gaps.jitter import Jitter
 from strode.gaps.law import GapLaw
+from strode.gaps.neural import Neural
 from strode.gaps.poisson import Poisson
 
-LAWS: dict[str, tuple[type[Drops | DropsInSpells | Jitter | Poisson | Hawkes], ...]] = {
+LAWS: dict[str, tuple[type[Drops | DropsInSpells | Jitter | Poisson | Hawkes | Neural], ...]] = {
     "drops": (Drops, DropsInSpells),
     "jitter": (Jitter,),
     "poisson": (Poisson,),
     "hawkes": (Hawkes,),
+    "neural": (Neural,),
 }
 CONTINUOUS = ("poisson", "jitter", "hawkes")
+"""Those among which auto chooses. The neural law could take the shape of any error in the evidence."""
 
 
 def candidates(*names: str) -> list[GapLaw]:

@@ -1,6 +1,7 @@
 """Observations that come in clusters, because each one makes the next more likely."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -52,13 +53,20 @@ class Hawkes(GapLaw):
     def sample(self, count: int, rng: np.random.Generator, excitation: float = 1.0) -> Floats:
         """`excitation` is the sum just after the last event."""
         base, branching, decay = (value.item() for value in self._rates())
-        gaps = rng.exponential(1 / base, count)
-        # The next event is the earlier of the base process's and the first offspring's, if there is one.
-        for index, draw in enumerate(rng.exponential(size=count)):
-            if draw < branching * excitation:
-                gaps[index] = min(gaps[index], -math.log1p(-draw / (branching * excitation)) / decay)
-            excitation = 1 + excitation * math.exp(-decay * gaps[index])
-        return gaps
+        return np.fromiter(hawkes_gaps(base, branching, decay, rng, excitation), float, count)
 
     def describe(self) -> dict[str, float]:
         return {"branching": self._rates()[1].item(), "memory": self.raw[2].exp().item()}
+
+
+def hawkes_gaps(
+    base: float, branching: float, decay: float, rng: np.random.Generator, excitation: float = 0.0
+) -> Iterator[float]:
+    """Exact draws without end. With no excitation, the first is the wait for the process's very first event."""
+    while True:
+        # The next event is the earlier of the base process's and the first offspring's, if there is one.
+        gap, draw = rng.exponential(1 / base), rng.exponential()
+        if draw < branching * excitation:
+            gap = min(gap, -math.log1p(-draw / (branching * excitation)) / decay)
+        excitation = 1 + excitation * math.exp(-decay * gap)
+        yield gap

@@ -13,6 +13,7 @@ from strode.errors import StrodeError
 
 FORMAT = 1
 ENTRY = "strode"
+KINDS = {"retimer": "a retiming model", "paper": "one of the paper's models", "checkpoint": "a training checkpoint"}
 
 
 def encode_model(settings: dict[str, Any], tensors: dict[str, Tensor]) -> bytes:
@@ -21,7 +22,8 @@ def encode_model(settings: dict[str, Any], tensors: dict[str, Tensor]) -> bytes:
     return safetensors.torch.save(tensors, {ENTRY: json.dumps(entry)})
 
 
-def read_model(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def read_model(path: Path, kind: str = "retimer") -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Settings that name no `kind` are a retimer's."""
     if not path.is_file():
         raise StrodeError(f"cannot read the model {path}: there is no such file")
     try:
@@ -38,6 +40,8 @@ def read_model(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
         raise StrodeError(f"{path} has model format {version}, and this release reads {FORMAT}; upgrade strode")
     if not intact:
         raise StrodeError(f"{path} is damaged: its contents do not match their checksum")
+    if (found := entry["settings"].get("kind", "retimer")) != kind:
+        raise StrodeError(f"{path} is {KINDS.get(found, 'of a kind that this release lacks')}, not {KINDS[kind]}")
     return entry["settings"], tensors
 
 

@@ -19,6 +19,10 @@ class Method:
     order: int
 
 
+def _euler(field: Field, state: Tensor, slope: Tensor, step: Tensor) -> Tensor:
+    return torch.addcmul(state, slope, step)
+
+
 def _midpoint(field: Field, state: Tensor, slope: Tensor, step: Tensor) -> Tensor:
     return torch.addcmul(state, field(torch.addcmul(state, slope, step, value=0.5)), step)
 
@@ -30,6 +34,7 @@ def _classic(field: Field, state: Tensor, slope: Tensor, step: Tensor) -> Tensor
     return torch.addcmul(state, torch.add(slope + fourth, second + third, alpha=2), step, value=1 / 6)
 
 
+EULER = Method(_euler, order=1)
 MIDPOINT = Method(_midpoint, order=2)
 RK4 = Method(_classic, order=4)
 
@@ -45,3 +50,11 @@ def solve(field: Field, start: Tensor, span: Tensor, steps: int, method: Method 
         states.append(method.advance(field, states[-1], slopes[-1], step))
         slopes.append(field(states[-1]))
     return Solution(torch.stack(states, dim=-1), torch.stack(slopes, dim=-1) * step.unsqueeze(-1))
+
+
+def solve_to_end(field: Field, start: Tensor, span: Tensor, steps: int, method: Method = RK4) -> Tensor:
+    """`solve(...).end` without the cost of dense output."""
+    step, state = (span / steps).to(start.dtype).unsqueeze(-1), start
+    for _ in range(steps):
+        state = method.advance(field, state, field(state), step)
+    return state

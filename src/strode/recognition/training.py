@@ -9,8 +9,9 @@ from torch import Tensor
 from strode.gaps.grid import Grid
 from strode.recognition.network import Recognition
 from strode.recording import Flags, Signal
+from strode.training.budget import Budget
 from strode.training.components import smooth_components
-from strode.training.loop import Budget, train
+from strode.training.loop import train
 from strode.training.thinning import span_chances, span_log_chance
 
 SHORTEST_SEQUENCE = 40

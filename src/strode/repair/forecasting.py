@@ -6,6 +6,7 @@ from scipy import stats
 
 from strode.errors import StrodeError
 from strode.gaps.hawkes import Hawkes
+from strode.gaps.neural import Neural
 from strode.io.known import check_count
 from strode.recording import Floats, Ints
 from strode.repair.committee import Committee, Opinions, ask
@@ -14,8 +15,8 @@ from strode.repair.series import Places, Series
 from strode.repair.tables import repaired_table
 from strode.timeline.band import LEVELS
 from strode.timing import Timing
+from strode.training.budget import seeded
 from strode.training.holdout import spread_sample
-from strode.training.loop import seeded
 
 MOST_STEPS = 10_000
 MOST_FORECASTS = 1_000_000
@@ -43,7 +44,7 @@ def forecast(timing: Timing, steps: int, *, prefix: str = "") -> pd.DataFrame:
     with seeded(0):
         covariances = learn_covariances(series, forwards=True)
         committee = _backtest(timing, series, covariances)
-        opinions = _ask_ahead(series, covariances, last, lead.round(3)[:, None, None] + waits[..., 3:])
+        opinions = ask_ahead(series, covariances, last, lead.round(3)[:, None, None] + waits[..., 3:])
     classes = np.tile(np.searchsorted(TESTED_STEPS, ahead), sequences)
     values, spreads = series.in_units(*committee.decide(opinions, classes))
 
@@ -68,6 +69,15 @@ def _waits(timing: Timing, series: Series, origins: Ints, ahead: Ints) -> Floats
     if series.model.grid.lattice:
         return np.tile(ahead[:, None].astype(float), (len(origins), 1, 4))
     levels = np.array([*LEVELS, *QUANTILES])
+    rng, runs = np.random.default_rng(0), int(np.clip(SIMULATED_GAPS // ahead[-1], 100, 1000))
+
+    def figures_of(gaps: Floats) -> Floats:
+        sums = gaps.cumsum(1)[:, ahead - 1]
+        return np.asarray(np.c_[sums.mean(0), np.quantile(sums, levels, axis=0).T])
+
+    if timing.law == Neural.name:
+        gaps = rng.choice(series.model.grid.values.numpy(), (runs, ahead[-1]), p=series.model.masses.numpy())
+        return np.tile(figures_of(gaps), (len(origins), 1, 1))
     if timing.law != Hawkes.name:
         variance = law.get("spread", 1.0) ** 2
         waits = np.c_[ahead, stats.gamma.ppf(levels, ahead[:, None] / variance, scale=variance)]
@@ -80,15 +90,14 @@ def _waits(timing: Timing, series: Series, origins: Ints, ahead: Ints) -> Floats
     excitation = (np.exp(-ages / law["memory"]) * (past <= series.signal.before[origins, None])).sum(1)
     # A few levels of excitation are simulated, and each origin takes the nearest.
     kinds, kind = np.unique((2 * np.log2(excitation)).round(), return_inverse=True)
-    process, runs = Hawkes(1.0, law["branching"], law["memory"]), int(np.clip(SIMULATED_GAPS // ahead[-1], 100, 1000))
-    rng, figures = np.random.default_rng(0), []
-    for level in 2 ** (kinds / 2):
-        sums = np.stack([process.sample(ahead[-1], rng, level).cumsum()[ahead - 1] for _ in range(runs)])
-        figures.append(np.c_[sums.mean(0), np.quantile(sums, levels, axis=0).T])
+    process = Hawkes(1.0, law["branching"], law["memory"])
+    figures = [
+        figures_of(np.stack([process.sample(ahead[-1], rng, level) for _ in range(runs)])) for level in 2 ** (kinds / 2)
+    ]
     return np.stack(figures)[kind]
 
 
-def _ask_ahead(series: Series, covariances: list[Covariance], origins: Ints, waits: Floats) -> Opinions:
+def ask_ahead(series: Series, covariances: list[Covariance], origins: Ints, waits: Floats) -> Opinions:
     """Opinions for each origin and step, over equally likely waits. Only the rows up to an origin are shown."""
     lengths = np.minimum(series.signal.before[origins] + 1, PAST_ROWS)
     ends = np.cumsum(lengths) - 1
@@ -103,7 +112,7 @@ def _backtest(timing: Timing, series: Series, covariances: list[Covariance]) -> 
     signal = series.signal
     origins = np.flatnonzero(signal.before >= np.minimum(PAST_ROWS // 2, signal.lengths[signal.sequence] // 2))
     origins = origins[spread_sample(len(origins), ORIGINS, 1)]
-    opinions = _ask_ahead(series, covariances, origins, _waits(timing, series, origins, TESTED_STEPS)[..., 3:])
+    opinions = ask_ahead(series, covariances, origins, _waits(timing, series, origins, TESTED_STEPS)[..., 3:])
     targets = origins[:, None] + TESTED_STEPS
     exists = signal.after[origins, None] >= TESTED_STEPS
     if series.model.grid.lattice:

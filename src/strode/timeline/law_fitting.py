@@ -32,6 +32,6 @@ def fit_law(candidates: Sequence[GapLaw], evidence: Tensor, first: Tensor, grid:
         def objective() -> Tensor:
             return log_likelihood(likelihood, first, law.chain(grid)) + law.log_prior()
 
-        return maximise(objective, [law.raw], law.bounds()) - charge * len(law.raw)
+        return maximise(objective, [law.raw], law.bounds(), max(40, 6 * len(law.raw))) - charge * len(law.raw)
 
     return max(candidates, key=fitted_score)

@@ -2,8 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -11,26 +10,32 @@ import torch
 from torch import Tensor, nn
 
 from strode.errors import StrodeError
-from strode.progress import Progress, silent
+from strode.training.checkpoint import Checkpoint, Standing
 
 Network = TypeVar("Network", bound=nn.Module)
 
 WARM_UP_STEPS = 30
-CHECK_EVERY = 50
-PATIENCE = 5
-WEIGHT_DECAY = 0.05
 
 
 @dataclass(frozen=True)
-class Budget:
-    """How hard to train, where, and whom to tell."""
+class Recipe:
+    betas: tuple[float, float] = (0.9, 0.98)
+    weight_decay: float = 0.05
+    largest_gradient: float = 1.0
+    scheduled: bool = True
+    """The learning rate warms up, and falls over the second half."""
+    averaged: bool = True
+    """A running average of the weights is what gets checked and kept."""
+    check_every: int = 50
+    patience: float = 5
+    """Training stops after this many checks with no gain."""
 
-    effort: float = 1.0
-    device: str = "cpu"
-    progress: Progress = silent
 
-    def steps(self, usual: int) -> int:
-        return max(1, round(usual * self.effort))
+OWN_RECIPE = Recipe()
+
+
+def plain_adam(check_every: int) -> Recipe:
+    return Recipe((0.9, 0.999), 0.0, math.inf, False, False, check_every, math.inf)
 
 
 def train(
@@ -41,51 +46,44 @@ def train(
     steps: int,
     learning_rate: float,
     report: Callable[[float], None],
+    recipe: Recipe = OWN_RECIPE,
+    constrain: Callable[[Network], None] = lambda _: None,
+    checkpoint: Checkpoint | None = None,
 ) -> float:
-    """Leave `network` at the running average of its weights that did best on held-out rows.
+    """Leave `network` at the weights that did best on held-out rows, and return that loss.
 
-    Returns that held-out loss. Stops early after `PATIENCE` checks with no gain.
+    `constrain` follows every step. A checkpoint is written at every check, and resumed from if it exists.
     """
     groups = [
-        {"params": [p for p in network.parameters() if p.ndim > 1], "weight_decay": WEIGHT_DECAY},
+        {"params": [p for p in network.parameters() if p.ndim > 1], "weight_decay": recipe.weight_decay},
         {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0.0},
     ]
-    optimiser = torch.optim.AdamW(groups, learning_rate, betas=(0.9, 0.98), foreach=True)
-    average = copy.deepcopy(network).eval()
-    best_loss, best_state, stale = math.inf, None, 0
+    optimiser = torch.optim.AdamW(groups, learning_rate, betas=recipe.betas, foreach=True)
+    checked = copy.deepcopy(network) if recipe.averaged else network
+    networks = nn.ModuleList([network, checked] if recipe.averaged else [network])
+    standing = checkpoint.resume(networks, optimiser) if checkpoint else Standing()
     network.train()
-    for step in range(1, steps + 1):
-        for group in optimiser.param_groups:
+    while standing.step < steps and standing.stale < recipe.patience:
+        standing.step = step = standing.step + 1
+        for group in optimiser.param_groups if recipe.scheduled else ():
             group["lr"] = learning_rate * min(1.0, step / WARM_UP_STEPS, 2 * (1 - step / steps) + 0.02)
         optimiser.zero_grad()
         batch_loss(network).backward()
-        if nn.utils.clip_grad_norm_(network.parameters(), 1.0).isfinite():
+        if nn.utils.clip_grad_norm_(network.parameters(), recipe.largest_gradient, foreach=True).isfinite():
             optimiser.step()
         with torch.no_grad():
-            for averaged, current in zip(average.parameters(), network.parameters(), strict=True):
-                averaged.lerp_(current, max(0.02, 5 / (step + 4)))
-            if step % CHECK_EVERY == 0 or step == steps:
-                loss, stale = held_out_loss(average).item(), stale + 1
-                if loss < best_loss:
-                    best_loss, best_state, stale = loss, copy.deepcopy(average.state_dict()), 0
+            constrain(network)
+            if recipe.averaged:
+                for averaged, current in zip(checked.parameters(), network.parameters(), strict=True):
+                    averaged.lerp_(current, max(0.02, 5 / (step + 4)))
+            if step % recipe.check_every == 0 or step == steps:
+                standing.note(held_out_loss(checked.eval()).item(), checked)
+                network.train()
+                if checkpoint:
+                    checkpoint.save(networks, optimiser, standing)
         report(step / steps)
-        if stale >= PATIENCE:
-            break
-    if best_state is None:
-        raise StrodeError("training gave no finite loss; look for extreme values in the signal columns")
-    network.load_state_dict(best_state)
+    if not standing.best_weights:
+        raise StrodeError("training gave no finite loss; look for extreme values in the data")
+    network.load_state_dict(standing.best_weights)
     network.eval()
-    return best_loss
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Put torch in a known state, and give the caller's back after. The CPU generator makes every draw."""
-    callers_dtype = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float32)
-    try:
-        with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
-            torch.default_generator.manual_seed(seed)
-            yield
-    finally:
-        torch.set_default_dtype(callers_dtype)
+    return standing.best_loss

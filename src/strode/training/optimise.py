@@ -10,7 +10,9 @@ from torch import Tensor
 from strode.recording import Floats
 
 
-def maximise(objective: Callable[[], Tensor], parameters: Sequence[Tensor], bounds: Tensor) -> float:
+def maximise(
+    objective: Callable[[], Tensor], parameters: Sequence[Tensor], bounds: Tensor, most_trials: int = 40
+) -> float:
     """Move `parameters` to the maximum within `bounds` (number, 2), and return it."""
 
     def place(point: Floats) -> None:
@@ -28,6 +30,8 @@ def maximise(objective: Callable[[], Tensor], parameters: Sequence[Tensor], boun
 
     start = torch.cat(list(parameters)).detach().numpy()
     limits = [(low, high) for low, high in bounds.tolist()]
-    best = minimize(negated, start, jac=True, method="L-BFGS-B", bounds=limits, options={"maxfun": 40, "ftol": 1e-7})
+    best = minimize(
+        negated, start, jac=True, method="L-BFGS-B", bounds=limits, options={"maxfun": most_trials, "ftol": 1e-7}
+    )
     place(np.asarray(best.x))
     return -float(best.fun)

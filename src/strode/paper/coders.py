@@ -1,0 +1,64 @@
+"""From an observation to a state and back. A shape is (channels,) or (colours, height, width)."""
+
+import math
+
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+SHRINKAGE = 16
+"""The three strided convolutions divide an image's sides by this."""
+LEAK = 0.2
+
+
+def state_size(shape: tuple[int, ...], width: int) -> int:
+    return width if len(shape) == 1 else 4 * width
+
+
+def encoder(shape: tuple[int, ...], width: int) -> nn.Module:
+    return _perceptron(shape[0], width, width) if len(shape) == 1 else _ImageEncoder(shape, width)
+
+
+def decoder(shape: tuple[int, ...], width: int) -> nn.Module:
+    return _perceptron(width, width, shape[0]) if len(shape) == 1 else _ImageDecoder(shape, width)
+
+
+def _perceptron(inputs: int, width: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, outputs))
+
+
+def _smallest_map(shape: tuple[int, ...]) -> tuple[int, int]:
+    return math.ceil(shape[1] / SHRINKAGE), math.ceil(shape[2] / SHRINKAGE)
+
+
+class _ImageEncoder(nn.Module):
+    """As published for 64 by 64. Other sizes are padded, and change only the last kernel."""
+
+    def __init__(self, shape: tuple[int, ...], width: int) -> None:
+        super().__init__()
+        self.padding = (0, -shape[2] % SHRINKAGE, 0, -shape[1] % SHRINKAGE)
+        self.layers = nn.Sequential(nn.Conv2d(shape[0], width, 5, 4, 2, bias=False), nn.LeakyReLU(LEAK))
+        for inputs in (width, 2 * width):
+            convolution = nn.Conv2d(inputs, 2 * inputs, 5, 2, 2, bias=False)
+            self.layers.extend([convolution, nn.BatchNorm2d(2 * inputs), nn.LeakyReLU(LEAK)])
+        self.layers.extend([nn.Conv2d(4 * width, 4 * width, _smallest_map(shape), bias=False), nn.Flatten()])
+
+    def forward(self, images: Tensor) -> Tensor:
+        states: Tensor = self.layers(pad(images.flatten(0, 1), self.padding))
+        return states.view(*images.shape[:2], -1)
+
+
+class _ImageDecoder(nn.Module):
+    def __init__(self, shape: tuple[int, ...], width: int) -> None:
+        super().__init__()
+        self.shape, self.layers = shape, nn.Sequential()
+        for convolution in (
+            nn.ConvTranspose2d(4 * width, 4 * width, _smallest_map(shape), bias=False),
+            nn.ConvTranspose2d(4 * width, 2 * width, 4, 2, 1, bias=False),
+            nn.ConvTranspose2d(2 * width, width, 4, 2, 1, bias=False),
+        ):
+            self.layers.extend([convolution, nn.BatchNorm2d(convolution.out_channels), nn.ReLU()])
+        self.layers.extend([nn.ConvTranspose2d(width, shape[0], 4, 4, bias=False), nn.Tanh()])
+
+    def forward(self, states: Tensor) -> Tensor:
+        images: Tensor = self.layers(states.flatten(0, 1)[..., None, None])
+        return images[..., : self.shape[1], : self.shape[2]].reshape(*states.shape[:2], *self.shape)

@@ -1,0 +1,1 @@
+"""The paper's two experiments, with the controls that it lacks."""

@@ -1,0 +1,258 @@
+"""Training, saving and using one of the published models."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.nn.functional import mse_loss
+
+from strode.errors import StrodeError
+from strode.io.atomic import check_outputs, whole_file
+from strode.io.model_file import encode_model, read_model
+from strode.paper.network import Network, Pass, targets
+from strode.paper.sequences import Array, Scaling, checked_sequences, checked_times, fingerprint, finite_array
+from strode.paper.settings import FOR_IMAGES, FOR_VECTORS, VARIANTS, Settings
+from strode.progress import Progress, silent
+from strode.recording import Floats
+from strode.training.budget import checked_device, checked_seed, seeded
+from strode.training.checkpoint import Checkpoint
+from strode.training.loop import plain_adam, train
+
+Data = ArrayLike | Tensor
+ONE_HELD_IN = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    """Each array is (sequence, time, ...), in the units of the input."""
+
+    times: Floats
+    predictions: Array
+    """As published: entry i is observation i + 1, over a gap that STRODE reads from that very observation.
+    The last entry reconstructs the last observation."""
+    forecasts: Array
+    """Entry i is observation i + 1 from those up to i alone, so the last entry lies past the end."""
+    forecast_times: Floats
+
+
+class _Examples(NamedTuple):
+    sequences: Array
+    times: Floats | None
+
+    def take(self, chosen: Array | slice) -> _Examples:
+        return _Examples(self.sequences[chosen], None if self.times is None else self.times[chosen])
+
+    def batches(self, size: int) -> Iterator[_Examples]:
+        return (self.take(slice(start, start + size)) for start in range(0, len(self.sequences), size))
+
+    def tensors(self, scaling: Scaling, device: str) -> tuple[Tensor, Tensor | None]:
+        # From each sequence's start, since single precision cannot hold a Unix time.
+        times = None if self.times is None else torch.from_numpy(self.times - self.times[:, :1]).float().to(device)
+        return scaling.apply(self.sequences, device), times
+
+
+class _Fitted(NamedTuple):
+    network: Network
+    scaling: Scaling
+    supervised: bool
+    usual_gaps: Floats
+    """The mean gap after each position in training, which is all that a forecast knows of the next."""
+
+
+class Model:
+    """The model "strode", "strode-rnn", "node" or "ode-rnn", as published.
+
+    `settings` replace the published ones, which are the sine experiment's for vectors and the digits' for images:
+    width, time_width, learning_rate, batch, epochs, kl ("coded" or "stated"), kl_weight, kl_floor, standardise.
+    """
+
+    def __init__(
+        self,
+        name: str = "strode",
+        *,
+        seed: int = 0,
+        device: str | torch.device = "cpu",
+        progress: Progress | None = None,
+        **settings: Any,
+    ) -> None:
+        self.name: str = str(name).strip().lower()
+        if self.name not in VARIANTS:
+            raise StrodeError(f"the model must be one of {', '.join(VARIANTS)}; got {name!r}")
+        FOR_VECTORS.changed(settings)
+        self._changes, self._progress = settings, progress or silent
+        self._seed, self._device = checked_seed(seed), checked_device(device)
+        self._learned: _Fitted | None = None
+
+    def fit(
+        self,
+        sequences: Data,
+        *,
+        validation: Data | None = None,
+        times: Data | None = None,
+        validation_times: Data | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+    ) -> Model:
+        """Train on (sequence, time, ...), and keep the epoch that does best on `validation` or on a tenth held out.
+
+        `times` make "node" and "ode-rnn" supervised. `checkpoint` is a file, written each epoch and resumed from.
+        """
+        training, held = self._split(sequences, times, validation, validation_times)
+        settings = (FOR_IMAGES if training.sequences.ndim > 3 else FOR_VECTORS).changed(self._changes)
+        scaling, count = Scaling.of(training.sequences, settings.standardise), len(training.sequences)
+        saved = None
+        if checkpoint is not None:
+            check_outputs([Path(checkpoint)])
+            job = [self.name, self._seed, asdict(settings), fingerprint(*training, *held)]
+            saved = Checkpoint(Path(checkpoint), json.dumps(job, sort_keys=True))
+
+        def shuffled() -> Iterator[_Examples]:
+            while True:
+                yield from (training.take(chosen.numpy()) for chosen in torch.randperm(count).split(settings.batch))
+
+        def held_out_error(network: Network) -> Tensor:
+            errors = [
+                mse_loss(result.predictions, targets(observations), reduction="sum")
+                for observations, result in self._passes(network, scaling, held)
+            ]
+            return torch.stack(errors).sum() / held.sequences.size
+
+        with seeded(self._seed):
+            network = Network(VARIANTS[self.name], scaling.network_shape, settings).to(self._device)
+            batches, per_epoch = shuffled(), math.ceil(count / settings.batch)
+            train(
+                network,
+                lambda network: network.loss(*next(batches).tensors(scaling, self._device)),
+                held_out_error,
+                steps=settings.epochs * per_epoch,
+                learning_rate=settings.learning_rate,
+                report=lambda done: self._progress(f"Training {VARIANTS[self.name].title}", done),
+                recipe=plain_adam(check_every=per_epoch),
+                constrain=Network.constrain,
+                checkpoint=saved,
+            )
+        gaps = torch.cat([result.times.diff() for _, result in self._passes(network, scaling, training)])
+        self._learned = _Fitted(network, scaling, training.times is not None, gaps.cpu().double().mean(0).numpy())
+        return self
+
+    def infer(self, sequences: Data, *, times: Data | None = None) -> Inference:
+        """Times and next observations. Sequences may have any one length. A supervised model needs their `times`."""
+        network, scaling, supervised, usual_gaps = self._fitted()
+        examples = self._matching(sequences, times)
+        if supervised != (times is not None):
+            raise StrodeError(
+                f"this model was fitted {'with' if supervised else 'without'} times; infer in the same way"
+            )
+        gaps = usual_gaps.take(np.arange(examples.sequences.shape[1]), mode="clip")
+        parts = []
+        with torch.no_grad():
+            for observations, result in self._passes(network, scaling, examples):
+                forecasts = network.forecast(result, torch.from_numpy(gaps).to(observations))
+                parts.append((result.times.cpu().numpy(), scaling.undo(result.predictions), scaling.undo(forecasts)))
+        inferred, predictions, forecast = (np.concatenate(column) for column in zip(*parts, strict=True))
+        if not all(np.isfinite(part).all() for part in (inferred, predictions, forecast)):
+            raise StrodeError("the model's output is not finite; these values are far from those it was fitted on")
+        inferred = inferred.astype(float) if examples.times is None else examples.times
+        return Inference(inferred, predictions, forecast, inferred + gaps)
+
+    def densities(self, sequences: Data, at: Data) -> tuple[Floats, Floats]:
+        """STRODE's posterior q and prior p at positive times, each (sequence, time, at). Neither is normalised."""
+        network, scaling, *_ = self._fitted()
+        if not network.variant.infers_times:
+            raise StrodeError(f"{self.name} has no densities over time; only strode and strode-rnn do")
+        times = torch.from_numpy(finite_array(at, "the times").astype(float))
+        if times.ndim != 1 or (times <= 0).any():
+            raise StrodeError("the densities are read at a vector of positive times")
+        with torch.no_grad():
+            parts = [
+                torch.stack([density(times) for density in network.log_densities(observations, result.states, 0.0)])
+                for observations, result in self._passes(network, scaling, self._matching(sequences, None))
+            ]
+        posterior, prior = torch.cat(parts, 1).cpu().double().exp().numpy()
+        return posterior, prior
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model as a safetensors file."""
+        network, scaling, supervised, usual_gaps = self._fitted()
+        settings = {
+            "kind": "paper",
+            "name": self.name,
+            "settings": asdict(network.settings),
+            "shape": list(scaling.shape),
+            "centre": scaling.centre.tolist(),
+            "spread": scaling.spread.tolist(),
+            "supervised": supervised,
+            "usual_gaps": usual_gaps.tolist(),
+        }
+        with whole_file(Path(path)) as draft:
+            draft.write_bytes(encode_model(settings, network.state_dict()))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, device: str | torch.device = "cpu") -> Model:
+        """Open a saved model, ready for `infer`."""
+        device = checked_device(device)
+        saved, tensors = read_model(Path(path), "paper")
+        try:
+            model = cls(saved["name"], device=device, **saved["settings"])
+            scaling = Scaling(tuple(saved["shape"]), np.array(saved["centre"]), np.array(saved["spread"]))
+            with seeded(0):
+                network = Network(VARIANTS[model.name], scaling.network_shape, Settings(**saved["settings"]))
+            network.load_state_dict(tensors)
+            model._learned = _Fitted(
+                network.to(device).eval(), scaling, saved["supervised"], np.array(saved["usual_gaps"])
+            )
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise StrodeError(f"{path} is damaged: its settings and weights do not make a model") from error
+        return model
+
+    def _fitted(self) -> _Fitted:
+        if self._learned is None:
+            raise StrodeError("this Model is not trained yet; call fit or load first")
+        return self._learned
+
+    @torch.no_grad()
+    def _passes(self, network: Network, scaling: Scaling, examples: _Examples) -> Iterator[tuple[Tensor, Pass]]:
+        for batch in examples.batches(network.settings.batch):
+            observations, times = batch.tensors(scaling, self._device)
+            yield observations, network(observations, times)
+
+    def _examples(self, sequences: Data, times: Data | None, name: str, shortest: int) -> _Examples:
+        if times is not None and VARIANTS[self.name].infers_times:
+            raise StrodeError(f"{self.name} infers its times and never reads true ones; only node and ode-rnn do")
+        array = checked_sequences(sequences, f"the {name}sequences", shortest)
+        return _Examples(array, None if times is None else checked_times(times, array, f"the {name}times"))
+
+    def _matching(self, sequences: Data, times: Data | None) -> _Examples:
+        examples = self._examples(sequences, times, "", shortest=1)
+        _check_shape(examples.sequences, self._fitted().scaling.shape)
+        return examples
+
+    def _split(
+        self, sequences: Data, times: Data | None, validation: Data | None, validation_times: Data | None
+    ) -> tuple[_Examples, _Examples]:
+        given = self._examples(sequences, times, "", shortest=2)
+        if (validation_times is not None) != (validation is not None and times is not None):
+            raise StrodeError("give validation_times when, and only when, you give both times and validation")
+        if validation is not None:
+            held = self._examples(validation, validation_times, "validation ", shortest=2)
+            _check_shape(held.sequences, given.sequences.shape[2:])
+            return given, held
+        if len(given.sequences) < 2:
+            raise StrodeError("one sequence leaves none to validate on; cut it into pieces, or give validation")
+        held_out = np.arange(len(given.sequences))[::-1] % ONE_HELD_IN == 0
+        return given.take(~held_out), given.take(held_out)
+
+
+def _check_shape(sequences: Array, shape: tuple[int, ...]) -> None:
+    if sequences.shape[2:] != shape:
+        wanted = ", ".join(["sequence", "time", *map(str, shape)])
+        raise StrodeError(f"the model reads sequences of shape ({wanted}); got {sequences.shape}")
