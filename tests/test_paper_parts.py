@@ -9,12 +9,13 @@ import torch
 from hypothesis import given, strategies
 from scipy.integrate import quad
 from torch.distributions import Exponential, Gamma, kl_divergence
-from torch.nn.functional import softplus
+from torch.nn.functional import conv_transpose2d, softplus
 from torchdiffeq import odeint
 
 from strode import StrodeError
 from strode.paper import kl_bound
 from strode.paper.clocks import Clock, Reading
+from strode.paper.coders import decoder
 from strode.paper.divergence import coded_kl
 from strode.paper.network import Network
 from strode.paper.settings import FOR_IMAGES, FOR_VECTORS, VARIANTS
@@ -129,6 +130,11 @@ def test_one_batched_solve_equals_torchdiffeq_interval_by_interval(name, monkeyp
     losses.append(network.loss(batch))
     torch.testing.assert_close(*losses)
     torch.testing.assert_close(*(torch.autograd.grad(loss, list(network.parameters())) for loss in losses))
+
+
+def test_the_decoders_last_layer_is_a_transposed_convolution():
+    layer, maps = decoder((3, 16, 32), width=2).layers[-2], torch.randn(5, 2, 4, 8)
+    torch.testing.assert_close(layer(maps), conv_transpose2d(maps, layer.weight, stride=4))
 
 
 def test_the_image_network_has_the_published_layers():

@@ -10,11 +10,10 @@ from strode.ode.runge_kutta import EULER, solve_to_end
 from strode.paper import coders
 from strode.paper.clocks import Clock, Reading
 from strode.paper.divergence import LogDensity, coded_kl, kl_bound, log_posterior, log_prior
+from strode.paper.field import TanhField
 from strode.paper.settings import Settings, Variant
 from strode.paper.sru import SimpleRecurrentUnit
 
-FIELD_WIDTH = 100
-FIELD_SPREAD = 0.1
 EULER_STEPS = 10
 MEMORY_LAYERS = 2
 
@@ -41,11 +40,7 @@ class Network(nn.Module):
         super().__init__()
         self.variant, self.settings, size = variant, settings, coders.state_size(shape, settings.width)
         self.encoder, self.decoder = coders.encoder(shape, settings.width), coders.decoder(shape, settings.width)
-        layers = [nn.Linear(size, FIELD_WIDTH), nn.Linear(FIELD_WIDTH, FIELD_WIDTH), nn.Linear(FIELD_WIDTH, size)]
-        for layer in layers:
-            nn.init.normal_(layer.weight, std=FIELD_SPREAD)
-            nn.init.zeros_(layer.bias)
-        self.field = nn.Sequential(layers[0], nn.Tanh(), layers[1], nn.Tanh(), layers[2])
+        self.field = TanhField(size)
         self.memory = nn.ModuleList(SimpleRecurrentUnit(size) for _ in range(MEMORY_LAYERS * variant.recurrent))
         if variant.infers_times:
             self.posterior = Clock(size, settings.time_width, rising=False)
@@ -73,7 +68,8 @@ class Network(nn.Module):
 
     def advance(self, states: Tensor, gaps: Tensor) -> Tensor:
         """Every interval starts from its own observation, so all of them solve as one batch."""
-        return solve_to_end(self.field, states.flatten(0, 1), gaps.flatten(), EULER_STEPS, EULER).view(states.shape)
+        starts = states.flatten(0, 1).T.contiguous().T
+        return solve_to_end(self.field.prepared(), starts, gaps.flatten(), EULER_STEPS, EULER).reshape(states.shape)
 
     def forecast(self, seen: Pass, gaps: Tensor) -> Tensor:
         """Each next observation after a given gap (time,). The memory holds only the gaps that are already past."""
