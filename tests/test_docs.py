@@ -10,7 +10,7 @@ from command import strode
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("page", ["hints.md"])
+@pytest.mark.parametrize("page", ["hints.md", "paper.md", "reproduction.md"])
 def test_a_page_of_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks, names = re.findall(r"```(python|console)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL), {}
