@@ -90,7 +90,7 @@ def test_the_default_models_forecast_never_sees_the_row_that_it_predicts(data_fo
     [
         ("cosine --out out", "sine or digits"),
         ("sine --out out --size huge", "small or paper"),
-        ("digits --out out --model default", "--model must be"),
+        ("digits --out out --model lstm", "--model must be"),
         ("sine --out out --seed -1", "--seed"),
         ("sine --out out --mnist here", "digits experiment"),
         ("digits --out out --mnist nowhere", "no train-images"),

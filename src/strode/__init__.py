@@ -6,22 +6,26 @@ from typing import TYPE_CHECKING
 from strode.errors import StrodeError, WeakTimingWarning
 
 if TYPE_CHECKING:
+    from strode.repair.footage import resample_video
     from strode.repair.forecasting import forecast
     from strode.repair.resampling import resample
     from strode.report.figures import plot
     from strode.report.page import write_report
     from strode.retimer import Retimer, retime
     from strode.timing import Timing
+    from strode.video import Video
 
 __version__ = "0.1.0"
 __all__ = [
     "Retimer",
     "StrodeError",
     "Timing",
+    "Video",
     "WeakTimingWarning",
     "forecast",
     "plot",
     "resample",
+    "resample_video",
     "retime",
     "write_report",
 ]
@@ -32,6 +36,8 @@ _LAZY = {
     "retime": "strode.retimer",
     "Timing": "strode.timing",
     "resample": "strode.repair.resampling",
+    "Video": "strode.video",
+    "resample_video": "strode.repair.footage",
     "forecast": "strode.repair.forecasting",
     "plot": "strode.report.figures",
     "write_report": "strode.report.page",

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import Akima1DInterpolator
 
+from strode.frames import Footage, Frames
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -28,6 +30,8 @@ class Recording:
     by: str | None = None
     labels: tuple[object, ...] = ()
     """What the column `by` calls each sequence."""
+    frames: Frames | None = None
+    """Of a video, whose `values` are then only a summary of each frame."""
 
     @cached_property
     def sequence(self) -> Ints:
@@ -54,6 +58,7 @@ class Signal:
     values: Floats
     observed: Flags
     lengths: Ints
+    footage: Footage | None = None
 
     @classmethod
     def of(cls, recording: Recording, centre: Floats, spread: Floats) -> Signal:
@@ -63,7 +68,8 @@ class Signal:
             for sequence in np.split(values, np.cumsum(recording.lengths)[:-1]):
                 for channel in sequence.T:
                     _interpolate_holes(channel)
-        return cls(values, observed, recording.lengths)
+        footage = None if recording.frames is None else Footage(recording.frames, recording.input_rows)
+        return cls(values, observed, recording.lengths, footage)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -92,7 +98,8 @@ class Signal:
     def take(self, rows: Ints, labels: Ints) -> Signal:
         """The given rows, with a new sequence wherever their label changes."""
         starts = np.flatnonzero(np.diff(labels, prepend=labels[0] - 1))
-        return Signal(self.values[rows], self.observed[rows], np.diff(starts, append=len(rows)))
+        footage = self.footage and self.footage.take(rows)
+        return Signal(self.values[rows], self.observed[rows], np.diff(starts, append=len(rows)), footage)
 
     def stretches(self, keep: Flags) -> Signal:
         """The kept rows, with each unbroken run as a sequence."""

@@ -24,8 +24,10 @@ from strode.io.known import HintOptions, Known, check_positive
 from strode.io.model_file import encode_model, read_model
 from strode.progress import Progress, silent
 from strode.recording import Recording
+from strode.report.findings import silence_note
 from strode.timing import WEAK, Timing
 from strode.training.budget import Budget, checked_device, checked_seed, seeded
+from strode.video import Video, recording_of, sequence_column
 
 
 class Retimer:
@@ -54,13 +56,13 @@ class Retimer:
 
     def fit(
         self,
-        data: Data,
+        data: Data | Video,
         *,
         by: Hashable | None = None,
         columns: Sequence[Hashable] | None = None,
         **hints: Unpack[HintOptions],
     ) -> Retimer:
-        """Learn from a DataFrame, array or tensor whose rows are in time order.
+        """Learn from a `Video`, or a DataFrame, array or tensor whose rows are in time order.
 
         `by` names a column that separates independent sequences. `columns` names the signal;
         by default it is every numeric column that is not a clock or a row number.
@@ -68,23 +70,30 @@ class Retimer:
         The hints are those of `infer`. No time in them reaches training: they are checked, their columns
         are kept out of the signal, and a count of samples implies a steady clock.
         """
-        table, known = Columns(*as_table(data, by)), Known(**hints)
+        table, known = _columns(data, by), Known(**hints)
         checked = known.read(table)
         gaps = Drops.name if self._gaps == "auto" and checked.counts_samples else self._gaps
         _check_law(gaps, checked)
-        recording = table.choose([columns] if isinstance(columns, str) else columns, known.names_in(table))
+        if not isinstance(data, Video):
+            recording = table.choose([columns] if isinstance(columns, str) else columns, known.names_in(table))
+        elif columns is None:
+            recording = recording_of(data, table.layout())
+        else:
+            raise StrodeError("--columns applies to tables; to choose a part of a video, use --crop")
         with seeded(self._seed):
             self._model, _ = fit_model(recording, gaps, self._budget)
         self._unused = [name for name in table.names if name not in recording.columns]
-        self._notes = list(recording.notes)
+        self._notes = [] if isinstance(data, Video) else list(recording.notes)
         if gaps != self._gaps:
             self._notes.insert(0, f"chose {gaps}, the only law under which samples can be counted")
         elif gaps == "auto":
             grounds = "from the data" if self._model.blend.weights else "as the law that promises least"
+            if isinstance(data, Video) and self._model.grid.lattice:
+                grounds = "as the law of a camera"
             self._notes.insert(0, f"chose {self._model.law} {grounds}; --gaps overrides that")
         return self
 
-    def infer(self, data: Data, *, by: Hashable | None = None, **hints: Unpack[HintOptions]) -> Timing:
+    def infer(self, data: Data | Video, *, by: Hashable | None = None, **hints: Unpack[HintOptions]) -> Timing:
         """The timing of `data`, which has the columns that were fitted.
 
         The hints say what else is known, and may be combined:
@@ -96,17 +105,31 @@ class Retimer:
           Each is a column's name, or one value for each row.
         - `time_unit`, `date_format`: how to read stamps and anchors, where that is in doubt.
         """
-        model, table, known = self._fitted(), Columns(*as_table(data, by)), Known(**hints)
+        model, table, known = self._fitted(), _columns(data, by), Known(**hints)
         checked = known.read(table)
         _check_law(model.law, checked)
-        recording = self._matching(table, known.names_in(table))
+        if model.reads_frames != isinstance(data, Video):
+            raise StrodeError(
+                f"the model was fitted on {'frames' if model.reads_frames else 'a table'}, and reads nothing else"
+            )
+        if isinstance(data, Video):
+            recording = recording_of(data, table.layout())
+            if data.rate and not checked.rate and not checked.reads_clock:
+                note = f"seconds come from the container's rate of {data.rate:.6g} Hz; --rate overrides that"
+                checked = replace(checked, rate=data.rate, notes=(*checked.notes, note))
+        else:
+            recording = self._matching(table, known.names_in(table))
+        if recording.lengths.max() < 2:
+            raise StrodeError("too few rows: no sequence has two, so there is no gap to measure")
         with seeded(0):
             timing = model.infer(recording, checked, self._budget.progress)
         if timing.carried < WEAK:
             left = "the hints alone" if checked.counts_samples or checked.reads_clock else "even spacing"
             message = f"the content carries next to no timing, so these times are little more than {left}"
             warnings.warn(message, WeakTimingWarning, stacklevel=2)
-        return replace(timing, notes=(*self._notes, *timing.notes))
+        return replace(
+            timing, notes=(*self._notes, *timing.notes, *(silence_note(timing) if model.reads_frames else ()))
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model as a safetensors file."""
@@ -152,14 +175,11 @@ class Retimer:
                 f"the model was fitted on other columns: it reads {listed(self.columns)}, "
                 f"and the data has {listed(table.names)}"
             )
-        recording = table.exactly(names)
-        if recording.lengths.max() < 2:
-            raise StrodeError("too few rows: no sequence has two, so there is no gap to measure")
-        return recording
+        return table.exactly(names)
 
 
 def retime(
-    data: Data,
+    data: Data | Video,
     *,
     gaps: str = "auto",
     by: Hashable | None = None,
@@ -173,6 +193,14 @@ def retime(
     """Fit a `Retimer` to `data`, and infer when each of its rows happened. `Retimer.infer` lists the hints."""
     retimer = Retimer(gaps, seed=seed, device=device, effort=effort, progress=progress)
     return retimer.fit(data, by=by, columns=columns, **hints).infer(data, by=by, **hints)
+
+
+def _columns(data: Data | Video, by: Hashable | None) -> Columns:
+    if not isinstance(data, Video):
+        return Columns(*as_table(data, by))
+    if by is not None and sequence_column(data):
+        raise StrodeError("--by does not apply to an array with a sequence axis")
+    return Columns(data.table, sequence_column(data) or by)
 
 
 def _check_law(law: str, hints: Hints) -> None:

@@ -91,12 +91,14 @@ class Timing:
     def summary(self) -> str:
         """A few lines on what was found and how far to trust it."""
         sequences = int(np.isnan(self.gap_est).sum())
-        size = _count(len(self), "row") + (f" in {sequences:,} sequences" if sequences > 1 else "")
+        recording = self._basis.recording
+        size = _count(len(self), "frame" if recording.frames else "row") + (
+            f" in {sequences:,} sequences" if sequences > 1 else ""
+        )
         details = [
             words.format(self.law_parameters[k]) for k, words in PARAMETER_WORDS.items() if k in self.law_parameters
         ]
         grade = next((word for least, word in GRADES if self.carried >= least), "next to none")
-        recording = self._basis.recording
         ends = np.cumsum(recording.lengths)
         starts, lasts = recording.input_rows[ends - recording.lengths], recording.input_rows[ends - 1]
         longest = (self.time_est[lasts] - self.time_est[starts]).argmax()
@@ -110,7 +112,7 @@ class Timing:
             )
         )
         lines = [
-            f"Retimed {size} from {_count(len(self.columns), 'channel')}.",
+            f"Retimed {size}." if recording.frames else f"Retimed {size} from {_count(len(self.columns), 'channel')}.",
             f"Gap law: {self.law}" + (f" ({'; '.join(details)})." if details else "."),
             f"Timing in the content: {grade}, {self.carried:.0%} of what true gaps would tell about hidden rows.",
             f"{'Longest sequence' if sequences > 1 else 'Duration'}: {duration:.6g} {self.unit} "

@@ -17,6 +17,7 @@ from strode.io.atomic import check_outputs, whole_file
 if TYPE_CHECKING:
     import pandas as pd
 
+    from strode.cli.inputs import Input
     from strode.retimer import Retimer
     from strode.timing import Timing
 
@@ -30,7 +31,9 @@ def _option(metavar: str, words: str, *names: str) -> Any:
 
 @dataclass(frozen=True)
 class Job:
-    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A CSV, TSV, Parquet, xlsx or NumPy file.")]
+    source: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="A table, a NumPy file, a video or a folder of images.")
+    ]
     output: Annotated[Path, _option("FILE", "The table to write: .csv, .tsv, .gz, .parquet, .xlsx.", "--output", "-o")]
     gaps: Annotated[str, _option("LAW", "auto, drops, jitter, poisson, hawkes or neural.")] = "auto"
     by: Annotated[str | None, _option("COLUMN", "Separates independent sequences.")] = None
@@ -47,6 +50,9 @@ class Job:
     date_format: Annotated[str | None, _option("FORMAT", "Of stamps and anchors, such as '%d/%m/%Y %H:%M'.")] = None
     decimal: Annotated[str | None, _option("MARK", "comma or point, where the numbers could have either.")] = None
     sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook that has several.")] = None
+    axes: Annotated[str | None, _option("NAMES", "Of an array, such as sequence,time,y,x.")] = None
+    crop: Annotated[str | None, _option("X,Y,W,H", "Read timing from this region of the frames alone.")] = None
+    table: Annotated[Path | None, _option("FILE", "One row for each frame, with any columns for hints.")] = None
     prefix: Annotated[str, _option("TEXT", "Goes before the names of the added columns.")] = ""
     report: Annotated[Path | None, _option("FILE", "Also write a page, .html, that shows and checks the result.")] = (
         None
@@ -75,43 +81,47 @@ def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def run(
-    job: Job, added: Callable[["pd.DataFrame"], list[str]], make: Callable[["pd.DataFrame", "Timing"], Product]
+    job: Job,
+    added: Callable[["Input"], list[str]],
+    make: Callable[["pd.DataFrame", "Timing"], Product],
+    table_path: Path | None = None,
+    drafts: ExitStack | None = None,
 ) -> None:
-    """`added` names the columns that `make` adds, so that a clash is refused before any training."""
-    outputs = [path for path in (job.output, job.report, job.save_model) if path]
-    check_outputs(outputs, [path for path in (job.source, job.model) if path])
+    """`added` names the columns that `make` adds, so that a clash is refused before any training.
+
+    A command that writes `job.output` itself gives another `table_path`, and the `drafts` that its file joins.
+    """
+    outputs = [path for path in (job.output, table_path, job.report, job.save_model) if path]
+    check_outputs(outputs, [path for path in (job.source, job.model, job.table) if path])
     if job.report and job.report.suffix.lower() not in (".html", ".htm"):
         raise StrodeError(f"--report writes a web page; end the name {job.report.name} in .html")
-    from strode.io.arrays import as_table
     from strode.io.columns import check_names
-    from strode.io.files import check_table_name, read_data, write_table
+    from strode.io.files import check_table_name, write_table
     from strode.io.known import HintOptions, Known
-    from strode.io.numbers import with_decimal_mark
     from strode.retimer import Retimer
     from strode.timing import DATE_COLUMN
 
-    check_table_name(job.output)
+    check_table_name(table_path or job.output)
     hints = cast(HintOptions, {name: getattr(job, name) for name in HintOptions.__annotations__})
     Known(**hints)
     wanted = None if job.columns is None else [name.strip() for name in job.columns.split(",") if name.strip()]
-    with progress_bar() as progress, ExitStack() as drafts:
+    with progress_bar() as progress, drafts or ExitStack() as drafts:
         retimer = Retimer(job.gaps, seed=job.seed, device=job.device, effort=job.effort, progress=progress)
-        data, notes = read_data(job.source, job.sheet)
-        table, label = as_table(data, job.by)
-        new = [*added(table), *([DATE_COLUMN] if job.stamps or job.anchors else [])]
+        progress("Reading", 0.0)
+        table, data, label, notes = given = _read(job, outputs)
+        new = [*added(given), *([DATE_COLUMN] if job.stamps or job.anchors else [])]
         check_names([str(name).strip() for name in table.columns], [job.prefix + name for name in new])
-        check_table_name(job.output, len(table), table.shape[1] + len(new))
-        plain = table if job.decimal is None else with_decimal_mark(table, job.decimal)
+        check_table_name(table_path or job.output, len(table), table.shape[1] + len(new))
         if job.model is None:
-            retimer.fit(plain, by=label, columns=wanted, **hints)
+            retimer.fit(data, by=label, columns=wanted, **hints)
         else:
             retimer = Retimer.load(job.model, device=job.device, progress=progress)
             _check_agreement(retimer, job.gaps, wanted)
-        timing = retimer.infer(plain, by=label, **hints)
+        timing = retimer.infer(data, by=label, **hints)
         timing = replace(timing, notes=(*notes, *timing.notes))
         progress("Writing", 0.0)
         product, words = make(table, timing)
-        write_table(product, drafts.enter_context(whole_file(job.output)))
+        write_table(product, drafts.enter_context(whole_file(table_path or job.output)))
         if job.report:
             from strode.report.page import write_report
 
@@ -120,6 +130,19 @@ def run(
             retimer.save(drafts.enter_context(whole_file(job.save_model)))
     typer.echo("\n".join(filter(None, [timing.summary(), words])))
     typer.echo(f"Wrote {', '.join(map(str, outputs))}.")
+
+
+def _read(job: Job, outputs: list[Path]) -> "Input":
+    from strode.cli.inputs import holds_frames, read_frames, read_table
+
+    if not holds_frames(job.source, job.axes):
+        if job.crop or job.table:
+            raise StrodeError(f"{'--crop' if job.crop else '--table'} applies to frames, and {job.source} is a table")
+        return read_table(job.source, job.by, job.axes, job.sheet, job.decimal)
+    if job.source.is_dir() and any(path.exists() and path.parent.samefile(job.source) for path in outputs):
+        raise StrodeError(f"{job.source} is the input, and nothing in it is overwritten; choose another name")
+    beside = read_table(job.table, None, None, job.sheet, job.decimal) if job.table else None
+    return read_frames(job.source, job.by, job.axes, job.crop, beside)
 
 
 def _check_agreement(retimer: "Retimer", gaps: str, wanted: list[str] | None) -> None:

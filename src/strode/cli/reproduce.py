@@ -29,14 +29,17 @@ def reproduce(
 ) -> None:
     """Run one of the STRODE paper's experiments, with controls, and write its scores and figures."""
     with plain_messages():
+        from strode.extras import require_video
         from strode.paper.experiments.folder import Folder
-        from strode.paper.experiments.plans import make_plan
+        from strode.paper.experiments.plans import DEFAULT, make_plan
         from strode.paper.experiments.results import write_figures, write_scores
         from strode.paper.experiments.running import run_missing
         from strode.training.budget import checked_device, checked_seed
 
         plan = make_plan(experiment, size, epochs, mnist)
         models, seeds, device = plan.models(model or []), [*map(checked_seed, seed or [0])], checked_device(device)
+        if plan.experiment == "digits" and DEFAULT in models:
+            require_video()
         folder = Folder(out, plan)
         with progress_bar() as progress:
             for run in run_missing(folder, models, seeds, device, progress):

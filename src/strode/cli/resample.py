@@ -1,27 +1,73 @@
 """strode resample"""
 
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from strode.cli.job import Job, Product, run, with_job_options
+from strode.errors import StrodeError
+from strode.io.atomic import whole_file
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from strode.cli.inputs import Input
     from strode.timing import Timing
 
 
 @with_job_options
-def resample(job: Job, to_rate: Annotated[float, typer.Option(metavar="HZ", help="The rate of the output.")]) -> None:
-    """Write an evenly spaced table, with invented rows flagged and a standard deviation for each value."""
+def resample(
+    job: Job,
+    to_rate: Annotated[
+        float | None, typer.Option(metavar="HZ", help="The output's rate. Without it a video keeps its frames.")
+    ] = None,
+) -> None:
+    """Write an evenly spaced table or video with invented rows flagged, or a video with corrected timestamps."""
+    from strode.cli.inputs import holds_frames
+
+    has_scale = any(hint is not None for hint in (job.rate, job.duration, job.stamps, job.anchors))
+    if holds_frames(job.source, job.axes):
+        _resample_video(job, to_rate, has_scale)
+    elif to_rate is None:
+        raise StrodeError("give --to-rate, the rate of the table to write")
+    else:
+        _resample_table(job, to_rate, has_scale)
+
+
+def _resample_video(job: Job, to_rate: float | None, has_scale: bool) -> None:
+    from strode.extras import require_video
+    from strode.repair.footage import check_request, resample_video
+    from strode.video import Video, sequence_column
+
+    require_video()
+    check_request(job.output, to_rate, has_scale=True, sequences=1)
+    drafts = ExitStack()
+
+    def added(given: "Input") -> list[str]:
+        assert isinstance(given.data, Video)
+        by = sequence_column(given.data) or given.by
+        sequences = given.table[by].nunique() if by in given.table else 1
+        check_request(job.output, to_rate, has_scale or given.data.rate is not None, sequences)
+        return []
+
+    def make(_: "pd.DataFrame", timing: "Timing") -> Product:
+        frames = resample_video(timing, drafts.enter_context(whole_file(job.output)), to_rate)
+        how = f"at {to_rate:g} Hz; {frames.invented.sum():,} are invented" if to_rate else "at their recovered times"
+        return frames, f"The video has {len(frames):,} frames {how}. It has no sound."
+
+    run(job, added, make, job.output.with_suffix(".frames.csv"), drafts)
+
+
+def _resample_table(job: Job, to_rate: float, has_scale: bool) -> None:
     from strode.io.columns import unique_names
     from strode.repair import resampling
     from strode.repair.tables import SPREAD_ENDING
 
-    resampling.check_rate(to_rate, any(hint is not None for hint in (job.rate, job.duration, job.stamps, job.anchors)))
+    resampling.check_rate(to_rate, has_scale)
 
-    def added(table: "pd.DataFrame") -> list[str]:
+    def added(given: "Input") -> list[str]:
+        table = given.table
         resampling.check_output_size(to_rate * (job.duration or (len(table) / job.rate if job.rate else 0)), 1)
         return ["time_est", "invented", *(name + SPREAD_ENDING for name in unique_names(list(table.columns)))]
 

@@ -7,6 +7,7 @@ import numpy as np
 from strode.errors import StrodeError
 from strode.estimator.clock import fit_dynamics, inference_grid
 from strode.estimator.model import Model, weigh
+from strode.estimator.sight import fit_sight
 from strode.gaps.poisson import Poisson
 from strode.recognition.training import SHORTEST_SEQUENCE, fit_recognition
 from strode.recording import Floats, Recording, Signal
@@ -24,13 +25,14 @@ def fit_model(recording: Recording, gaps: str, budget: Budget) -> tuple[Model, Q
             f"too few rows: they make {recording.gap_count} gaps and fitting needs at least {FEWEST_GAPS}; "
             "join similar recordings with --by, or use --model"
         )
-    centre, spread = _centre_and_spread(recording.values)
+    is_video, channels = recording.frames is not None, len(recording.columns)
+    centre, spread = (np.zeros(channels), np.ones(channels)) if is_video else _centre_and_spread(recording.values)
     signal = Signal.of(recording, centre, spread)
     held = held_out_rows(signal)
 
     def fit_under(allowed: str) -> tuple[Model, Quiz]:
-        law, grid, masses, sources = fit_dynamics(signal, held, allowed, budget)
-        if np.median(signal.lengths[signal.sequence]) >= SHORTEST_SEQUENCE:
+        law, grid, masses, sources = (fit_sight if is_video else fit_dynamics)(signal, held, allowed, budget)
+        if not is_video and np.median(signal.lengths[signal.sequence]) >= SHORTEST_SEQUENCE:
             sources["recognition"] = fit_recognition(signal, held, grid, masses, budget)
         budget.progress("Weighing the evidence", 0.0)
         quiz = make_quiz(signal, held)
@@ -38,6 +40,8 @@ def fit_model(recording: Recording, gaps: str, budget: Budget) -> tuple[Model, Q
         return Model(recording.columns, centre, spread, law, grid, masses, sources, blend, recording.fingerprint), quiz
 
     model, quiz = fit_under(gaps)
+    if is_video:
+        return model, quiz
     if gaps == "auto" and not model.blend.weights and not model.grid.lattice:
         # Tiny gaps explain a still stretch well enough to win the trial, and then explain nothing else.
         model, quiz = fit_under("drops")

@@ -26,9 +26,17 @@ from strode.timeline.summary import infer_timing
 from strode.timing import Timing
 from strode.training.holdout import FEWEST_GAPS, LONGEST_STRETCH, spread_sample
 from strode.training.thinning import MOST_SPANNED, QUESTIONS, Quiz, make_quiz
+from strode.vision.current import Current
+from strode.vision.motion import Motion
 
-Source = Flow | Recognition | Autoregression
-SOURCES: dict[str, Callable[..., Source]] = {"flow": Flow, "recognition": Recognition, "linear": Autoregression}
+Source = Flow | Recognition | Autoregression | Motion | Current
+SOURCES: dict[str, Callable[..., Source]] = {
+    "flow": Flow,
+    "recognition": Recognition,
+    "linear": Autoregression,
+    "motion": Motion,
+    "current": Current,
+}
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,10 @@ class Model:
     sources: dict[str, Source]
     blend: Blend
     fitted_on: str
+
+    @property
+    def reads_frames(self) -> bool:
+        return any(isinstance(source, Motion | Current) for source in self.sources.values())
 
     def infer(self, recording: Recording, hints: Hints, progress: Progress) -> Timing:
         suspects = suspected_filler(recording)

@@ -25,7 +25,9 @@ def as_table(data: Data, by: Hashable | None) -> tuple[pd.DataFrame, Hashable | 
     if isinstance(data, pd.DataFrame | pd.Series):
         return pd.DataFrame(data), by
     if isinstance(data, str | Path):
-        raise StrodeError(f"expected an array or a DataFrame, not the path {str(data)!r}; read the file first")
+        raise StrodeError(
+            f"expected an array or a DataFrame, not the path {str(data)!r}; read the file first, or make it a Video"
+        )
     if isinstance(data, torch.Tensor):
         data = data.detach().cpu().to(torch.promote_types(data.dtype, torch.float32)).numpy()
     try:
@@ -33,7 +35,10 @@ def as_table(data: Data, by: Hashable | None) -> tuple[pd.DataFrame, Hashable | 
     except ValueError as error:
         raise StrodeError("the rows differ in length; put unequal sequences in one table and use `by`") from error
     if array.ndim not in (1, 2, 3):
-        raise StrodeError(f"an array of shape {array.shape} is not (rows, channels) or (sequences, rows, channels)")
+        raise StrodeError(
+            f"an array of shape {array.shape} is not (rows, channels) or (sequences, rows, channels); "
+            "for frames, name its --axes"
+        )
     if array.dtype.names and (array.ndim > 1 or any(array.dtype[name].shape for name in array.dtype.names)):
         raise StrodeError("a structured array must be one-dimensional, with one number in each field")
     if array.size == 0:
@@ -58,6 +63,8 @@ def read_array(path: Path) -> ArrayLike:
             names = list(loaded.files)
             if len(names) == 1:
                 return np.asarray(loaded[names[0]])
+    except OSError as error:
+        raise StrodeError(f"cannot read {path}: {error.strerror or error}") from error
     except (ValueError, EOFError, BadZipFile, zlib.error) as error:
         raise StrodeError(f"{path} is not a whole NumPy file of numbers") from error
     raise StrodeError(f"{path} holds {len(names)} arrays; save the recording alone with numpy.save")

@@ -75,6 +75,10 @@ class Columns:
                 raise StrodeError(f"column {name!r} is empty, and the model needs it")
         return self._recording(kept)
 
+    def layout(self) -> Recording:
+        """The sequences, with no signal."""
+        return self._recording({"": np.zeros(len(self.order))})
+
     def holds_signal(self, name: str) -> bool:
         values = self._numbers(name)
         return values is not None and not self._flaw(name, values, chosen=False)

@@ -7,6 +7,7 @@ from torch.nn.functional import pad, silu
 from strode.gaps.grid import LONGEST_COUNTED_GAP, Grid
 from strode.recognition.features import FEATURES, gap_features
 from strode.recording import Signal
+from strode.training.thinning import one_bump
 
 SHARED_WIDTH = 16
 WIDTH = 48
@@ -75,11 +76,7 @@ class Recognition(nn.Module):
         for block in self.trunk:
             hidden = block(hidden, sequence)
         outputs: Tensor = self.emit(hidden)
-        if grid.lattice:
-            return outputs
-        # Thinning shows a continuous gap only through sums of gaps, which can fix one bump and no more.
-        centre, sharpness = 1 + outputs[..., :1] / 2, outputs[..., 1:].clamp(max=3).exp()
-        return -4 * (sharpness * (grid.values.sqrt().float().to(outputs.device) - centre)).square().log1p()
+        return outputs if grid.lattice else one_bump(outputs, grid)
 
     def project(self, signal: Signal) -> tuple[Tensor, Tensor]:
         """The components of each row, and a label for its gap: its sequence, or -1 where there is none."""

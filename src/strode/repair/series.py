@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from strode.errors import StrodeError
 from strode.estimator.model import Model
 from strode.recording import Floats, Ints, Signal
 from strode.timing import Timing, basis_of
@@ -36,6 +37,8 @@ class Series:
         basis = basis_of(timing)
         model, recording = basis.model, basis.recording
         assert isinstance(model, Model)
+        if recording.frames is not None:
+            raise StrodeError("this is the timing of a video, which has no columns to predict; see resample_video")
         filler = timing.filler[recording.input_rows]
         clock = basis.path / basis.step if basis.ticks is None else basis.ticks.astype(float)
         return cls(model.signal(recording.without(filler)), clock[~filler], model), np.flatnonzero(~filler)

@@ -36,8 +36,24 @@ def silent_stretches(timing: Timing) -> Ints:
     return np.asarray(stretches[np.diff(stretches)[:, 0] >= min(SILENT_ROWS, len(vague))] - [0, 1])
 
 
+def silence_note(timing: Timing) -> list[str]:
+    """For a video, whose frames count from 0."""
+    stretches = silent_stretches(timing)
+    if not len(stretches):
+        return []
+    lengths = np.diff(stretches)[:, 0] + 1
+    first, last = stretches[lengths.argmax()]
+    what = "a loss cannot be located" if timing.p_lost is not None else "gaps cannot be measured"
+    return [
+        f"{what} in {lengths.sum() / len(timing):.0%} of the frames, which are too still or too unruly; "
+        f"the longest such stretch is frames {first:,} to {last:,}"
+    ]
+
+
 def telling_channel(timing: Timing, rows: slice = slice(None)) -> int:
     """The channel that moves most smoothly, for its range, over these rows. The eye sees timing best there."""
+    if basis_of(timing).recording.frames is not None:
+        return 0
     values = pd.DataFrame(basis_of(timing).recording.values[rows])
     values = values / values.abs().max()
     motion, roughness = values.diff().abs().mean(), values.diff().diff().abs().median()

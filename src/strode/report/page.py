@@ -14,6 +14,7 @@ from strode.io.atomic import whole_file
 from strode.report.figures import close_ups, drift, plot
 from strode.report.findings import in_order, ranked_gaps, silent_stretches
 from strode.report.self_check import self_check
+from strode.report.strips import frame_strips
 from strode.timing import DATE_COLUMN, WEAK, Timing, basis_of
 
 LISTED = 40
@@ -48,6 +49,7 @@ def _page(timing: Timing, title: str) -> str:
         title=title,
         timing=timing,
         by=basis.recording.by,
+        video=basis.recording.frames is not None,
         weak=timing.carried < WEAK,
         steady=timing.p_lost is not None,
         stamped=basis.hints.stamps is not None,
@@ -55,7 +57,9 @@ def _page(timing: Timing, title: str) -> str:
         check=self_check(timing),
         main=_embedded(plot(timing)),
         drift=_embedded(drift(timing)),
-        close_ups=_embedded(close_ups(timing, ranked[:CLOSE_UPS])) if len(ranked) else None,
+        close_ups=_embedded((frame_strips if basis.recording.frames else close_ups)(timing, ranked[:CLOSE_UPS]))
+        if len(ranked)
+        else None,
         ranked=[describe(place) for place in ranked[:LISTED]],
         ranked_count=len(ranked),
         silent=[(*map(describe, silent[i]), lengths[i]) for i in np.argsort(-lengths, kind="stable")[:LISTED]],

@@ -13,6 +13,7 @@ from strode.timing import Timing, basis_of
 from strode.training.budget import seeded
 from strode.training.holdout import FEWEST_GAPS, LONGEST_STRETCH, held_out_rows, spread_sample
 from strode.training.thinning import QUESTIONS, Quiz, make_quiz, span_log_chance
+from strode.vision.fields import frame_differences
 
 SEED = 20_210_718
 """Any seed but the one with which the sources were weighed, so that other rows are hidden."""
@@ -50,6 +51,8 @@ def self_check(timing: Timing) -> SelfCheck | None:
 
     # A gap that really lost samples is rightly suspected, with or without a hidden row.
     spans, steps = quiz.spans.numpy(), np.diff(quiz.signal.values, axis=0)[quiz.asked - 1]
+    if signal.footage:
+        steps = frame_differences(quiz.signal)[quiz.asked, None]
     lossy = np.zeros(len(signal), bool) if timing.p_lost is None else timing.p_lost[real.input_rows] > 0.5
     breaks = np.cumsum(lossy | np.roll(suspects, 1)[~suspects])
     scored = np.flatnonzero(breaks[quiz.origins] == breaks[quiz.origins - spans])

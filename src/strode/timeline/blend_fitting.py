@@ -17,11 +17,17 @@ from strode.timeline.blend import Blend, tame
 from strode.training.optimise import maximise
 from strode.training.thinning import MOST_SPANNED, Quiz, span_log_chance
 
-LATTICE_WEIGHTS = {"recognition": (1.0, 1.0), "linear": (0.5, 0.5), "flow": (0.0, 0.2)}
+LATTICE_WEIGHTS = {
+    "recognition": (1.0, 1.0),
+    "linear": (0.5, 0.5),
+    "flow": (0.0, 0.2),
+    "motion": (1.0, 0.3),
+    "current": (1.0, 0.5),
+}
 """The mean and spread of each weight's prior. The flow's errors come in runs, so it must earn its place."""
 STARTING_LOSSES = (0.03, 0.3)
 """Started too low, the fit can settle on blaming the sources for losses that are real."""
-CONTINUOUS_SHARES = {"recognition": 0.35, "flow": 0.65}
+CONTINUOUS_SHARES = {"recognition": 0.35, "flow": 0.65, "motion": 0.5, "current": 0.5}
 SHARE_LEEWAY = 0.5
 """Thinning shows whole multiples of a gap and little of its fine scale, so shares move only on strong grounds."""
 CONTINUOUS_TOTAL = 1.1

@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.optimize import minimize_scalar
 
 from strode.recording import Flags, Floats, Recording
+from strode.timeline.stillness import repeated_frames
 
 NEARBY_ROWS = 41
 DEGREES_OF_FREEDOM = 3
@@ -29,6 +30,8 @@ class _Runs(NamedTuple):
 
 def suspected_filler(recording: Recording) -> Flags:
     """A repeat is evidence, not a rule: each is weighed against the chance that the signal made it."""
+    if recording.frames is not None:
+        return repeated_frames(recording)
     values, first = recording.values, np.diff(recording.sequence, prepend=-1) > 0
     seen = np.isfinite(values).any(1)
     zeros = seen & (np.nan_to_num(values) == 0).all(1) & ~first

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from strode.recording import Flags, Signal
+from strode.timeline.stillness import still_frames
 
 WINDOW = 49
 LAGS = (1, 2, 3, 4)
@@ -15,6 +16,8 @@ MOST_VARIANCE = 0.01
 
 def at_rest(signal: Signal) -> Flags:
     """Rows inside a window where every channel is constant, or faint white noise."""
+    if signal.footage:
+        return still_frames(signal.values)
     still = np.minimum(signal.before, signal.after) >= WINDOW // 2
     for values in signal.values.T:
         variance = uniform_filter1d(values**2, WINDOW) - uniform_filter1d(values, WINDOW) ** 2

@@ -34,6 +34,7 @@ def assign_slots(
     lengths = np.bincount(run_of[suspects], minlength=len(real) + 1)
     closed = np.append(np.diff(recording.sequence[real], prepend=-1) == 0, False)
     repeat = (np.nan_to_num(recording.values) == np.nan_to_num(recording.values[real[run_of - 1]])).all(1)
+    repeat |= recording.frames is not None
     # An empty row may be an unobserved sample, or a spacer that takes no time.
     blank = np.isnan(recording.values).all(1)
     has_blank = np.bincount(run_of, suspects & blank, len(lengths)) > 0

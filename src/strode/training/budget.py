@@ -1,7 +1,7 @@
 """How hard to train, where, and from which seed."""
 
 import numbers
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -21,6 +21,10 @@ class Budget:
 
     def steps(self, usual: int) -> int:
         return max(1, round(usual * self.effort))
+
+    def reporter(self, stage: str, part: int = 0, parts: int = 1) -> Callable[[float], None]:
+        """Reports the share done of one of a stage's parts."""
+        return lambda done: self.progress(stage, (part + done) / parts)
 
 
 def checked_device(device: str | torch.device) -> str:

@@ -7,7 +7,7 @@ import torch
 from scipy.ndimage import maximum_filter1d
 from torch import Tensor
 
-from strode.gaps.grid import summed_masses
+from strode.gaps.grid import Grid, summed_masses
 from strode.recording import Flags, Ints, Signal
 
 MOST_SPANNED = 16
@@ -31,6 +31,12 @@ def span_log_chance(evidence: Tensor, spans: Tensor, chances: Tensor, masses: Te
     likelihood = (evidence - evidence.detach().amax(-1, keepdim=True)).exp()
     joint = (likelihood @ summed_masses(masses, MOST_SPANNED).T + TINY) * chances
     return (joint.gather(-1, spans.unsqueeze(-1) - 1).squeeze(-1) + TINY).log() - joint.sum(-1).log()
+
+
+def one_bump(outputs: Tensor, grid: Grid) -> Tensor:
+    """Evidence from a network's two outputs. Thinning shows a continuous gap only through sums, which fix no more."""
+    centre, sharpness = 1 + outputs[..., :1] / 2, outputs[..., 1:].clamp(max=3).exp()
+    return -4 * (sharpness * (grid.values.sqrt().float().to(outputs.device) - centre)).square().log1p()
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ SUPERVISED = ("node-supervised", "ode-rnn-supervised")
 DEFAULT = "default"
 CONTROLS = ("control-count-from-0", "control-count-from-1", "control-constant")
 MODELS = (*VARIANTS, *SUPERVISED, DEFAULT, *CONTROLS)
+USUAL = (*VARIANTS, DEFAULT)
 SMALL_DIGITS = {"width": 16, "epochs": 12}
 
 
@@ -22,7 +23,6 @@ class Plan:
     experiment: str
     datasets: tuple[str, ...]
     sizes: tuple[int, int, int]
-    usual_models: tuple[str, ...]
     settings: dict[str, Any] = field(default_factory=dict)
     """Those that differ from the published ones."""
     mnist: Path | None = None
@@ -36,10 +36,10 @@ class Plan:
 
     def models(self, names: list[str]) -> list[str]:
         """The controls always run, and first, since they take no time."""
-        allowed, wanted = (*self.usual_models, *SUPERVISED), [name.strip().lower() for name in names]
+        allowed, wanted = (*USUAL, *SUPERVISED), [name.strip().lower() for name in names]
         if unknown := [name for name in wanted if name not in (*allowed, "controls")]:
             raise StrodeError(f"--model must be one of {', '.join(allowed)}, controls; got {unknown[0]!r}")
-        return [*CONTROLS, *(name for name in allowed if name in (wanted or self.usual_models))]
+        return [*CONTROLS, *(name for name in allowed if name in (wanted or USUAL))]
 
 
 def make_plan(experiment: str, size: str, epochs: int | None = None, mnist: Path | None = None) -> Plan:
@@ -49,10 +49,10 @@ def make_plan(experiment: str, size: str, epochs: int | None = None, mnist: Path
     if experiment == "sine":
         if mnist is not None:
             raise StrodeError("--mnist applies to the digits experiment alone")
-        plan = Plan(experiment, sine.LAWS, (5000, 100, 100), (*VARIANTS, DEFAULT), {"standardise": False})
+        plan = Plan(experiment, sine.LAWS, (5000, 100, 100), {"standardise": False})
     elif experiment == "digits":
         settings = SMALL_DIGITS if size == "small" else {}
-        plan = Plan(experiment, digits.LAWS, (5000, 1000, 1000), tuple(VARIANTS), settings, mnist)
+        plan = Plan(experiment, digits.LAWS, (5000, 1000, 1000), settings, mnist)
     else:
         raise StrodeError(f"the experiment must be sine or digits; got {experiment!r}")
     if epochs is None:

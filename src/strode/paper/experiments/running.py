@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from strode.paper.experiments.controls import control_answer
+from strode.paper.experiments.default_frames import as_video, default_frames_answer
 from strode.paper.experiments.default_model import default_answer
 from strode.paper.experiments.folder import Folder, Run
 from strode.paper.experiments.outcomes import Answer, Outcome
@@ -35,9 +36,10 @@ def _answer(folder: Folder, run: Run, data: Splits, device: str, progress: Progr
     if run.model in CONTROLS:
         return control_answer(run.model, training, test)
     if run.model == DEFAULT:
-        retimer = Retimer(seed=run.seed, device=device, effort=folder.plan.effort, progress=progress).fit(training)
-        retimer.save(folder.file(run, ".safetensors"))
-        return default_answer(retimer, validation, test)
+        retimer = Retimer(seed=run.seed, device=device, effort=folder.plan.effort, progress=progress)
+        is_video = training.ndim > 3
+        retimer.fit(as_video(training) if is_video else training).save(folder.file(run, ".safetensors"))
+        return (default_frames_answer if is_video else default_answer)(retimer, validation, test)
     times = [split.times if run.model in SUPERVISED else None for split in data]
     name, checkpoint = run.model.removesuffix("-supervised"), folder.file(run, ".checkpoint")
     model = Model(name, seed=run.seed, device=device, progress=progress, **folder.plan.settings)

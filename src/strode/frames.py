@@ -1,0 +1,40 @@
+"""A source of frames that can be read again and again, so that no video need be held in memory."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+CELL = 8
+"""Pixels to a side of the cells over which change and motion are averaged."""
+
+Picture = NDArray[np.uint8]
+Rows = NDArray[np.int64]
+
+
+class Frames(ABC):
+    """`rows` are frame numbers, which must rise."""
+
+    paths: Sequence[Path] = ()
+    """The files that it reads."""
+
+    @abstractmethod
+    def grey(self, rows: Rows) -> Iterator[Picture]:
+        """Cropped and scaled to the size at which timing is read."""
+
+    @abstractmethod
+    def colour(self, rows: Rows, cropped: bool = False) -> Iterator[Picture]:
+        """At full size, as (y, x, RGB)."""
+
+
+class Footage(NamedTuple):
+    """The frame behind each row of a signal. Rows may repeat, and come in any order."""
+
+    frames: Frames
+    rows: Rows
+
+    def take(self, rows: Rows) -> "Footage":
+        return Footage(self.frames, self.rows[rows])

@@ -1,0 +1,1 @@
+"""Video files, folders of images and arrays of images, as sources of frames."""

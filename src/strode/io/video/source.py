@@ -1,0 +1,120 @@
+"""What every source of frames shares: the crop, the working size, and one pass that checks every frame."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from strode.errors import StrodeError
+from strode.frames import CELL, Frames, Picture, Rows
+from strode.io.limits import check_size
+from strode.recording import Floats
+
+WORKING_PIXELS = 320 * 180
+SMALLEST_SIDE, LONGEST_SIDE = 32, 640
+SMALLEST_CROP = 8
+RANGE_FRAMES = 64
+
+
+class Crop(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @classmethod
+    def of(cls, given: str | Sequence[int]) -> "Crop":
+        try:
+            crop = cls(*(int(str(part)) for part in (given.split(",") if isinstance(given, str) else given)))
+        except (TypeError, ValueError) as error:
+            raise StrodeError(f"--crop must be four whole numbers, X,Y,W,H; got {given!r}") from error
+        if min(crop) < 0 or min(crop.width, crop.height) < SMALLEST_CROP:
+            raise StrodeError(f"--crop needs a corner from 0,0 and sides of {SMALLEST_CROP} or more; got {given!r}")
+        return crop
+
+
+class Source(Frames):
+    """`columns` describe the frames in the output. Like `notes`, they are complete only after `scan`."""
+
+    def __init__(self, name: str, crop: Crop | None) -> None:
+        self.name, self.crop = name, crop
+        self.columns: dict[str, Any] = {}
+        self.notes: list[str] = []
+        self.rate: float | None = None
+
+    @abstractmethod
+    def pictures(self, rows: Rows | None, colour: bool) -> Iterator[Picture]:
+        """Whole frames, or all of them if `rows` is None. Without `colour` they may still have it."""
+
+    def label(self, row: int) -> str:
+        return f"frame {row:,}"
+
+    def colour(self, rows: Rows, cropped: bool = False) -> Iterator[Picture]:
+        for picture in self.pictures(rows, colour=True):
+            picture = self._cropped(picture) if cropped else picture
+            yield np.ascontiguousarray(picture if picture.ndim == 3 else np.dstack([picture] * 3))
+
+    def grey(self, rows: Rows) -> Iterator[Picture]:
+        return map(self._working, self.pictures(rows, colour=False))
+
+    def scan(self) -> Floats:
+        """For every frame, its mean change in grey level from the one before, and that in the liveliest cell."""
+        changes, size, previous = list[tuple[float, float]](), None, None
+        for row, picture in enumerate(self.pictures(None, colour=False)):
+            check_size(rows=row + 1)
+            if (size := size or picture.shape[:2]) != picture.shape[:2]:
+                raise StrodeError(
+                    f"{self.name} has frames of mixed sizes: {self.label(row)} is {picture.shape[1]} by "
+                    f"{picture.shape[0]}, and those before it are {size[1]} by {size[0]}"
+                )
+            working = self._working(picture)
+            change = cv2.absdiff(working, working if previous is None else previous).astype(np.float32)
+            cells = cv2.resize(change, None, fx=1 / CELL, fy=1 / CELL, interpolation=cv2.INTER_AREA)
+            changes.append((float(cells.mean()), float(cells.max())))
+            previous = working
+        if not changes:
+            raise StrodeError(f"{self.name} has no frames")
+        return np.array(changes)
+
+    def _cropped(self, picture: Picture) -> Picture:
+        x, y, width, height = self.crop or (0, 0, *picture.shape[1::-1])
+        if x + width > picture.shape[1] or y + height > picture.shape[0]:
+            raise StrodeError(f"--crop reaches outside the frames, which are {picture.shape[1]} by {picture.shape[0]}")
+        return picture[y : y + height, x : x + width]
+
+    def _working(self, picture: Picture) -> Picture:
+        part = np.ascontiguousarray(self._cropped(picture))
+        grey = cv2.cvtColor(part, cv2.COLOR_RGB2GRAY) if part.ndim == 3 else part
+        sides = np.array(grey.shape[::-1]) * min(1.0, (WORKING_PIXELS / grey.size) ** 0.5)
+        width, height = (sides // CELL * CELL).clip(SMALLEST_SIDE, LONGEST_SIDE).astype(int).tolist()
+        # Averaging over areas is several times quicker by a whole factor, so a first step takes one.
+        factor = max(1, min(grey.shape[1] // width, grey.shape[0] // height))
+        grey = cv2.resize(grey, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+        return np.asarray(cv2.resize(grey, (width, height), interpolation=cv2.INTER_LINEAR), np.uint8)
+
+
+class Levels:
+    """Turns deep or fractional pixels into bytes, by the range of a few sampled frames."""
+
+    def __init__(self, sample: Iterable[NDArray[Any]]) -> None:
+        extremes = np.array([(picture.min(), picture.max()) for picture in sample], float)
+        self.low, self.high = extremes.min(), extremes.max()
+
+    def as_bytes(self, picture: NDArray[Any], label: str) -> Picture:
+        """Grey or RGB. Any alpha is left out."""
+        if picture.ndim == 3:
+            picture = picture[..., :3] if picture.shape[2] >= 3 else picture[..., 0]
+        if picture.dtype == np.uint8:
+            return picture
+        if not np.isfinite(picture).all():
+            raise StrodeError(f"{label} holds missing or infinite values")
+        with np.errstate(invalid="ignore"):
+            scaled = np.nan_to_num((picture - self.low) * (255 / (self.high - self.low or 1)))
+        return np.asarray(scaled.clip(0, 255).round(), np.uint8)
+
+
+def sampled_rows(count: int) -> Rows:
+    return np.unique(np.linspace(0, count - 1, RANGE_FRAMES).astype(np.int64))

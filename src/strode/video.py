@@ -1,0 +1,107 @@
+"""Frames as the input of `retime`."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import ArrayLike
+
+from strode.errors import StrodeError
+from strode.extras import require_video
+from strode.io.arrays import SEQUENCE_COLUMN, read_array
+from strode.io.axes import arranged, axis_names
+from strode.io.columns import unique_names
+from strode.recording import Floats, Recording
+
+if TYPE_CHECKING:
+    from strode.io.video.source import Source
+
+VIDEO_ENDINGS = frozenset(
+    f".{ending}"
+    for ending in "mp4 m4v mov mkv webm avi wmv flv mpg mpeg ts mts m2ts ogv 3gp h264 mjpeg y4m nut gif".split()  # noqa: SIM905
+)
+SUMMARY_COLUMNS = ("change", "peak change")
+
+
+class Video:
+    """A video file, a folder of images, or an array of images with its `axes` named, such as "time,y,x,colour".
+
+    `crop` is X, Y, width and height, in pixels from the top left. `table` has one row for each frame, with any
+    columns for hints. Frames are read as they are needed, so a file must stay in place.
+    """
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | ArrayLike | torch.Tensor,
+        *,
+        axes: str | Sequence[str] | None = None,
+        crop: str | Sequence[int] | None = None,
+        table: pd.DataFrame | None = None,
+    ) -> None:
+        require_video()
+        from strode.io.video.container import VideoFile
+        from strode.io.video.images import ImageArray, ImageFolder
+        from strode.io.video.source import Crop
+
+        region, self._given, self._sequences = None if crop is None else Crop.of(crop), table, 0
+        self._source: Source
+        if isinstance(source, str | os.PathLike):
+            path = Path(source)
+            if path.suffix.lower() not in (".npy", ".npz"):
+                if axes is not None:
+                    raise StrodeError(f"--axes applies to arrays, and {path} is not one")
+                self._source = ImageFolder(path, region) if path.is_dir() else VideoFile(path, region)
+                return
+            source = read_array(path)
+        if axes is None or "x" not in (names := axis_names(axes)):
+            raise StrodeError("name the axes of an array of frames, as in --axes time,y,x or sequence,time,y,x,colour")
+        array = arranged(np.asarray(source.detach().cpu() if isinstance(source, torch.Tensor) else source), names)
+        self._source, self._sequences = ImageArray(array, region), len(array) * (SEQUENCE_COLUMN in names)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """One row for each frame: its number from 0, where it came from, and the columns that were given."""
+        count = len(self._changes)
+        sequence, frame = np.divmod(np.arange(count), count // (self._sequences or 1))
+        own = pd.DataFrame({**({SEQUENCE_COLUMN: sequence} if self._sequences else {}), "frame": frame})
+        own = own.assign(**self._source.columns)
+        if self._given is None:
+            return own
+        given = pd.DataFrame(self._given).reset_index(drop=True)
+        if len(given) != count:
+            raise StrodeError(
+                f"--table has {len(given):,} rows for {count:,} frames; if frames are lost, use --missing"
+            )
+        # The user's columns keep their names, and ours give way.
+        names = unique_names([*given.columns, *own.columns])[given.shape[1] :]
+        return pd.concat([own.set_axis(names, axis=1), given], axis=1)
+
+    @property
+    def rate(self) -> float | None:
+        """The frames a second that the container states."""
+        return self._source.rate if len(self._changes) else None
+
+    @cached_property
+    def _changes(self) -> Floats:
+        return self._source.scan()
+
+
+def sequence_column(video: Video) -> str | None:
+    return str(video.table.columns[0]) if video._sequences else None
+
+
+def recording_of(video: Video, layout: Recording) -> Recording:
+    """`layout` says which frames belong together."""
+    if (np.diff(layout.input_rows) != 1).any():
+        raise StrodeError("--by: the frames of each sequence must come together")
+    changes = video._changes.copy()
+    changes[np.cumsum(layout.lengths) - layout.lengths] = 0
+    notes = tuple(video._source.notes)
+    return Recording(
+        changes, SUMMARY_COLUMNS, layout.lengths, layout.input_rows, notes, layout.by, layout.labels, video._source
+    )

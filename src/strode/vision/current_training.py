@@ -1,0 +1,104 @@
+"""Fitting the current by maximum likelihood, with the gaps summed out."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from strode.gaps.grid import Grid
+from strode.gaps.poisson import Poisson
+from strode.recording import Flags, Signal
+from strode.training.budget import Budget
+from strode.training.holdout import spread_sample
+from strode.training.loop import train
+from strode.vision.current import Current, disc
+
+MOST_FRAMES = 8_000
+MOST_HELD_PAIRS = 256
+WINDOW_FRAMES = 600
+QUIET_SHARE = 0.002
+"""This much of all change may lie outside the window on each side."""
+BATCH = 32
+ROUNDS = ((100, 0.03), (100, 0.02), (100, 0.01))
+"""Steps and learning rate. After each round the ODE's time is stretched to make the mean gap 1."""
+GRID = Grid.up_to(5.0, cells=32)
+FINE_GRID = Grid.up_to(5.0, cells=250)
+FACTORS = [2 ** (power / 2) for power in range(8, -5, -1)]
+Z_90 = 1.645
+
+
+class _Pairs(NamedTuple):
+    earlier: Tensor
+    later: Tensor
+
+
+def fit_current(signal: Signal, held: Flags, lattice: bool, budget: Budget) -> Current:
+    current = Current()
+    current.window.copy_(_lively_window(signal.stretches(spread_sample(len(signal), WINDOW_FRAMES, 6))))
+    sampled = spread_sample(len(signal), MOST_FRAMES, 60)
+    training, held_out = (_gather(current, signal.stretches(part), budget) for part in (sampled & ~held, held))
+    held_out = _Pairs(*(part[:: 1 + len(part) // MOST_HELD_PAIRS] for part in held_out))
+    current.to(budget.device)
+    gaps, places = GRID.values[:-1].float().to(budget.device), disc().to(budget.device)
+    log_prior = Poisson().masses(GRID).detach()[:-1].log().to(gaps)
+
+    def joint(current: Current, pairs: _Pairs, chosen: Tensor | slice = slice(None)) -> Tensor:
+        scores: Tensor = current(pairs.earlier[chosen] / 255, pairs.later[chosen] / 255, current.origins(places, gaps))
+        return scores + log_prior
+
+    for done, (steps, learning_rate) in enumerate(ROUNDS):
+        train(
+            current,
+            lambda current: -joint(current, training, torch.randint(len(training.later), (BATCH,))).logsumexp(1).mean(),
+            lambda current: -joint(current, held_out).logsumexp(1).mean(),
+            steps=budget.steps(steps),
+            learning_rate=learning_rate,
+            report=budget.reporter("Learning the current", done, len(ROUNDS)),
+        )
+        with torch.no_grad():
+            batches = torch.arange(len(training.later)).split(8 * BATCH)[:8]
+            judged = torch.cat([joint(current, training, chosen).softmax(1) @ gaps for chosen in batches])
+            current.pace *= judged.median() if lattice and done == len(ROUNDS) - 1 else judged.mean()
+    current.sharpness *= _honest_factor(current, held_out)
+    return current
+
+
+@torch.no_grad()
+def _honest_factor(current: Current, pairs: _Pairs) -> float:
+    """The most that the evidence can be sharpened while 90% intervals still hold what two halves of a frame say.
+
+    Half their disagreement stands for the error of the whole.
+    """
+    places, gaps = disc().to(current.pace), FINE_GRID.values[:-1].to(current.pace)
+    origins, left = current.origins(places, gaps), (places[:, 0] < 0).float()
+    batches = list(zip(*((part / 255).split(BATCH) for part in pairs), strict=True))
+    scores = torch.stack(
+        [torch.cat([current(*pair, origins, part) for pair in batches]) for part in (1.0, left, 1 - left)]
+    )
+    for factor in FACTORS:
+        chances = (factor * scores - gaps).softmax(-1)
+        whole, one, other = chances @ gaps
+        spread = ((chances[0] * (gaps - whole[:, None]).square()).sum(-1) + FINE_GRID.step**2 / 12).sqrt()
+        if ((one - other).abs() / 2 <= Z_90 * spread).float().mean() >= 0.9:
+            return factor
+    return FACTORS[-1]
+
+
+def _gather(current: Current, signal: Signal, budget: Budget) -> _Pairs:
+    pairs, pair_of = current.pairs(signal)
+    return _Pairs(*torch.from_numpy(np.stack(list(pairs))[pair_of[signal.before > 0]]).to(budget.device).unbind(1))
+
+
+def _lively_window(signal: Signal) -> Tensor:
+    """The square, as near as the frame allows, that holds nearly all the change between frames."""
+    assert signal.footage is not None
+    pictures = np.stack(list(signal.footage.frames.grey(signal.footage.rows)))
+    change = sum(np.square(pictures[row] - pictures[row - 1].astype(float)) for row in np.flatnonzero(signal.before))
+    sides, bounds = np.array(pictures.shape[:0:-1]), []
+    for axis in range(2):
+        so_far = np.cumsum((np.zeros(pictures.shape[1:]) + change + 1e-9).sum(axis))
+        bounds.append(np.searchsorted(so_far / so_far[-1], [QUIET_SHARE, 1 - QUIET_SHARE]) + np.arange(2))
+    middle, half = np.mean(bounds, axis=1), 0.55 * np.diff(bounds).max()
+    corners = np.concatenate([np.floor(middle - half).clip(min=0), np.ceil(middle + half).clip(max=sides)])
+    return torch.from_numpy(corners / np.tile(sides, 2))
