@@ -17,7 +17,7 @@ from strode.training.holdout import spread_sample
 from strode.vision.current_training import fit_current
 from strode.vision.motion_training import SHORTEST_SEQUENCE, fit_motion
 
-ASSUMED_LOSS = 0.07
+ASSUMED_LOSS = 0.1
 """Only for training. The blend and the timeline each fit the video's own rate."""
 
 

@@ -22,17 +22,26 @@ class Blend:
     """Evidence = the weighted sum of the sources, plus `bias` on every gap with a loss.
 
     `carried` is the information that this gave about hidden rows, over what perfect evidence would give.
+    `lookalikes` is the share of gaps with no loss that are taken to look just like one.
     """
 
     weights: dict[str, float]
     bias: float = 0.0
     carried: float = 0.0
+    lookalikes: float = 0.0
 
     def apply(self, sources: Mapping[str, Tensor], grid: Grid, rows: int) -> Tensor:
         total = (self.bias * (grid.points > 1).float()).repeat(rows, 1)
         for name, weight in self.weights.items():
             total.add_(tame(sources[name], grid), alpha=weight)
+        if self.lookalikes:
+            total[:, 1] = total[:, 1].logaddexp(_evidence_of_loss(total, grid).float() + np.log(self.lookalikes))
         return _level_vague_stretches(total, grid) if grid.lattice else total
+
+
+def _evidence_of_loss(evidence: Tensor, grid: Grid) -> Tensor:
+    lengths = Drops().masses(grid).detach()[2:]
+    return (evidence[:, 2:] + (lengths / lengths.sum()).log()).logsumexp(1)
 
 
 def _level_vague_stretches(evidence: Tensor, grid: Grid) -> Tensor:
@@ -40,8 +49,7 @@ def _level_vague_stretches(evidence: Tensor, grid: Grid) -> Tensor:
 
     A slight lean on every row of a still stretch is a flaw in the evidence, yet it would add up to a high loss rate.
     """
-    lengths = Drops().masses(grid).detach()[2:]
-    lean = ((evidence[:, 2:] + (lengths / lengths.sum()).log()).logsumexp(1) - evidence[:, 1]).numpy()
+    lean = (_evidence_of_loss(evidence, grid) - evidence[:, 1]).numpy()
     window_is_vague = maximum_filter1d(np.abs(lean), VAGUE_ROWS) < TRUSTED_NATS
     vague = maximum_filter1d(window_is_vague, VAGUE_ROWS)
     ratio = np.exp(np.where(vague, lean, 0.0))

@@ -21,7 +21,7 @@ LATTICE_WEIGHTS = {
     "recognition": (1.0, 1.0),
     "linear": (0.5, 0.5),
     "flow": (0.0, 0.2),
-    "motion": (1.0, 0.3),
+    "motion": (1.0, 0.5),
     "current": (1.0, 0.5),
 }
 """The mean and spread of each weight's prior. The flow's errors come in runs, so it must earn its place."""
@@ -31,6 +31,8 @@ CONTINUOUS_SHARES = {"recognition": 0.35, "flow": 0.65, "motion": 0.5, "current"
 SHARE_LEEWAY = 0.5
 """Thinning shows whole multiples of a gap and little of its fine scale, so shares move only on strong grounds."""
 CONTINUOUS_TOTAL = 1.1
+MOST_LOOKALIKES = 0.06
+"""A jerk of the camera can look just like a loss, and thinning cannot count those. Unruly motion has more of them."""
 FALSE_PASS_CHANCE = 0.001
 FEWEST_HIDDEN_ROWS = 5
 USEFUL_COPIES = 4
@@ -53,7 +55,10 @@ def fit_blend(sources: Mapping[str, Tensor], quiz: Quiz, grid: Grid, masses: Ten
         return Blend({})
     gains = span_log_chance(evidence, quiz.spans, quiz.chances, masses) - quiz.chances[quiz.spans - 1].log()
     carried = float(np.clip(gains.mean().item() / _perfect_gain(quiz, masses), 0, 1))
-    return Blend({name: w for name, w in zip(sources, weights.tolist(), strict=True) if w > 0}, bias, carried)
+    lookalikes = MOST_LOOKALIKES * (1 - carried) ** 2 if grid.lattice and "motion" in sources else 0.0
+    return Blend(
+        {name: w for name, w in zip(sources, weights.tolist(), strict=True) if w > 0}, bias, carried, lookalikes
+    )
 
 
 def _fit_on_lattice(names: list[str], tamed: Tensor, quiz: Quiz, grid: Grid) -> tuple[Tensor, float, Tensor]:

@@ -1,0 +1,175 @@
+"""Frames in and out, through the command."""
+
+import sys
+import wave
+
+import numpy as np
+import pandas as pd
+import pytest
+from command import strode
+from footage import as_video, decode, encode, panning
+from PIL import Image
+
+from strode import Retimer, StrodeError, Video, resample_video
+
+TICKS = np.delete(np.arange(90), [30, 60, 61])
+FRAMES = panning(TICKS)
+LOST = np.diff(TICKS, prepend=-1) - 1
+
+
+@pytest.fixture(autouse=True)
+def with_a_video(folder, data_folder, as_weighed):
+    (folder / "eyes").write_bytes((data_folder / "format1-motion.safetensors").read_bytes())
+    encode("in.mp4", FRAMES)
+
+
+def run(command, source, output, *options):
+    result = strode(command, source, "-o", output, "--model", "eyes", *options)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def retimed(source, *options):
+    run("retime", source, "out.csv", *options)
+    return pd.read_csv("out.csv")
+
+
+def save_images(folder, frames, ending="png"):
+    folder.mkdir()
+    for number, frame in enumerate(frames):
+        Image.fromarray(frame).save(folder / f"Shot{number}.{ending}")
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "libx264"), ("a.MKV", "libx264"), ("a.avi", "mpeg4")])
+def test_a_video_gives_a_row_for_each_frame_in_the_containers_seconds(name, codec):
+    encode(name, FRAMES, codec=codec)
+    table = retimed(name)
+    assert list(table.frame) == list(range(len(TICKS))) and list(table.lost_est) == list(LOST)
+    np.testing.assert_allclose(table.time_est, TICKS / 25, atol=0.02)
+
+
+def test_folders_and_arrays_in_any_layout_agree(folder):
+    save_images(folder / "shots", FRAMES)
+    save_images(folder / "deep", 9000 + 7 * FRAMES.astype(np.uint16), "tif")
+    (folder / "shots/notes.txt").write_text("day 2")
+    np.save("grey", FRAMES)
+    np.save("colour", np.stack([FRAMES] * 3).transpose(0, 3, 2, 1) / 255)
+    assert "'notes.txt': not images" in run("retime", "shots", "out.csv")
+    assert list(pd.read_csv("out.csv").file[9:11]) == ["Shot9.png", "Shot10.png"]
+    assert pd.read_csv("out.csv").p_lost.equals(retimed("grey.npy", "--axes", "time,y,x").p_lost)
+    for arguments in (["shots"], ["deep"], ["colour.npy", "--axes", "Color, x, y, time"]):
+        assert list(retimed(*arguments).lost_est) == list(LOST)
+
+
+def test_axes_also_turn_an_array_of_channels(folder):
+    np.save("turned", pd.read_csv("log.csv").to_numpy().T)
+    strode("retime", "turned.npy", "-o", "a.csv", "--model", "model", "--axes", "channel,time")
+    strode("retime", "log.csv", "-o", "b.csv", "--model", "model")
+    np.testing.assert_allclose(pd.read_csv("a.csv").time_est, pd.read_csv("b.csv").time_est)
+
+
+def test_a_crop_reads_its_own_region_alone():
+    np.save("two", np.concatenate([panning(np.arange(len(TICKS))), FRAMES], axis=2))
+    assert not retimed("two.npy", "--axes", "time,y,x", "--crop", "0,0,64,48").lost_est.any()
+    assert list(retimed("two.npy", "--axes", "time,y,x", "--crop", "64,0,64,48").lost_est) == list(LOST)
+
+
+def test_a_table_brings_hints_and_its_cells_come_back():
+    pd.DataFrame({"frame": [f"{tick:03}" for tick in TICKS], "stamp": 500 + TICKS / 160}).to_csv(
+        "side.csv", index=False
+    )
+    run("retime", "in.mp4", "out.csv", "--table", "side.csv", "--anchors", "stamp", "--counter", "frame")
+    table = pd.read_csv("out.csv", dtype={"frame": str})
+    assert table.frame[7] == "007" and list(table.lost_est) == list(LOST)
+    np.testing.assert_allclose(table.time_est, 500 + TICKS / 160)
+
+
+def test_repeated_frames_are_filler_even_after_compression():
+    shown = np.searchsorted(TICKS, np.arange(90), side="right") - 1
+    encode("padded.mp4", FRAMES[shown])
+    table = retimed("padded.mp4")
+    assert list(np.flatnonzero(table.filler)) == [30, 60, 61] and not table.lost_est.any()
+    run("resample", "padded.mp4", "even.mp4", "--to-rate", 25)
+    assert list(np.flatnonzero(pd.read_csv("even.frames.csv").invented)) == [30, 60, 61]
+
+
+@pytest.mark.parametrize(("name", "error"), [("timed.mkv", 0), ("timed.mp4", 4)])
+def test_the_same_frames_are_written_at_their_recovered_times(name, error):
+    run("resample", "in.mp4", name)
+    frames, times = decode(name)
+    np.testing.assert_allclose(times, TICKS / 25, atol=1e-3)
+    assert np.abs(frames - decode("in.mp4")[0].astype(int)).mean() <= error
+    assert "--stamps container_time" in run("retime", name, "again.csv")
+
+
+def test_a_steady_video_has_its_lost_frames_filled_better_than_by_a_fade():
+    assert "90 frames at 25 Hz; 3 are invented" in run("resample", "in.mp4", "even.mkv", "--to-rate", 25)
+    (frames, times), listing, truth = decode("even.mkv"), pd.read_csv("even.frames.csv"), panning([30])[0].astype(float)
+    np.testing.assert_allclose(times, np.arange(90) / 25, atol=1e-3)
+    assert listing[listing.invented].values[:, [0, 3, 4]].tolist() == [[30, 29, 30], [60, 58, 59], [61, 58, 59]]
+    assert np.array_equal(frames[TICKS], decode("in.mp4")[0])
+    assert np.abs(frames[30] - truth).mean() < 0.7 * np.abs(FRAMES[29:31].mean(0) - truth).mean()
+
+
+def test_python_writes_frames_of_odd_size_and_never_over_the_input():
+    model = Retimer.load("eyes")
+    resample_video(model.infer(as_video(FRAMES[:, :47, :63]), rate=10), "odd.mp4")
+    assert decode("odd.mp4")[0].shape == (len(TICKS), 47, 63)
+    with pytest.raises(StrodeError, match="is an input"):
+        resample_video(model.infer(Video("in.mp4")), "in.mp4")
+
+
+def test_the_report_shows_frames(folder):
+    run("retime", "in.mp4", "out.csv", "--report", "page.html")
+    page = (folder / "page.html").read_text()
+    assert page.count("<img") == 3 and "row 1 is frame 0" in page and "rows were hidden at" in page
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("cut.mp4", {}), ("cut.mp4", {"movflags": "faststart"}), ("cut.mkv", {}), ("cut.avi", {"codec": "mpeg4"})],
+)
+def test_a_truncated_video_is_refused(folder, name, options):
+    encode(name, FRAMES, **options)
+    (folder / name).write_bytes((folder / name).read_bytes()[: (folder / name).stat().st_size * 3 // 4])
+    result = strode("retime", name, "-o", "out.csv", "--model", "eyes")
+    assert result.exit_code == 1 and f"{name} is truncated" in result.stderr and not (folder / "out.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("retime sound.mp4", "no video stream"),
+        ("retime text.mp4", "not a video"),
+        ("retime absent.mp4", "cannot read"),
+        ("retime mixed", "mixed sizes: Shot2.png is 40 by 48"),
+        ("retime broken", "Shot1.png in broken is truncated"),
+        ("retime in.mp4 --crop 10,10,60,20", "outside the frames"),
+        ("retime in.mp4 --crop 1,2,3", "four whole numbers"),
+        ("retime in.mp4 --columns a", "use --crop"),
+        ("retime in.mp4 --table log.csv", "200 rows for 87 frames"),
+        ("retime in.mp4 --model model", "fitted on a table"),
+        ("retime log.csv --model eyes", "fitted on frames"),
+        ("retime log.csv --crop 0,0,9,9", "applies to frames"),
+        ("retime frames.npy --axes sequence,time,y,x", "names 4 axes"),
+        ("retime frames.npy --axes time,y,z", "--axes must name"),
+        ("resample in.mp4", "end its name in .mp4"),
+        ("forecast in.mp4 --steps 1", "cannot continue a video"),
+    ],
+)
+def test_bad_input_is_named(folder, arguments, cause):
+    with wave.open("sound.mp4", "wb") as sound:
+        sound.setparams((1, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(bytes(1600))
+    (folder / "text.mp4").write_text("not a film")
+    np.save("frames", FRAMES)
+    save_images(folder / "mixed", [*FRAMES[:2], FRAMES[2, :, :40]])
+    save_images(folder / "broken", FRAMES[:3])
+    (folder / "broken/Shot1.png").write_bytes((folder / "broken/Shot1.png").read_bytes()[:500])
+    result = strode(*arguments.split(), "-o", "out.csv")
+    assert result.exit_code == 1 and cause in result.stderr and not (folder / "out.csv").exists()
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "av", None)
+    assert "`video` extra" in strode("retime", "in.mp4", "-o", "out.csv").stderr
