@@ -77,7 +77,8 @@ def test_noise_gives_a_warning_and_no_sure_loss():
 
 def test_a_still_stretch_is_named_and_holds_no_sure_loss(motion_model, as_weighed):
     ticks = np.delete(np.arange(240), [40, 130])
-    timing = motion_model.infer(as_video(panning(ticks - (ticks - 100).clip(0, 70))), missing=2)
+    speed = np.sin(((np.abs(np.arange(240) - 135) - 35) / 20).clip(0, 1) * np.pi / 2) ** 2
+    timing = motion_model.infer(as_video(panning(np.cumsum(speed)[ticks])), missing=2)
     assert timing.p_lost[40] > 0.9 and timing.p_lost[103:165].max() < 0.1 and timing.lost_est.sum() == 2
     assert "a loss cannot be located in" in timing.summary()
 

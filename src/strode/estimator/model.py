@@ -124,6 +124,10 @@ def weigh(sources: dict[str, Source], quiz: Quiz, grid: Grid, masses: Tensor) ->
 
 
 def answer(sources: dict[str, Source], quiz: Quiz, grid: Grid, masses: Tensor) -> dict[str, Tensor]:
-    """Set every source the quiz, telling it how thinning has changed the law."""
+    """Set every source the quiz, telling it how thinning has changed the law.
+
+    What it says at rest is never used, so it is not held against it.
+    """
     thinned = quiz.chances @ summed_masses(masses, MOST_SPANNED)
-    return {name: read(source, quiz.signal, grid, thinned)[quiz.asked] for name, source in sources.items()}
+    moving = torch.from_numpy(~at_rest(quiz.signal)).unsqueeze(1)
+    return {name: (read(source, quiz.signal, grid, thinned) * moving)[quiz.asked] for name, source in sources.items()}
