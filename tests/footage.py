@@ -47,12 +47,15 @@ def as_video(frames, **options):
     return Video(frames, axes="time,y,x", **options)
 
 
-def encode(path, frames, rate=25, codec="libx264", **options):
+def encode(path, frames, rate=25, codec="libx264", pixels="yuv420p", prepare=None, **options):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate, {"crf": "12"} if codec == "libx264" else {"qmax": "2"})
         stream.height, stream.width = frames.shape[1:3]
+        stream.pix_fmt = pixels
+        if prepare:
+            prepare(stream)
         for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="gray")))
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray" if frame.itemsize == 1 else pixels)))
         container.mux(stream.encode())
 
 

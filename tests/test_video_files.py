@@ -1,8 +1,12 @@
 """Frames in and out, through the command."""
 
+import re
 import sys
 import wave
+from fractions import Fraction
+from pathlib import Path
 
+import av
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +15,8 @@ from footage import as_video, decode, encode, panning
 from PIL import Image
 
 from strode import Retimer, StrodeError, Video, resample_video
+from strode.cli.inputs import read_table
+from strode.io.video.writing import write_video
 
 TICKS = np.delete(np.arange(90), [30, 60, 61])
 FRAMES = panning(TICKS)
@@ -173,3 +179,79 @@ def test_bad_input_is_named(folder, arguments, cause):
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
     assert "`video` extra" in strode("retime", "in.mp4", "-o", "out.csv").stderr
+
+
+def refusal_or_notes(source):
+    result = strode("retime", source, "-o", "out.csv", "--model", "eyes")
+    assert result.exit_code == 0 or result.stderr.count("\n") == 1
+    return result.output
+
+
+@pytest.mark.parametrize("name", ["bad.mkv", "bad.ts", "bad.h264", "bad.flv"])
+@pytest.mark.parametrize("harm", ["zeroed", "cut"])
+def test_damage_that_the_decoder_steps_over_is_named(folder, name, harm):
+    encode(name, FRAMES)
+    assert "damaged" not in run("retime", name, "out.csv")
+    content = (folder / name).read_bytes()
+    start, length = len(content) // 2, len(content) // 15
+    zeroed = content[:start] + bytes(length) + content[start + length :]
+    (folder / name).write_bytes(zeroed if harm == "zeroed" else content[: len(content) * 97 // 100])
+    assert re.search("truncated|damaged", refusal_or_notes(name))
+
+
+def test_a_variable_rate_is_named_and_the_usual_step_gives_seconds():
+    steps = np.where(np.arange(len(FRAMES)) < 10, 1 / 60, 1 / 15)
+    write_video(Path("slow.mp4"), np.stack([FRAMES] * 3, -1), np.cumsum(steps), 60, Fraction(1))
+    assert Video("slow.mp4").rate == pytest.approx(15) and "times are uneven" in refusal_or_notes("slow.mp4")
+
+
+def test_a_bare_stream_that_states_no_rate_gives_no_seconds():
+    encode("bare.mjpeg", FRAMES, 60, "mjpeg", pixels="yuvj420p")
+    assert Video("bare.mjpeg").rate is None
+
+
+def test_deep_pixels_keep_their_contrast_beside_a_hot_one(folder):
+    deep = 100 + 2 * FRAMES.astype(np.uint16)
+    deep[:, 5, 5] = 65535
+    encode("deep.mkv", deep, codec="ffv1", pixels="gray16le")
+    first, *rest = map(Image.fromarray, deep)
+    first.save("stack.TIF", save_all=True, append_images=rest)
+    for source in ("deep.mkv", "stack.TIF"):
+        assert list(retimed(source).lost_est) == list(LOST)
+    for share in (0.5, 0.77, 0.99):
+        (folder / "cut.tif").write_bytes((folder / "stack.TIF").read_bytes()[: int(share * deep.nbytes)])
+        assert "cut.tif is truncated" in refusal_or_notes("cut.tif")
+
+
+@pytest.mark.parametrize("names", [["0.0", "0.04", "0.12", "0.2", "1"], ["c1.9", "c1.10", "c1.11", "c2.1"], ["a", "b"]])
+def test_images_are_ordered_by_the_numbers_in_their_names(folder, names):
+    (folder / "shots").mkdir()
+    for name in names:
+        Image.fromarray(FRAMES[0]).save(f"shots/{name}.png")
+    assert list(Video("shots").table.file) == [f"{name}.png" for name in names]
+
+
+@pytest.mark.parametrize("stray", ["background.png", "Shot1.jpg", "dark1.png"])
+def test_an_image_of_another_series_is_named(folder, stray):
+    save_images(folder / "shots", FRAMES[:3])
+    Image.fromarray(FRAMES[0]).save(f"shots/{stray}")
+    assert stray in refusal_or_notes("shots")
+
+
+@pytest.mark.parametrize(("degrees", "mirrored"), [(90, False), (180, False), (-90, False), (0, True), (90, True)])
+def test_a_turned_or_mirrored_video_is_written_as_it_is_shown(degrees, mirrored):
+    def turn(stream):
+        stream.set_display_rotation(degrees, hflip=mirrored)
+        stream.codec_context.sample_aspect_ratio = Fraction(4, 3)
+
+    encode("phone.mp4", FRAMES, prepare=turn)
+    run("resample", "phone.mp4", "shown.mp4")
+    shown = np.rot90(FRAMES, degrees // 90, (1, 2))[:, :, :: -1 if mirrored else 1]
+    assert np.abs(decode("shown.mp4")[0] - shown.astype(int)).mean() < 5
+    with av.open("shown.mp4") as container:
+        assert container.streams.video[0].sample_aspect_ratio == Fraction(4, 3) ** (-1 if degrees % 180 else 1)
+
+
+def test_images_read_as_a_table_get_a_pointer_to_axes():
+    np.save("frames", FRAMES)
+    assert "--axes time,y,x" in read_table(Path("frames.npy"), None, None, None, None).notes[-1]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ class Frames(ABC):
 
     paths: Sequence[Path] = ()
     """The files that it reads."""
+    pixel_aspect = Fraction(1)
+    """A pixel's width over its height."""
 
     @abstractmethod
     def grey(self, rows: Rows) -> Iterator[Picture]:

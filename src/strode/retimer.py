@@ -25,9 +25,10 @@ from strode.io.model_file import encode_model, read_model
 from strode.progress import Progress, silent
 from strode.recording import Recording
 from strode.report.findings import silence_note
+from strode.timeline.stillness import repeated_frames
 from strode.timing import WEAK, Timing
 from strode.training.budget import Budget, checked_device, checked_seed, seeded
-from strode.video import Video, recording_of, sequence_column
+from strode.video import NO_COLUMNS, Video, recording_of, sequence_column
 
 
 class Retimer:
@@ -79,7 +80,7 @@ class Retimer:
         elif columns is None:
             recording = recording_of(data, table.layout())
         else:
-            raise StrodeError("--columns applies to tables; to choose a part of a video, use --crop")
+            raise StrodeError(NO_COLUMNS)
         with seeded(self._seed):
             self._model, _ = fit_model(recording, gaps, self._budget)
         self._unused = [name for name in table.names if name not in recording.columns]
@@ -116,6 +117,8 @@ class Retimer:
             recording = recording_of(data, table.layout())
             if data.rate and not checked.rate and not checked.reads_clock:
                 note = f"seconds come from the container's rate of {data.rate:.6g} Hz; --rate overrides that"
+                if repeated_frames(recording).any():
+                    note += ", as it should if slower footage was padded to that rate with repeats"
                 checked = replace(checked, rate=data.rate, notes=(*checked.notes, note))
         else:
             recording = self._matching(table, known.names_in(table))

@@ -21,15 +21,16 @@ from strode.recording import Floats, Recording
 if TYPE_CHECKING:
     from strode.io.video.source import Source
 
-VIDEO_ENDINGS = frozenset(
-    f".{ending}"
-    for ending in "mp4 m4v mov mkv webm avi wmv flv mpg mpeg ts mts m2ts ogv 3gp h264 mjpeg y4m nut gif".split()  # noqa: SIM905
-)
+STACK_ENDINGS = (".tif", ".tiff")
+_FILM_ENDINGS = """.mp4 .m4v .mov .mkv .webm .avi .wmv .asf .flv .f4v .mpg .mpeg .m2v .vob .ts .mts .m2ts .mxf .ogv .3gp
+.3g2 .dv .mj2 .h264 .264 .h265 .265 .hevc .ivf .mjpeg .mjpg .y4m .nut .gif .apng .cine .ser"""
+VIDEO_ENDINGS = frozenset([*_FILM_ENDINGS.split(), *STACK_ENDINGS])
+NO_COLUMNS = "--columns applies to tables; to choose a part of a video, use --crop"
 SUMMARY_COLUMNS = ("change", "peak change")
 
 
 class Video:
-    """A video file, a folder of images, or an array of images with its `axes` named, such as "time,y,x,colour".
+    """A video or TIFF file, a folder of images, or an array with its `axes` named, such as "time,y,x,colour".
 
     `crop` is X, Y, width and height, in pixels from the top left. `table` has one row for each frame, with any
     columns for hints. Frames are read as they are needed, so a file must stay in place.
@@ -45,7 +46,7 @@ class Video:
     ) -> None:
         require_video()
         from strode.io.video.container import VideoFile
-        from strode.io.video.images import ImageArray, ImageFolder
+        from strode.io.video.images import ImageArray, ImageFolder, ImageStack
         from strode.io.video.source import Crop
 
         region, self._given, self._sequences = None if crop is None else Crop.of(crop), table, 0
@@ -55,12 +56,17 @@ class Video:
             if path.suffix.lower() not in (".npy", ".npz"):
                 if axes is not None:
                     raise StrodeError(f"--axes applies to arrays, and {path} is not one")
-                self._source = ImageFolder(path, region) if path.is_dir() else VideoFile(path, region)
+                as_file = ImageStack if path.suffix.lower() in STACK_ENDINGS else VideoFile
+                self._source = ImageFolder(path, region) if path.is_dir() else as_file(path, region)
                 return
             source = read_array(path)
         if axes is None or "x" not in (names := axis_names(axes)):
             raise StrodeError("name the axes of an array of frames, as in --axes time,y,x or sequence,time,y,x,colour")
-        array = arranged(np.asarray(source.detach().cpu() if isinstance(source, torch.Tensor) else source), names)
+        try:
+            array = np.asarray(source.detach().cpu() if isinstance(source, torch.Tensor) else source)
+        except ValueError as error:
+            raise StrodeError("the array has frames of mixed sizes, or sequences of mixed lengths") from error
+        array = arranged(array, names)
         self._source, self._sequences = ImageArray(array, region), len(array) * (SEQUENCE_COLUMN in names)
 
     @cached_property

@@ -13,6 +13,8 @@ from strode.io.files import read_data
 from strode.io.numbers import with_decimal_mark
 from strode.video import VIDEO_ENDINGS, Video
 
+LEAST_PICTURE_SIDE = 16
+
 
 class Input(NamedTuple):
     table: pd.DataFrame
@@ -32,6 +34,8 @@ def read_table(source: Path, by: str | None, axes: str | None, sheet: str | None
         if not isinstance(data, np.ndarray):
             raise StrodeError(f"--axes applies to arrays, and {source} is not one")
         data = arranged(data, names := axis_names(axes))[:, :, 0, 0][slice(None) if "sequence" in names else 0]
+    elif isinstance(data, np.ndarray) and data.ndim == 3 and min(data.shape[1:]) >= LEAST_PICTURE_SIDE:
+        notes = [*notes, "read the array as sequences of rows; if it holds images, give --axes time,y,x"]
     table, label = as_table(data, by)
     plain = table if decimal is None else with_decimal_mark(table, decimal)
     return Input(table, plain, None if label is None else str(label), notes)

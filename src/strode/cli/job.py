@@ -134,11 +134,14 @@ def run(
 
 def _read(job: Job, outputs: list[Path]) -> "Input":
     from strode.cli.inputs import holds_frames, read_frames, read_table
+    from strode.video import NO_COLUMNS
 
     if not holds_frames(job.source, job.axes):
-        if job.crop or job.table:
+        if (job.crop or job.table) and job.source.exists():
             raise StrodeError(f"{'--crop' if job.crop else '--table'} applies to frames, and {job.source} is a table")
         return read_table(job.source, job.by, job.axes, job.sheet, job.decimal)
+    if job.columns is not None:
+        raise StrodeError(NO_COLUMNS)
     if job.source.is_dir() and any(path.exists() and path.parent.samefile(job.source) for path in outputs):
         raise StrodeError(f"{job.source} is the input, and nothing in it is overwritten; choose another name")
     beside = read_table(job.table, None, None, job.sheet, job.decimal) if job.table else None

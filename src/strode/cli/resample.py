@@ -54,7 +54,7 @@ def _resample_video(job: Job, to_rate: float | None, has_scale: bool) -> None:
     def make(_: "pd.DataFrame", timing: "Timing") -> Product:
         frames = resample_video(timing, drafts.enter_context(whole_file(job.output)), to_rate)
         how = f"at {to_rate:g} Hz; {frames.invented.sum():,} are invented" if to_rate else "at their recovered times"
-        return frames, f"The video has {len(frames):,} frames {how}. It has no sound."
+        return frames, f"The video has {len(frames):,} frames {how}. It has 8 bits a colour, and no sound."
 
     run(job, added, make, job.output.with_suffix(".frames.csv"), drafts)
 

@@ -22,7 +22,7 @@ def parse_table(content: bytes) -> tuple[pd.DataFrame, list[str]]:
     """The table, and notes on what was assumed or skipped."""
     decoded = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0).best()
     if decoded is None or "\0" in (text := str(decoded)):
-        raise StrodeError("the file is not text; if it is gzip, Parquet, xlsx or NumPy, give it that ending")
+        raise StrodeError("the file is not text; if it is gzip, Parquet, xlsx, NumPy or video, give it that ending")
     stream = io.StringIO(text, newline=None)
     head = list(islice(stream, HEAD_LINES))
     if not text.strip():

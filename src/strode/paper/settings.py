@@ -44,6 +44,8 @@ class Settings:
             if not (name == "kl_weight" and self.kl_weight == 0):
                 check_positive(getattr(self, name) or 0, name)
             object.__setattr__(self, name, float(getattr(self, name)))
+        if self.standardise not in (True, False):
+            raise StrodeError(f"standardise must be True or False; got {self.standardise!r}")
         object.__setattr__(self, "standardise", bool(self.standardise))
         if self.kl not in ("coded", "stated"):
             raise StrodeError(f"kl must be 'coded' or 'stated'; got {self.kl!r}")

@@ -51,7 +51,8 @@ def resample_video(timing: Timing, path: str | os.PathLike[str], to_rate: float 
 
     followed = basis.path[after] - basis.path[before] <= LONGEST_FOLLOWED * basis.step
     with whole_file(Path(path)) as draft:
-        write_video(draft, _pictures(frames, before, after, shares, followed), times, to_rate or 1 / basis.step)
+        pictures = _pictures(frames, before, after, shares, followed)
+        write_video(draft, pictures, times, to_rate or 1 / basis.step, frames.pixel_aspect)
     invented = np.abs(basis.path[before] - basis.path[0] - times) >= SAME_TIME * basis.step
     columns = {"time_est": times, "invented": invented | (shares > 0), "input_before": before, "input_after": after}
     return pd.DataFrame(columns).rename_axis("frame").reset_index()

@@ -1,40 +1,56 @@
 """Video files, decoded by PyAV from the start at every reading. Seeking could miss a frame."""
 
 from collections.abc import Iterator
+from fractions import Fraction
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
-import pandas as pd
+from av.container import InputContainer
+from numpy.typing import NDArray
 
 from strode.errors import StrodeError
 from strode.frames import Picture, Rows
 from strode.io.limits import check_size
-from strode.io.video.source import Crop, Source
+from strode.io.video.damage import Complaints, check_length
+from strode.io.video.source import Crop, Levels, Source
+from strode.recording import Floats
 
 TIME_COLUMN = "container_time"
-SHORTFALL_FRAMES = 2.5
+RATE_TOLERANCE = 0.25
+UNEVEN_SHARE = 0.5
+LEVELS_STRIDE = 16
 
 
 class VideoFile(Source):
     def __init__(self, path: Path, crop: Crop | None) -> None:
         super().__init__(str(path), crop)
-        self.paths = [path.resolve()]
+        self.paths, self._complaints = [path.resolve()], Complaints()
+
+    def scan(self) -> Floats:
+        with self._complaints.listening():
+            return super().scan()
 
     def pictures(self, rows: Rows | None, colour: bool) -> Iterator[Picture]:
-        wanted, count = None if rows is None else set(rows.tolist()), 0
+        wanted, count, matrix = None if rows is None else set(rows.tolist()), 0, None
         if wanted is not None and not wanted:
             return
         try:
-            with av.open(f"file:{self.paths[0]}") as container:
+            with self._opened() as container:
                 if not container.streams.video:
                     raise StrodeError(f"{self.name} has no video stream")
                 stream = container.streams.video[0]
                 for frame in self._checked(container, stream) if wanted is None else container.decode(stream):
+                    if matrix is None:
+                        matrix = _display_matrix(frame)
+                        self.pixel_aspect = Fraction(stream.sample_aspect_ratio or 1) ** (
+                            -1 if _is_sideways(matrix) else 1
+                        )
                     if wanted is None or count in wanted:
-                        picture = frame.to_ndarray(format="rgb24" if colour else "gray")
-                        # A phone stores its frames on their side, and says how to turn them.
-                        yield np.rot90(picture, round(frame.rotation / 90)).astype(np.uint8, copy=False)
+                        yield _upright(self._pixels(frame, colour), matrix)
                     if rows is not None and count == rows[-1]:
                         return
                     count += 1
@@ -46,40 +62,69 @@ class VideoFile(Source):
         if rows is not None:
             raise StrodeError(f"{self.name} has changed since it was first read")
 
-    def _checked(self, container: av.container.InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
-        """A decoder skips or patches what it cannot read, and a frame lost in that way would pass for a real loss."""
+    def _opened(self) -> InputContainer:
+        return av.open(f"file:{self.paths[0]}")
+
+    def _pixels(self, frame: av.VideoFrame, colour: bool) -> Picture:
+        """Scientific cameras often use only the lowest bits of a deep grey format."""
+        if frame.format.name.startswith("gray1"):
+            return self._levels.as_bytes(frame.to_ndarray(format="gray16le"), self.name)
+        return frame.to_ndarray(format="rgb24" if colour else "gray").astype(np.uint8, copy=False)
+
+    @cached_property
+    def _levels(self) -> Levels:
+        with self._opened() as container:
+            sample = islice(container.decode(video=0), 0, None, LEVELS_STRIDE)
+            return Levels(frame.to_ndarray(format="gray16le") for frame in sample)
+
+    def _checked(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
         if stream.codec_context is None:
             raise StrodeError(f"{self.name} cannot be decoded: its codec is not one that PyAV has")
         check_size(rows=stream.frames)
         times, packets = list[float](), 0
+        self._complaints.forget_probing(container)
         for packet in container.demux(stream):
             packets += packet.size > 0 and not packet.is_discard
             frames = [frame for frame in packet.decode() if isinstance(frame, av.VideoFrame)]
             if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
                 raise StrodeError(f"{self.name} is truncated or damaged near frame {len(times):,}")
+            self._complaints.check(container, self.name, len(times))
             times += [np.nan if frame.pts is None else frame.time for frame in frames]
             yield from frames
-        self.rate = float(stream.guessed_rate or stream.average_rate or 0) or None
         self.columns, steps = {TIME_COLUMN: times}, np.diff(times)
-        if len(steps) and self.rate and packets != stream.frames:
-            reached, declared = np.fmax.reduce(times) + 1 / self.rate, _declared_end(container, stream)
-            if declared - reached > SHORTFALL_FRAMES / self.rate + np.fmax.reduce(steps):
-                raise StrodeError(
-                    f"{self.name} is truncated: it should last {declared:.2f} s, and its frames end at {reached:.2f} s"
-                )
+        self.rate = _rate(container, stream, steps)
+        if times and self.rate and packets != stream.frames:
+            check_length(container, self.name, np.fmax.reduce(times), self.rate)
+        self.notes += self._complaints.notes()
         if (listed := max(packets, stream.frames)) > len(times):
             self.notes.append(f"the container lists {listed:,} frames, and only {len(times):,} come out of it")
-        if len(steps) and np.fmax.reduce(steps) > 1.5 * np.median(steps):
-            self.notes.append(f"the container's own times are uneven; --stamps {TIME_COLUMN} would use them")
+        if len(steps) and np.ptp(steps) > UNEVEN_SHARE * np.median(steps):
+            self.notes.append(f"the container's own times are uneven; they count only under --stamps {TIME_COLUMN}")
         if len(container.streams.video) > 1:
             self.notes.append(f"read the first of {len(container.streams.video)} video streams")
 
 
-def _declared_end(container: av.container.InputContainer, stream: av.VideoStream) -> float:
-    """In seconds, or 0 if the header does not say. The whole file's length may be that of its sound."""
-    if container.format.name == "avi" and stream.time_base:
-        return float(stream.frames * stream.time_base)
-    if stream.duration and stream.time_base:
-        return float(((stream.start_time or 0) + stream.duration) * stream.time_base)
-    tagged = pd.to_timedelta(stream.metadata.get("DURATION", "0"), errors="coerce")
-    return 0.0 if pd.isna(tagged) else tagged.total_seconds()
+def _rate(container: InputContainer, stream: av.VideoStream, steps: Floats) -> float | None:
+    """FFmpeg makes one up for a run of bare images, and at a variable rate may guess one that few frames keep to."""
+    if container.format.name.endswith(("jpeg", "_pipe")):
+        return None
+    stated, usual = float(stream.guessed_rate or stream.average_rate or 0), np.median(steps) if len(steps) else np.nan
+    if stated and usual > 0 and abs(usual - 1 / stated) > RATE_TOLERANCE * usual + float(stream.time_base or 0) / 2:
+        return float(1 / usual)
+    return stated or None
+
+
+def _display_matrix(frame: av.VideoFrame) -> NDArray[Any]:
+    """A phone stores its frames on their side or mirrored. A stored (x, y) times this is where it is shown."""
+    stated = frame.side_data.get("DISPLAYMATRIX")
+    return np.eye(2) if stated is None else np.frombuffer(bytes(stated), np.int32).reshape(3, 3)[:2, :2]
+
+
+def _is_sideways(matrix: NDArray[Any]) -> bool:
+    return bool(abs(matrix[0, 1]) > abs(matrix[0, 0]))
+
+
+def _upright(picture: Picture, matrix: NDArray[Any]) -> Picture:
+    if _is_sideways(matrix):
+        picture, matrix = picture.swapaxes(0, 1), matrix[::-1]
+    return picture[:: -1 if matrix[1, 1] < 0 else 1, :: -1 if matrix[0, 0] < 0 else 1]

@@ -1,13 +1,16 @@
-"""Frames that are images in a folder, or in an array."""
+"""Frames that are images in a folder, the pages of a TIFF file, or an array."""
 
 import re
+import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 
 from strode.errors import StrodeError
 from strode.frames import Picture, Rows
@@ -23,10 +26,10 @@ class ImageFolder(Source):
     def __init__(self, folder: Path, crop: Crop | None) -> None:
         super().__init__(str(folder), crop)
         try:
-            entries = sorted((path for path in folder.resolve().iterdir() if path.name[0] != "."), key=_natural_order)
+            entries = sorted(path for path in folder.resolve().iterdir() if path.name[0] != ".")
         except OSError as error:
             raise StrodeError(f"cannot read {folder}: {error.strerror}") from error
-        self.paths = [path for path in entries if path.suffix.lower() in IMAGE_ENDINGS]
+        self.paths = _in_order([path for path in entries if path.suffix.lower() in IMAGE_ENDINGS])
         if not self.paths:
             raise StrodeError(f"{folder} holds no images; their names should end in {', '.join(IMAGE_ENDINGS)}")
         check_size(rows=len(self.paths))
@@ -43,21 +46,65 @@ class ImageFolder(Source):
             yield self.levels.as_bytes(self._read(row), self.label(row))
 
     def _read(self, row: int) -> NDArray[Any]:
-        try:
-            with Image.open(self.paths[row]) as image:
-                pages = getattr(image, "n_frames", 1) if image.format != "MPO" else 1
-                pixels = np.asarray(image if image.mode[0] in "IF" or image.mode == "L" else image.convert("RGB"))
-        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-            raise StrodeError(f"{self.label(row)} in {self.name} is truncated, or is not an image: {error}") from error
+        with _opened(self.paths[row], f"{self.label(row)} in {self.name}") as image:
+            pages, pixels = getattr(image, "n_frames", 1) if image.format != "MPO" else 1, _pixels(image)
         if pages > 1:
-            raise StrodeError(f"{self.label(row)} holds {pages} frames; save one to a file, or all as a NumPy array")
+            raise StrodeError(f"{self.label(row)} holds {pages} frames; give that file as the input, not its folder")
         return pixels
 
 
-def _natural_order(path: Path) -> tuple[list[str | int], str]:
-    """frame2 comes before frame10."""
-    parts = re.split("([0-9]+)", path.stem.casefold())
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)], path.name
+def _in_order(paths: list[Path]) -> list[Path]:
+    """frame2 comes before frame10, and 0.12 before 0.2."""
+    kinds = {(*re.findall("^([^0-9]*)[0-9]", path.stem.casefold()), path.suffix.lower()): path for path in paths}
+    if len(kinds) > 1:
+        one, other, *_ = (path.name for path in kinds.values())
+        raise StrodeError(f"images are named in different ways, as {one} and {other} are; keep one series to a folder")
+    # A count after a point soon ends in 0, and a fraction of varying length never does.
+    is_count = any(path.stem.count(".") > 1 or re.search(r"\.[0-9]+0(?![0-9])", path.stem) for path in paths)
+    number = re.compile("([0-9]+)" if is_count else r"([0-9]+(?:\.[0-9]+)?)")
+
+    def parts(path: Path) -> list[str | Decimal]:
+        return [Decimal(part) if place % 2 else part for place, part in enumerate(number.split(path.stem.casefold()))]
+
+    return sorted(paths, key=parts)
+
+
+class ImageStack(Source):
+    def __init__(self, path: Path, crop: Crop | None) -> None:
+        super().__init__(str(path), crop)
+        self.paths = [path.resolve()]
+        # Pillow only warns of a page that is cut off, and takes it for the end.
+        with _opened(path, self.name) as image, warnings.catch_warnings():
+            warnings.filterwarnings("error", "Corrupt EXIF|Truncated File")
+            self.count: int = getattr(image, "n_frames", 1)
+        check_size(rows=self.count)
+        self.levels = Levels(self._pages(sampled_rows(self.count)))
+
+    def pictures(self, rows: Rows | None, colour: bool) -> Iterator[Picture]:
+        for pixels in self._pages(np.arange(self.count) if rows is None else rows):
+            yield self.levels.as_bytes(pixels, self.name)
+
+    def _pages(self, rows: Rows) -> Iterator[NDArray[Any]]:
+        with _opened(self.paths[0], self.name) as image:
+            for row in rows.tolist():
+                image.seek(row)
+                yield _pixels(image)
+
+
+@contextmanager
+def _opened(path: Path, name: str) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            yield image
+    except (FileNotFoundError, PermissionError) as error:
+        raise StrodeError(f"cannot read {name}: {error.strerror}") from error
+    except (OSError, SyntaxError, TypeError, ValueError, UserWarning, Image.DecompressionBombError) as error:
+        raise StrodeError(f"{name} is truncated, or is not an image: {error}") from error
+
+
+def _pixels(image: Image.Image) -> NDArray[Any]:
+    image = ImageOps.exif_transpose(image)
+    return np.asarray(image if image.mode[0] in "IF" or image.mode == "L" else image.convert("RGB"))
 
 
 class ImageArray(Source):

@@ -100,7 +100,7 @@ class Levels:
     """Turns deep or fractional pixels into bytes, by the range of a few sampled frames."""
 
     def __init__(self, sample: Iterable[NDArray[Any]]) -> None:
-        extremes = np.array([(picture.min(), picture.max()) for picture in sample], float)
+        extremes = np.array([_range_without_specks(picture) for picture in sample])
         self.low, self.high = extremes.min(), extremes.max()
 
     def as_bytes(self, picture: NDArray[Any], label: str) -> Picture:
@@ -114,6 +114,16 @@ class Levels:
         with np.errstate(invalid="ignore"):
             scaled = np.nan_to_num((picture - self.low) * (255 / (self.high - self.low or 1)))
         return np.asarray(scaled.clip(0, 255).round(), np.uint8)
+
+
+def _range_without_specks(picture: NDArray[Any]) -> tuple[float, float]:
+    """One hot pixel would leave the scene only a few grey levels."""
+    if picture.dtype == np.uint8 or not np.isfinite(picture).all():
+        return 0.0, 255.0
+    low = float(picture.min())
+    planes = np.moveaxis(np.atleast_3d(picture.astype(float) - low), 2, 0)
+    smooth = np.array([cv2.medianBlur(np.ascontiguousarray(plane, np.float32), 3) for plane in planes], float) + low
+    return (smooth.min(), smooth.max()) if np.ptp(smooth) else (low, float(picture.max()))
 
 
 def sampled_rows(count: int) -> Rows:

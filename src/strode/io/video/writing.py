@@ -17,16 +17,18 @@ TICKS_PER_SECOND = 90_000
 LOSSLESS_TICKS_PER_SECOND = 1_000
 """Matroska counts milliseconds."""
 QUALITY = "14"
+BT_601 = 6
+"""How FFmpeg converts RGB. Untold, a player assumes another rule for large frames."""
 
 
 def check_video_name(path: Path, rate: float = 1.0) -> None:
     if path.suffix.lower() not in ENDINGS:
-        raise StrodeError(f"cannot write the video {path.name}; end its name in .mp4 or .mov, or in .mkv for no loss")
+        raise StrodeError(f"cannot write the video {path.name}; end its name in .mp4, .mov or .mkv")
     if not 1e-3 <= rate <= _ticks(path) / 2:
         raise StrodeError(f"{path.suffix} can time from 0.001 to {_ticks(path) // 2:,} frames a second, not {rate:g}")
 
 
-def write_video(path: Path, pictures: Iterable[Picture], seconds: Floats, rate: float) -> None:
+def write_video(path: Path, pictures: Iterable[Picture], seconds: Floats, rate: float, pixel_aspect: Fraction) -> None:
     """`rate` is the nominal one. Frames that the file's clock cannot tell apart are put one tick apart."""
     check_video_name(path, rate)
     lossless, base, order = path.suffix.lower() == LOSSLESS, Fraction(1, _ticks(path)), np.arange(len(seconds))
@@ -41,6 +43,9 @@ def write_video(path: Path, pictures: Iterable[Picture], seconds: Floats, rate: 
                     halves_well = stream.height % 2 == stream.width % 2 == 0
                     stream.pix_fmt = "bgr0" if lossless else "yuv420p" if halves_well else "yuv444p"
                     stream.time_base = stream.codec_context.time_base = base
+                    stream.codec_context.sample_aspect_ratio = pixel_aspect
+                    if not lossless:
+                        stream.codec_context.colorspace = BT_601
                     # With frames out of order, a file at uneven times can declare too short a length.
                     stream.options = {} if lossless else {"crf": QUALITY, "preset": "veryfast", "bf": "0"}
                 frame = av.VideoFrame.from_ndarray(picture, format="rgb24")

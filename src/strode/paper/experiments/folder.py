@@ -32,7 +32,7 @@ class Folder:
             begun = marker.exists() and any(marker.parent.glob("*.npz"))
             if begun and marker.read_bytes() != content:
                 raise StrodeError(
-                    f"{path} holds runs of another experiment, size or set of digits; choose another --out"
+                    f"{path} holds runs of another experiment, --size, --epochs or --mnist; choose another --out"
                 )
         except OSError as error:
             raise StrodeError(f"cannot use {path} as a folder: {error.strerror or error}") from error
