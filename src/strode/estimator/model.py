@@ -22,6 +22,7 @@ from strode.timeline.blend_fitting import fit_blend
 from strode.timeline.filler import suspected_filler
 from strode.timeline.rests import at_rest
 from strode.timeline.slots import assign_slots
+from strode.timeline.stillness import faint_frames
 from strode.timeline.summary import infer_timing
 from strode.timing import Timing
 from strode.training.holdout import FEWEST_GAPS, LONGEST_STRETCH, spread_sample
@@ -75,7 +76,7 @@ class Model:
         for done, name in enumerate(self.blend.weights):
             progress("Reading the gaps", done / len(self.blend.weights))
             readings[name] = read(self.sources[name], signal, self.grid, self.masses)
-        evidence = self.blend.apply(readings, self.grid, len(signal))
+        evidence = self.blend.apply(readings, self.grid, len(signal), signal.footage and faint_frames(signal.values))
         evidence[torch.from_numpy(at_rest(signal))] = 0
         del readings
         progress("Placing the rows", 0.0)

@@ -12,9 +12,12 @@ from torch import Tensor
 
 from strode.gaps.drops import Drops
 from strode.gaps.grid import Grid
+from strode.recording import Flags
 
 TRUSTED_NATS = 3.0
 VAGUE_ROWS = 31
+KEY_FRAME_SHARE = 0.02
+"""Encoders draw the picture afresh every 12 to 250 frames. Amid faint motion, that jump looks like a loss."""
 
 
 @dataclass(frozen=True)
@@ -30,12 +33,14 @@ class Blend:
     carried: float = 0.0
     lookalikes: float = 0.0
 
-    def apply(self, sources: Mapping[str, Tensor], grid: Grid, rows: int) -> Tensor:
+    def apply(self, sources: Mapping[str, Tensor], grid: Grid, rows: int, faint: Flags | None = None) -> Tensor:
+        """`faint` marks frames whose change could be the work of compression alone."""
         total = (self.bias * (grid.points > 1).float()).repeat(rows, 1)
         for name, weight in self.weights.items():
             total.add_(tame(sources[name], grid), alpha=weight)
         if self.lookalikes:
-            total[:, 1] = total[:, 1].logaddexp(_evidence_of_loss(total, grid).float() + np.log(self.lookalikes))
+            share = torch.tensor(self.lookalikes + (0.0 if faint is None else KEY_FRAME_SHARE * faint))
+            total[:, 1] = total[:, 1].logaddexp((_evidence_of_loss(total, grid) + share.log()).float())
         return _level_vague_stretches(total, grid) if grid.lattice else total
 
 

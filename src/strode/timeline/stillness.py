@@ -1,7 +1,7 @@
 """Frames that show nothing new: repeats amid motion, and stretches in which nothing moves."""
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
+from scipy.ndimage import maximum_filter1d, median_filter
 
 from strode.recording import Flags, Floats, Recording
 
@@ -29,6 +29,10 @@ def repeated_frames(recording: Recording) -> Flags:
         if length and within and run[length] > max(CLEAR_CHANGE, run[:length].max() / REPEAT_SHARE):
             repeats[start : start + length] = True
     return repeats if repeats.mean() <= MOST_SHARE else np.zeros_like(repeats)
+
+
+def faint_frames(summary: Floats) -> Flags:
+    return np.asarray(median_filter(summary[:, PEAK], STILL_FRAMES) < CLEAR_CHANGE)
 
 
 def still_frames(summary: Floats) -> Flags:
