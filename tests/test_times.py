@@ -65,6 +65,15 @@ def test_the_unit_of_plain_numbers(name, hints, unit):
     np.testing.assert_allclose(read([5, 15, 35], name, **hints).seconds, np.array([0, 10, 30]) * unit)
 
 
+def test_a_spreadsheets_day_numbers_are_not_taken_for_seconds():
+    days = [f"{45366.416667 + second / 86400:.6f}" for second in range(3)]
+    for hints in ({}, {"rate": 1}):
+        with pytest.raises(StrodeError, match="day numbers"):
+            read(days, **hints)
+    assert read(days, time_unit="s").origin == pytest.approx(45366.416667)
+    assert read(["45366.416667", "45366.426671", "45366.436662"], rate=100).seconds[1] == pytest.approx(0.010004)
+
+
 def test_a_format_settles_the_order_of_day_and_month():
     cells = ["01/02/2024", "01/03/2024"]
     with pytest.raises(StrodeError, match="--date-format '%d/%m/%Y' or '%m/%d/%Y'"):

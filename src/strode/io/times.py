@@ -21,6 +21,8 @@ UNIT_WORDS = {
 }
 UNIX_TIMES = (9.4e8, 2.6e9)
 """The years 2000 to 2050, in seconds."""
+SPREADSHEET_DAYS = (36_526, 54_789)
+"""The same years, as a spreadsheet numbers them."""
 DAY = 86_400
 
 
@@ -91,6 +93,11 @@ def guess_unit(readings: Readings, name: str, sequence: Ints, seconds_per_row: f
         return unit, "by the column's name"
     earlier, later = known_pairs(readings.seconds, sequence)
     rises = readings.seconds[later] - readings.seconds[earlier]
+    may_be_days = SPREADSHEET_DAYS[0] < readings.origin < SPREADSHEET_DAYS[1] and readings.resolution < 1e-4
+    if may_be_days and (rises > 0).any() and rises[rises > 0].min() < (seconds_per_row or np.inf) / 100:
+        raise StrodeError(
+            f"column {name!r} may hold a spreadsheet's day numbers; format it as dates, or give --time-unit s"
+        )
     if seconds_per_row and (rises > 0).any():
         usual = (rises >= 0) & (rises <= 10 * np.quantile(rises[rises > 0], 0.9, method="lower"))
         per_row = rises[usual].sum() / (later - earlier)[usual].sum()
