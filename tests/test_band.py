@@ -5,8 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from strode.gaps.grid import Grid
+from strode.hints import Hints
 from strode.timeline import band as band_module
 from strode.timeline.band import Band
+from strode.timeline.hinted import hinted_timeline
+from strode.timeline.ladder import Ladder
 
 LAST, TAIL = 2, 3.0
 
@@ -56,3 +60,17 @@ def test_the_band_agrees_with_brute_force(block_cells, seed):
     assert (chances @ (paths < positions.low) < 0.05).all() and (chances @ (paths <= positions.low) >= 0.05).all()
     assert (chances @ (paths < positions.high) < 0.95).all() and (chances @ (paths <= positions.high) >= 0.95).all()
     assert chances[(paths == likeliest).all(1)] == pytest.approx(chances.max())
+
+
+def vague_content_with_one_long_gap(missing):
+    """3,000 gaps that are each 5% likely to hold a loss, and one that surely holds ten or more."""
+    chances = np.zeros((3001, 17))
+    chances[:, 1:3], chances[1000] = [0.95, 0.05], (np.arange(17) > 10) / 6
+    ladder = Ladder.of(chances, np.zeros(3001, int), Grid.whole_steps())
+    return hinted_timeline(ladder, Hints(missing=missing), np.ones(3001, bool))
+
+
+def test_a_long_gap_takes_up_an_outage_but_not_a_small_miscount():
+    miscounted, outage = vague_content_with_one_long_gap(220), vague_content_with_one_long_gap(900)
+    assert miscounted.gaps.value[1000] < 20 and outage.gaps.value[1000] > 700
+    assert miscounted.lost_est.sum() == 220 and np.count_nonzero(miscounted.lost_est) > 150

@@ -12,7 +12,7 @@ from strode.recording import Flags, Floats, Ints
 from strode.timeline.anchors import Anchored, apply_anchors, interval_scale, through_anchors
 from strode.timeline.counter import apply_counts
 from strode.timeline.intervals import Estimate, time_estimates
-from strode.timeline.ladder import Ladder
+from strode.timeline.ladder import LEAST_CHANCE, Ladder
 from strode.timeline.placing import Placement, place
 from strode.timeline.stamps import PRECISE_SPREAD, Stamped, apply_stamps
 from strode.timeline.tally import MOST_RATE_ERROR, Tally
@@ -80,7 +80,8 @@ def hinted_timeline(content: Ladder, hints: Hints, unbroken: Flags) -> Timeline:
     times = _time_intervals(time, period, placed, stamped, anchored)
     jumps = stamped.jumps if stamped else np.zeros(len(time))
     unmeasured = _unmeasured(content, placed)
-    path = _path_near_the_mean(placed) if ladder.lattice else cells
+    mean = placed.positions.mean
+    path = _likeliest_between(placed, mean - MOST_STRAY, mean + MOST_STRAY) if ladder.lattice else cells
     ticks = (path - path[ladder.first][ladder.sequence]).astype(np.int64) if ladder.lattice else None
     gaps = _gap_intervals(gap, cells, placed)
     return Timeline(times, gaps, in_seconds(path), ticks, *_losses(placed), step, unmeasured, jumps, notes)
@@ -177,12 +178,13 @@ def _gap_intervals(gap: Floats, cells: Floats, placed: Placement) -> Estimate:
     return Estimate(gap, np.minimum(low, gap), np.maximum(high, gap))
 
 
-def _path_near_the_mean(placed: Placement) -> Floats:
-    """Whole ticks for resampling. The likeliest path of all would heap every unseen loss into one outage."""
-    mean, band = placed.positions.mean, placed.band
-    low, high = np.ceil(mean - MOST_STRAY).astype(np.int64), np.floor(mean + MOST_STRAY).astype(np.int64)
-    low, high = (pd.Series(edge).groupby(placed.ladder.sequence).cummax().to_numpy() for edge in (low, high))
-    return placed.ladder.cells(replace(band, low=low, high=high).likeliest())
+def _likeliest_between(placed: Placement, low: Floats, high: Floats) -> Floats:
+    """In whole ticks. The likeliest path of all would heap every unseen loss into one outage."""
+    edges = (pd.Series(edge).groupby(placed.ladder.sequence).cummax() for edge in (np.ceil(low), np.floor(high)))
+    lowest, highest = (np.array(edge, dtype=np.int64) for edge in edges)
+    steps = placed.band.steps
+    steps = np.where(np.arange(steps.shape[1]) <= placed.steps.high.clip(min=1)[:, None], steps, LEAST_CHANCE * steps)
+    return placed.ladder.cells(replace(placed.band, steps=steps, low=lowest, high=highest).likeliest())
 
 
 def _losses(placed: Placement) -> tuple[Floats | None, Ints | None]:
@@ -190,7 +192,8 @@ def _losses(placed: Placement) -> tuple[Floats | None, Ints | None]:
     if not ladder.lattice:
         return None, None
     p_lost = np.where(ladder.shortest > 1, 1.0, (1 - placed.steps.least).clip(0, 1))
-    lost = np.diff(ladder.cells(placed.band.likeliest()), prepend=0).astype(np.int64) - 1
+    path = _likeliest_between(placed, placed.positions.low, placed.positions.high)
+    lost = np.diff(path, prepend=0).astype(np.int64) - 1
     return p_lost * ~ladder.first, lost * ~ladder.first
 
 

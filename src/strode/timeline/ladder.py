@@ -11,6 +11,7 @@ import pandas as pd
 
 from strode.gaps.grid import Grid
 from strode.recording import Flags, Floats, Ints
+from strode.timeline.intervals import ODDS_ERROR
 
 LEAST_CHANCE = 1e-14
 """No content is so sure that a hint cannot overrule it."""
@@ -71,6 +72,11 @@ class Ladder:
         rungs = np.arange(self.steps.shape[1], dtype=self.steps.dtype)
         mean = (self.steps @ rungs).astype(np.float64)
         return mean, (self.steps @ rungs**2 - mean**2).clip(min=0)
+
+    @property
+    def shared_error(self) -> Floats:
+        """How far each step's mean moves with a usual error in the odds of loss, which moves them all at once."""
+        return np.asarray(ODDS_ERROR * self.lattice * self.moments[0] * self.steps[:, 0])
 
     @cached_property
     def long(self) -> Floats:

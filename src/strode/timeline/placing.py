@@ -20,6 +20,7 @@ WHOLE_WIDTH = 256
 """Between two marks, a band no wider than this is searched whole."""
 WIDEST = 768
 SPREADS = 5.0
+MISCOUNT_SPREADS = 3.0
 OPEN_CHANCE = 1e-4
 OPEN_SHARE = 0.01
 """Outages are looked for at gaps that have `OPEN_CHANCE` of being long, and at this share of the likeliest."""
@@ -131,8 +132,10 @@ def _outages(ladder: Ladder, stretches: _Stretches, centre: Floats, slack: Float
     expected, seen = stretches.total(mean), stretches.total(ladder.long) > 0.5
     excess = centre[end] - centre[start] - expected
     ordinary = (end - start if ladder.lattice else expected / 2) + SPREADS * np.sqrt(stretches.total(variance).clip(0))
+    # A gap that merely looks long must not take up what the content has miscounted all along.
+    miscounted = MISCOUNT_SPREADS * stretches.total(ladder.shared_error) * (ladder.stride == 1)
     outages = np.zeros(len(centre))
-    for index in np.flatnonzero(excess > np.where(seen, 0, ladder.steps.shape[1] + ordinary + slack[start])):
+    for index in np.flatnonzero(excess > np.where(seen, miscounted, ladder.steps.shape[1] + ordinary + slack[start])):
         rows = np.arange(start[index], end[index]) + 1
         chosen = rows[ladder.long[rows] > 0.5]
         chosen = chosen if len(chosen) else rows[[ladder.steps[rows, -1].argmax()]]

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from strode.recording import Floats
-from strode.timeline.intervals import ODDS_ERROR
 from strode.timeline.ladder import Ladder
 from strode.timeline.placing import Placement
 
@@ -24,7 +23,7 @@ class Tally(NamedTuple):
     @classmethod
     def by_content(cls, ladder: Ladder) -> Tally:
         mean, variance = ladder.moments
-        shared = ODDS_ERROR * np.sum(mean * ladder.steps[:, 0]) if ladder.lattice else 0.0
+        shared = ladder.shared_error.sum()
         return cls(ladder.cells(ladder.running(mean)), float(np.sqrt(variance.sum() + shared**2)) * ladder.stride)
 
     @classmethod
