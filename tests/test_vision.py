@@ -9,6 +9,7 @@ from scipy import ndimage
 import strode
 from strode.io.columns import Columns
 from strode.metrics import coverage, found, skill
+from strode.paper import rotating_digits
 from strode.recording import Signal
 from strode.video import recording_of
 from strode.vision import tracks
@@ -48,6 +49,7 @@ def test_chunks_and_repeated_stretches_change_nothing(monkeypatch):
 
 def test_a_rotating_current_carries_a_picture_as_scipy_turns_it():
     current, picture = Current(), SCENE[:48, :48].astype(np.uint8)
+    current.attachment.data.zero_()
     current.linear.weight.data = torch.tensor([[0.0, 1.0], [-1.0, 0.0]])
     for carried, angle in zip(current.carry(picture, torch.tensor([0.0, 0.7])), (0, np.degrees(0.7)), strict=True):
         expected = ndimage.rotate(picture.astype(float), angle, reshape=False, order=1)
@@ -67,6 +69,12 @@ def test_short_clips_of_a_turning_object_get_their_random_gaps():
         part.reshape(150, 4)[:, 1:].ravel() for part in (timing.gap_est, timing.gap_low, timing.gap_high)
     )
     assert skill(gaps, np.diff(times).ravel()) > 0.95 and 0.8 < coverage(gaps, low, high, np.diff(times).ravel()) < 0.99
+
+
+def test_a_subject_that_turns_in_a_different_place_in_each_clip_is_followed():
+    clips, times = rotating_digits("hawkes", sizes=(150, 1, 1))[0]
+    timing = strode.retime(strode.Video(clips, axes="sequence,time,y,x"), effort=0.4)
+    assert skill(timing.gap_est.reshape(times.shape)[:, 1:].ravel(), np.diff(times).ravel()) > 0.9
 
 
 def test_noise_gives_a_warning_and_no_sure_loss():

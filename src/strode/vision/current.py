@@ -45,7 +45,8 @@ class Current(nn.Module):
         self.register_buffer("window", torch.tensor([0.0, 0.0, 1.0, 1.0]))
         self.register_buffer("pace", torch.ones(()))
         self.register_buffer("sharpness", torch.tensor(12.0))
-        self.attachment = nn.Parameter(torch.zeros(()))
+        # At 0 nothing is interpolated, so the misfit has a ridge there, and training could fall off the wrong side.
+        self.attachment = nn.Parameter(torch.tensor(0.5))
         self.linear, self.hidden = nn.Linear(2, 2), nn.Linear(2, FIELD_WIDTH)
         self.bend = nn.Linear(FIELD_WIDTH, 2, bias=False)
         for weight in (*self.linear.parameters(), self.bend.weight):
