@@ -67,8 +67,8 @@ def main() -> None:
     ticks = np.delete(np.arange(arguments.frames), np.random.default_rng(0).choice(arguments.frames, 2, replace=False))
     differences = film(video, ticks)
     print("lost before frames", (np.flatnonzero(np.diff(ticks) > 1) + 1).tolist())
-    for label, sizes in zip(("plain", "relative"), step_sizes(differences[:, None]), strict=True):
-        print(f"{label} differencing names", sorted((np.argsort(-sizes)[:2] + 1).tolist()))
+    places = [sorted((np.argsort(-sizes)[:2] + 1).tolist()) for sizes in step_sizes(differences[:, None])]
+    print("differencing names", places[0], "and its relative forms", *places[1:], flush=True)
     for flag in ("--save-model", "--model")[: 1 + arguments.again]:
         seconds, megabytes = retime(video, "-o", output, "--missing", 2, flag, model)
         named = pd.read_csv(output).query("lost_est > 0")

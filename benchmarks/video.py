@@ -22,7 +22,7 @@ from strode.vision.fields import frame_differences
 
 
 def differencing(video: Video, gaps: Floats, period: float | None) -> float:
-    """The better of the plain difference and the difference over its running median."""
+    """The best of the step-size baselines, on grey pixels."""
     recording = recording_of(video, Columns(video.table, sequence_column(video)).layout())
     signal = Signal.of(recording, np.zeros(2), np.ones(2))
     sizes = step_sizes(frame_differences(signal)[signal.before > 0, None])

@@ -1,7 +1,7 @@
 """Scores against known times, for simulations, benchmarks and the self-check. Fitting never calls these."""
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import convolve1d, median_filter
 
 from strode.recording import Flags, Floats
 
@@ -25,9 +25,11 @@ def coverage(estimated: Floats, low: Floats, high: Floats, true: Floats) -> floa
 
 
 def step_sizes(steps: Floats) -> list[Floats]:
-    """The baselines, from standardised differences between rows: their size, and that over its running median."""
+    """The baselines, from standardised differences between rows: their size, and that over the usual size nearby."""
     distance = np.linalg.norm(steps, axis=-1)
-    return [distance, distance / (median_filter(distance, 21) + 1e-9)]
+    neighbours = convolve1d(distance.astype(float), [0.5, 0, 0.5], mode="mirror")
+    nearby = [neighbours, *(median_filter(distance, rows) for rows in (3, 5, 9, 21))]
+    return [distance, *(distance / (usual + 1e-9) for usual in nearby)]
 
 
 def found(suspicion: Floats, lost: Flags) -> float:
