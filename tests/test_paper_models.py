@@ -146,3 +146,11 @@ def test_a_format_1_checkpoint_still_resumes(data_folder, tmp_path):
 def test_bad_input_is_named(attempt, cause):
     with pytest.raises(strode.StrodeError, match=cause):
         attempt()
+
+
+def test_true_times_may_fall_for_a_step_but_not_run_backwards():
+    sequences, times = np.random.default_rng(0).random((20, 4)), np.tile([1.0, 0.9, 2.0, 3.0], (20, 1))
+    model = Model("node", epochs=1).fit(sequences, times=times)
+    np.testing.assert_allclose(model.infer(sequences, times=times).times, times, rtol=1e-6)
+    with pytest.raises(strode.StrodeError, match="run backwards"):
+        model.infer(sequences, times=-times)

@@ -56,8 +56,9 @@ def checked_times(times: ArrayLike | Tensor, sequences: Array, name: str) -> Flo
     array = finite_array(times, name).astype(float)
     if array.shape != sequences.shape[:2]:
         raise StrodeError(f"{name} must be one for each observation, of shape {sequences.shape[:2]}; got {array.shape}")
-    if (np.diff(array) < 0).any():
-        raise StrodeError(f"{name} must not fall within a sequence")
+    # Single steps may fall, as they do in the exponential digits.
+    if (array[:, -1] < array[:, 0]).any():
+        raise StrodeError(f"{name} run backwards: a sequence ends before it starts")
     return array
 
 
