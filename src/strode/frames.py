@@ -1,7 +1,7 @@
 """A source of frames that can be read again and again, so that no video need be held in memory."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 CELL = 8
 """Pixels to a side of the cells over which change and motion are averaged."""
+SMALLEST_SIDE = 32
+"""The optical flow's patches need this much room."""
 
 Picture = NDArray[np.uint8]
 Rows = NDArray[np.int64]
@@ -31,6 +33,18 @@ class Frames(ABC):
     @abstractmethod
     def colour(self, rows: Rows, cropped: bool = False) -> Iterator[Picture]:
         """At full size, as (y, x, RGB)."""
+
+
+def picture_pairs(
+    read: Callable[[Rows], Iterator[Picture]], earlier: Rows, later: Rows
+) -> Iterator[tuple[Picture, Picture]]:
+    """The frames are read once, in order, and kept only while they are needed. `later` must not fall."""
+    needed, needed_from = np.union1d(earlier, later), np.minimum.accumulate(earlier[::-1])[::-1]
+    pictures, kept = zip(needed.tolist(), read(needed), strict=True), dict[int, Picture]()
+    for one, other, first in zip(earlier.tolist(), later.tolist(), needed_from.tolist(), strict=True):
+        while other not in kept:
+            kept = {number: picture for number, picture in kept.items() if number >= first} | dict([next(pictures)])
+        yield kept[one], kept[other]
 
 
 class Footage(NamedTuple):

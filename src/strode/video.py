@@ -89,7 +89,7 @@ class Video:
 
     @property
     def rate(self) -> float | None:
-        """The frames a second that the container states."""
+        """The frames a second that the container states, or that most of its frames keep to."""
         return self._source.rate if len(self._changes) else None
 
     @cached_property

@@ -66,7 +66,7 @@ class FlowTrainer:
             lambda objective: objective(self.held_out),
             steps=self.budget.steps(steps),
             learning_rate=LEARNING_RATE,
-            report=lambda done: self.budget.progress(stage, done),
+            report=self.budget.reporter(stage),
         )
         hook.remove()
         return loss

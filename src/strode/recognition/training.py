@@ -51,7 +51,7 @@ def fit_recognition(signal: Signal, held: Flags, grid: Grid, masses: Tensor, bud
         lambda network: loss(network, held_out),
         steps=budget.steps(STEPS),
         learning_rate=LEARNING_RATE,
-        report=lambda done: budget.progress("Learning to recognise gaps", done),
+        report=budget.reporter("Learning to recognise gaps"),
     )
     return network
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from strode.errors import StrodeError
-from strode.frames import Frames, Picture
+from strode.frames import Frames, Picture, picture_pairs
 from strode.io.atomic import check_outputs, whole_file
 from strode.io.known import check_positive
 from strode.io.limits import MOST_ROWS
@@ -70,9 +70,6 @@ def check_request(path: Path, to_rate: float | None, has_scale: bool, sequences:
 
 
 def _pictures(frames: Frames, before: Ints, after: Ints, shares: Floats, followed: Flags) -> Iterator[Picture]:
-    needed = np.union1d(before, after)
-    source, kept = zip(needed.tolist(), frames.colour(needed), strict=True), dict[int, Picture]()
-    for earlier, later, share, follow in zip(before, after, shares.tolist(), followed.tolist(), strict=True):
-        while later not in kept:
-            kept = {number: picture for number, picture in kept.items() if number >= earlier} | dict([next(source)])
-        yield between(kept[earlier], kept[later], share, follow) if share else kept[earlier]
+    pairs = picture_pairs(frames.colour, before, after)
+    for (earlier, later), share, follow in zip(pairs, shares.tolist(), followed.tolist(), strict=True):
+        yield between(earlier, later, share, follow) if share else earlier

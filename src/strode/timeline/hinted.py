@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from strode.errors import StrodeError
 from strode.hints import Hints, known_pairs
@@ -13,7 +12,7 @@ from strode.timeline.anchors import Anchored, apply_anchors, interval_scale, thr
 from strode.timeline.counter import apply_counts
 from strode.timeline.intervals import Estimate, time_estimates
 from strode.timeline.ladder import LEAST_CHANCE, Ladder
-from strode.timeline.placing import Placement, place
+from strode.timeline.placing import Placement, place, rising
 from strode.timeline.stamps import PRECISE_SPREAD, Stamped, apply_stamps
 from strode.timeline.tally import MOST_RATE_ERROR, Tally
 
@@ -64,7 +63,7 @@ def hinted_timeline(content: Ladder, hints: Hints, unbroken: Flags) -> Timeline:
 
     cells = ladder.cells(placed.positions.mean)
     rise = LEAST_GAP_CELLS * np.arange(len(cells))
-    cells = pd.Series(cells - rise).groupby(ladder.sequence).cummax().to_numpy() + rise
+    cells = rising(cells - rise, ladder.sequence) + rise
 
     def in_seconds(positions: Floats) -> Floats:
         if anchored is None:
@@ -180,8 +179,7 @@ def _gap_intervals(gap: Floats, cells: Floats, placed: Placement) -> Estimate:
 
 def _likeliest_between(placed: Placement, low: Floats, high: Floats) -> Floats:
     """In whole ticks. The likeliest path of all would heap every unseen loss into one outage."""
-    edges = (pd.Series(edge).groupby(placed.ladder.sequence).cummax() for edge in (np.ceil(low), np.floor(high)))
-    lowest, highest = (np.array(edge, dtype=np.int64) for edge in edges)
+    lowest, highest = (rising(edge, placed.ladder.sequence).astype(np.int64) for edge in (np.ceil(low), np.floor(high)))
     steps = placed.band.steps
     steps = np.where(np.arange(steps.shape[1]) <= placed.steps.high.clip(min=1)[:, None], steps, LEAST_CHANCE * steps)
     return placed.ladder.cells(replace(placed.band, steps=steps, low=lowest, high=highest).likeliest())

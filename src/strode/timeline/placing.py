@@ -79,9 +79,9 @@ def place(ladder: Ladder, marks: Sequence[Mark]) -> Placement:
     wanted = SPREADS * spread + np.interp(np.arange(rows), np.flatnonzero(marked), slack[marked])
     wide = high - low >= (WHOLE_WIDTH if ladder.stride == 1 else ladder.steps.shape[1])
     reach = np.where(wide, np.minimum(wanted + ladder.steps.shape[1], WIDEST // 2), np.inf)
-    guide = _rising(guide, ladder.sequence).clip(low, high)
-    bottom = _rising(np.maximum(low, np.floor(guide - reach)), ladder.sequence, by_lowering=True)
-    top = _rising(np.minimum(high, np.ceil(guide + reach)), ladder.sequence)
+    guide = rising(guide, ladder.sequence).clip(low, high)
+    bottom = rising(np.maximum(low, np.floor(guide - reach)), ladder.sequence, by_lowering=True)
+    top = rising(np.minimum(high, np.ceil(guide + reach)), ladder.sequence)
     # Making the edges rise must not widen the band past its cap, which it would across an outage.
     bottom = np.maximum(bottom, np.floor(guide) - WIDEST // 2)
     top = np.minimum(top, np.ceil(guide) + WIDEST // 2)
@@ -100,9 +100,9 @@ def place(ladder: Ladder, marks: Sequence[Mark]) -> Placement:
     return Placement(ladder, band, marked, np.where(wide & (3 * spread > WIDEST // 2), spread, 0.0))
 
 
-def _rising(values: Floats, sequence: Ints, by_lowering: bool = False) -> Floats:
+def rising(values: Floats, sequence: Ints, by_lowering: bool = False) -> Floats:
     if by_lowering:
-        return -_rising(-values[::-1], sequence[::-1])[::-1]
+        return -rising(-values[::-1], sequence[::-1])[::-1]
     return np.array(pd.Series(values).groupby(sequence).cummax(), dtype=np.float64)
 
 
@@ -113,7 +113,7 @@ def _limits(ladder: Ladder, marks: Sequence[Mark]) -> tuple[Floats, Floats, Floa
         low, high = np.full((2, len(ladder.base)), [[-np.inf], [np.inf]])
         for mark in chosen:
             low, high = np.fmax(low, np.floor(ladder.rungs(mark.low))), np.fmin(high, np.ceil(ladder.rungs(mark.high)))
-        low, high = _rising(low, ladder.sequence), _rising(high, ladder.sequence, by_lowering=True)
+        low, high = rising(low, ladder.sequence), rising(high, ladder.sequence, by_lowering=True)
         return np.minimum(low, high), np.maximum(low, high)
 
     centre = np.full(len(ladder.base), np.nan)

@@ -1,17 +1,16 @@
 """What changed between two frames, place by place. OpenCV is an extra, so it is imported only when it is used."""
 
 from collections.abc import Callable, Iterator
+from itertools import starmap
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from strode.frames import CELL, Picture
+from strode.frames import CELL, SMALLEST_SIDE, Picture, picture_pairs
 from strode.recording import Ints, Signal
 
 SHIFT_X, SHIFT_Y, CHANGE, UNEXPLAINED, TEXTURE = range(5)
-SMALLEST_SIDE = 32
-"""The flow's patches need this much room."""
 
 Field = NDArray[np.float16]
 Measurement = TypeVar("Measurement")
@@ -72,22 +71,13 @@ def across_gaps(
 ) -> tuple[Iterator[Measurement], Ints]:
     """A measurement on every distinct pair of successive frames, and each row's place among them.
 
-    A first row is paired with itself. The frames are read once, in order, and kept only while they are needed.
+    A first row is paired with itself.
     """
     assert signal.footage is not None
     frames, rows = signal.footage
     ends = np.stack([rows, np.where(signal.before > 0, np.roll(rows, 1), rows)], 1)
     pairs, pair_of = np.unique(ends, axis=0, return_inverse=True)
-
-    def measurements() -> Iterator[Measurement]:
-        needed, needed_from = np.unique(pairs), np.minimum.accumulate(pairs[::-1, 1])[::-1]
-        pictures, kept = zip(needed.tolist(), frames.grey(needed), strict=True), dict[int, Picture]()
-        for (later, earlier), first in zip(pairs.tolist(), needed_from.tolist(), strict=True):
-            while later not in kept:
-                kept = {number: picture for number, picture in kept.items() if number >= first} | dict([next(pictures)])
-            yield measurement(kept[earlier], kept[later])
-
-    return measurements(), pair_of
+    return starmap(measurement, picture_pairs(frames.grey, pairs[:, 1], pairs[:, 0])), pair_of
 
 
 def frame_differences(signal: Signal) -> NDArray[np.float64]:

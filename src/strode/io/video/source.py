@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from strode.errors import StrodeError
-from strode.frames import CELL, Frames, Picture, Rows
+from strode.frames import CELL, SMALLEST_SIDE, Frames, Picture, Rows
 from strode.io.limits import check_size
 from strode.recording import Floats
 
 WORKING_PIXELS = 320 * 180
-SMALLEST_SIDE, LONGEST_SIDE = 32, 640
+LONGEST_SIDE = 640
 SMALLEST_CROP = 8
 RANGE_FRAMES = 64
 
