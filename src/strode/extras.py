@@ -6,8 +6,16 @@ from strode.errors import StrodeError
 
 
 def require_video() -> None:
+    _require("video", "frames need", "av", "cv2")
+
+
+def require_speech() -> None:
+    _require("speech", "speech needs", "soundfile", "soxr", "kaldi_native_fbank", "jiwer")
+
+
+def _require(extra: str, who: str, *modules: str) -> None:
     try:
-        for module in ("av", "cv2"):
+        for module in modules:
             import_module(module)
     except ImportError as error:
-        raise StrodeError(f"frames need the `video` extra: run pip install '.[video]' in a clone ({error})") from error
+        raise StrodeError(f"{who} the `{extra}` extra: run pip install '.[{extra}]' in a clone ({error})") from error

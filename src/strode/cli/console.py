@@ -29,7 +29,12 @@ def plain_messages() -> Iterator[None]:
             typer.echo(f"Error: {' '.join(reason.splitlines())}", err=True)
             raise typer.Exit(1) from error
     for warning in caught:
-        typer.echo(f"Warning: {warning.message}.", err=True)
+        warn(str(warning.message))
+
+
+def warn(message: str) -> None:
+    # Not typer.echo: a progress bar replaces sys.stderr, to keep such lines above itself.
+    print(f"Warning: {message}.", file=sys.stderr, flush=True)
 
 
 @contextmanager

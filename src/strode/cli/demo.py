@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from strode.cli.console import Device, Effort, Seed, plain_messages, progress_bar
-from strode.errors import StrodeError
-from strode.io.atomic import check_outputs, whole_file
+from strode.io.atomic import check_outputs
 
 ROWS = 3000
 RATE = 25.0
@@ -25,16 +24,16 @@ def demo(
     """Simulate a recording, hide its times, recover them and score the result."""
     with plain_messages():
         check_outputs([output])
-        if output.suffix.lower() not in (".png", ".svg", ".pdf"):
-            raise StrodeError(f"cannot draw {output}; end its name in .png, .svg or .pdf")
         import numpy as np
 
         from strode.gaps.poisson import Poisson
         from strode.metrics import coverage, skill
         from strode.report.comparison import comparison_figure
+        from strode.report.pictures import check_picture, save_picture
         from strode.retimer import Retimer
         from strode.simulate.orbits import lorenz, observe
 
+        check_picture(output)
         typer.echo(f"A Lorenz system, seen {ROWS:,} times at random with {NOISE:.0%} noise. The times are hidden.")
         with progress_bar() as progress:
             retimer = Retimer(seed=seed, device=device, effort=effort, progress=progress)
@@ -42,8 +41,7 @@ def demo(
             times = Poisson(mean=1 / RATE).sample(ROWS, rng).cumsum()
             rows = observe(lorenz, np.ones(3), times, NOISE, rng)
             timing = retimer.fit(rows).infer(rows, rate=RATE)
-        with whole_file(output) as draft:
-            comparison_figure(rows[:, 0], times, timing).savefig(draft, dpi=130)
+        save_picture(comparison_figure(rows[:, 0], times, timing), output)
 
         truth, gaps = np.diff(times), timing.gap_est[1:]
         covered = coverage(gaps, timing.gap_low[1:], timing.gap_high[1:], truth)

@@ -10,6 +10,7 @@ from strode.cli.forecast import forecast
 from strode.cli.reproduce import reproduce
 from strode.cli.resample import resample
 from strode.cli.retime import retime
+from strode.cli.speech import speech
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(retime)
@@ -17,6 +18,7 @@ app.command()(resample)
 app.command()(forecast)
 app.command()(demo)
 app.command()(reproduce)
+app.add_typer(speech, name="speech")
 
 
 def _show_version(asked: bool) -> None:

@@ -13,7 +13,12 @@ from strode.errors import StrodeError
 
 FORMAT = 1
 ENTRY = "strode"
-KINDS = {"retimer": "a retiming model", "paper": "one of the paper's models", "checkpoint": "a training checkpoint"}
+KINDS = {
+    "retimer": "a retiming model",
+    "paper": "one of the paper's models",
+    "speech": "a speech model",
+    "checkpoint": "a training checkpoint",
+}
 
 
 def encode_model(settings: dict[str, Any], tensors: dict[str, Tensor]) -> bytes:

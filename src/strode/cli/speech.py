@@ -1,0 +1,120 @@
+"""strode speech"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from strode.cli.console import Device, Seed, plain_messages, progress_bar, warn
+
+speech = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Train and run a streaming speech recogniser.")
+
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL")]
+Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Audio files, or one data folder.")]
+Microphone = Annotated[str, typer.Option(metavar="NAME", help="For CHiME: worn, ref, or an array such as U01.")]
+
+
+@speech.command()
+def train(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A Kaldi data folder, or a part of CHiME.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL")],
+    model: Annotated[str, typer.Option(metavar="strode|ode-rnn|rtn|rnn|dnn")] = "strode",
+    base: Annotated[str, typer.Option(metavar="rnn|rtn", help="What strode or ode-rnn stands on.")] = "rnn",
+    lookahead_ms: Annotated[int, typer.Option(metavar="N", help="Real audio to wait for, in steps of 40.")] = 0,
+    size: Annotated[str, typer.Option(metavar="small|paper", help="paper has the published widths.")] = "small",
+    epochs: Annotated[int | None, typer.Option(metavar="N", help="The default depends on the corpus's size.")] = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Written as it trains. Name it again to resume.")
+    ] = None,
+    microphone: Microphone = "worn",
+    seed: Seed = 0,
+    device: Device = "cpu",
+) -> None:
+    """Train a recogniser, with a tenth of the speakers held out."""
+    with plain_messages():
+        from strode.speech import Recogniser
+
+        _check_outputs([output, *([checkpoint] if checkpoint else [])], [data], microphone)
+        with progress_bar() as progress:
+            recogniser = Recogniser(
+                model,
+                base=base,
+                lookahead_ms=lookahead_ms,
+                size=size,
+                seed=seed,
+                device=device,
+                progress=progress,
+                warn=warn,
+            ).fit(data, microphone=microphone, epochs=epochs, checkpoint=checkpoint)
+        recogniser.save(output)
+        if recogniser.validation:
+            typer.echo(f"Validation: {recogniser.validation.summary()}")
+        typer.echo(f"Wrote {output}, with {recogniser.parameter_count:,} parameters.")
+
+
+@speech.command()
+def transcribe(
+    model: ModelFile,
+    inputs: Inputs,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Gets lines of `id words`.")],
+    microphone: Microphone = "worn",
+    device: Device = "cpu",
+) -> None:
+    """Write the words of each utterance."""
+    with plain_messages():
+        from strode.io.atomic import whole_file
+        from strode.speech import Recogniser
+        from strode.speech.corpora.kaldi import format_transcripts
+
+        _check_outputs([output], inputs, microphone, model)
+        with progress_bar() as progress:
+            recogniser = Recogniser.load(model, device=device, progress=progress, warn=warn)
+            transcripts = recogniser.transcribe(inputs, microphone=microphone)
+        with whole_file(output) as draft:
+            draft.write_text(format_transcripts(transcripts), encoding="utf-8", errors="backslashreplace")
+        typer.echo(f"Wrote {output}, with {len(transcripts):,} utterance{'s' * (len(transcripts) != 1)}.")
+
+
+@speech.command()
+def score(
+    reference: Annotated[Path, typer.Argument(metavar="REF", help="Lines of `id words`, or a data folder.")],
+    hypothesis: Annotated[Path, typer.Argument(metavar="HYP", help="What transcribe wrote.")],
+) -> None:
+    """Print the word error rate, with its interval."""
+    with plain_messages():
+        from strode.speech import scoring
+
+        result = scoring.score(reference, hypothesis)
+        for note in result.notes:
+            warn(note)
+        typer.echo(result.summary())
+
+
+@speech.command()
+def postdict(
+    model: ModelFile,
+    inputs: Inputs,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf.")],
+    utterance: Annotated[str | None, typer.Option(metavar="ID", help="The default is the first.")] = None,
+    at: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="The default is where the softmax moves most.")
+    ] = None,
+    microphone: Microphone = "worn",
+) -> None:
+    """Draw the inferred ranges, and one frame's softmax as the ODE is read further ahead."""
+    with plain_messages():
+        from strode.report.pictures import check_picture, save_picture
+        from strode.speech import Recogniser
+
+        check_picture(output)
+        _check_outputs([output], inputs, microphone, model)
+        save_picture(Recogniser.load(model).postdict(inputs, utterance=utterance, at=at, microphone=microphone), output)
+        typer.echo(f"Wrote {output}.")
+
+
+def _check_outputs(outputs: Sequence[Path], sources: Sequence[Path], microphone: str, *models: Path) -> None:
+    from strode.io.atomic import check_outputs
+    from strode.speech.corpora.opening import open_corpus
+
+    check_outputs(outputs, [*open_corpus(sources, microphone).files, *models])

@@ -1,0 +1,1 @@
+"""Which stretch of which audio file holds which words."""

@@ -1,0 +1,85 @@
+"""Utterances, and the account of those that could not be used."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from strode.errors import StrodeError
+
+ENDS_BEFORE_START = "a segment that ends before it starts"
+
+
+@dataclass(frozen=True)
+class Utterance:
+    name: str
+    audio: Path
+    speaker: str | None = None
+    conversation: str | None = None
+    """Utterances that share it are each other's context."""
+    words: tuple[str, ...] | None = None
+    start: float = 0.0
+    end: float | None = None
+    """In seconds. None is the end of the file."""
+    channel: int | None = None
+    """None is the mean of all."""
+
+
+class Unusable(StrodeError):
+    """One utterance cannot be used. The rest of its corpus still can."""
+
+    def __init__(self, cause: str, detail: object) -> None:
+        super().__init__(f"{cause}: {detail}" if detail else cause)
+        self.cause, self.detail = cause, str(detail)
+
+
+@dataclass
+class Omissions:
+    """For each cause, the utterances that it left out."""
+
+    by_cause: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, name: str, cause: str, detail: str = "") -> None:
+        self.by_cause[cause].append(f"{name} ({detail})" if detail else name)
+
+    def notes(self) -> list[str]:
+        return [f"left out {len(names):,} for {cause}: {', '.join(names)}" for cause, names in self.by_cause.items()]
+
+    def refusal(self, complaint: str) -> StrodeError:
+        """For when too little is left. It names one example of each cause."""
+        causes = [f"{len(names):,} for {cause}, such as {names[0]}" for cause, names in self.by_cause.items()]
+        return StrodeError(f"{complaint}; left out {'; '.join(causes)}" if causes else complaint)
+
+
+@dataclass
+class Corpus:
+    utterances: list[Utterance] = field(default_factory=list)
+    omissions: Omissions = field(default_factory=Omissions)
+    files: list[Path] = field(default_factory=list)
+    """Everything that it reads or names, which no output may replace."""
+
+
+def predecessors(utterances: Sequence[Utterance], most: int) -> list[list[int]]:
+    """For each utterance, the latest of its conversation that had ended when it began.
+
+    Whole files have no common clock, so they are taken to follow each other in the order listed.
+    """
+    so_far: dict[str, list[int]] = defaultdict(list)
+    found: list[list[int]] = [[] for _ in utterances]
+    for index in spoken_order(utterances):
+        own = utterances[index]
+        if own.conversation is None:
+            continue
+        for earlier in reversed(so_far[own.conversation]):
+            other = utterances[earlier]
+            whole_files = other.end is None and other.audio != own.audio
+            if whole_files or (other.end is not None and other.end <= own.start):
+                found[index].insert(0, earlier)
+            if len(found[index]) == most:
+                break
+        so_far[own.conversation].append(index)
+    return found
+
+
+def spoken_order(utterances: Sequence[Utterance]) -> list[int]:
+    return sorted(range(len(utterances)), key=lambda index: utterances[index].start)

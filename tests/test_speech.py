@@ -1,0 +1,125 @@
+"""Training and using a recogniser, from Python and from the command line."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from command import strode
+from voices import append, kaldi_folder, spoken
+
+from strode.speech import Recogniser, settings, training
+from strode.speech.features import LogMel
+from strode.speech.stream import Steps
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch, data_folder):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(settings.SIZES, "small", settings.Size(2, 4, 1e-2, {"strode": 24}))
+    shutil.copy(data_folder / "format1-speech.safetensors", "saved")
+    kaldi_folder(Path("test"), 6, seed=1)
+
+
+def test_training_learns_the_words():
+    append(kaldi_folder(Path("train"), 40) / "text", "lost LOW")
+    trained = strode("speech", "train", "train", "-o", "model", "--epochs", 90)
+    assert "Validation: WER 0.00%" in trained.stdout
+    assert "left out 1 for no line in wav.scp: lost" in trained.stderr
+    assert strode("speech", "transcribe", "model", "test", "-o", "heard").exit_code == 0
+    assert Path("heard").read_text() == Path("test/text").read_text()
+    assert strode("speech", "score", "test", "heard").stdout.startswith("WER 0.00%")
+
+
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+)
+@pytest.mark.parametrize("model", settings.MODELS)
+def test_a_saved_model_gives_the_same_words(model, device):
+    recogniser = Recogniser(model, lookahead_ms=40, device=device).fit("test", epochs=1)
+    recogniser.save("model")
+    heard = recogniser.transcribe("test")
+    assert any(heard.values())
+    assert Recogniser.load("model").transcribe("test") == heard
+
+
+def test_an_interrupted_training_resumes_to_the_same_model(monkeypatch):
+    def interrupt(stage, done):
+        if stage == "Training" and done > 0.7:
+            raise KeyboardInterrupt
+
+    def record(stage, done):
+        resumed.extend([done] * (stage == "Training"))
+
+    monkeypatch.setattr(training, "UPDATES_PER_CHECK", 2)
+    monkeypatch.setattr(training, "BATCH", 3)
+    resumed = []
+    Recogniser(base="rtn").fit("test", epochs=3).save("whole")
+    with pytest.raises(KeyboardInterrupt):
+        Recogniser(base="rtn", progress=interrupt).fit("test", epochs=3, checkpoint="state")
+    Recogniser(base="rtn", progress=record).fit("test", epochs=3, checkpoint="state").save("resumed")
+    assert len(resumed) == 2
+    assert Path("resumed").read_bytes() == Path("whole").read_bytes()
+    assert "other data or settings" in strode("speech", "train", "test", "-o", "m", "--checkpoint", "state").stderr
+
+
+def test_a_format_1_model_still_gives_its_outputs(data_folder):
+    """These files stand for a model that a user has saved. Never regenerate them."""
+    stored, (network, _) = np.load(data_folder / "format1-speech.npz"), Recogniser.load("saved")._fitted()
+    stream = Recogniser.load("saved").stream()
+    for _ in range(2):
+        assert [word.text for word in stream.feed(stored["samples"]) + stream.finish()] == ["RISE", "LOW", "FALL"]
+    frames = LogMel(16_000).frames(stored["samples"] / 32_768)
+    np.testing.assert_allclose(Steps(network, stream._past).hear(frames).exp(), stored["softmax"], atol=1e-3)
+
+
+def test_audio_files_of_any_kind_are_transcribed_and_bad_ones_named():
+    soundfile.write("my take.flac", spoken("FALL HIGH", 44_100)[:, None] * [1, 1], 44_100)
+    Path("empty.wav").touch()
+    result = strode("speech", "transcribe", "saved", "my take.flac", "empty.wav", "gone.wav", "-o", "heard")
+    assert Path("heard").read_text() == "my_take FALL HIGH\n"
+    assert "1 for empty audio: empty" in result.stderr and "1 for missing audio: gone" in result.stderr
+
+
+def test_scoring_counts_what_is_missing():
+    Path("said").write_text("a one two\nb three\nc four\n")
+    Path("heard").write_text("z nine\nb\na ONE too more\n")
+    result = strode("speech", "score", "said", "heard")
+    assert "on 4 words: 1 substituted, 2 deleted, 1 inserted" in result.stdout
+    assert "all deleted: c" in result.stderr and "not scored: z" in result.stderr
+
+
+def test_the_figure():
+    shutil.copy("test/u01.wav", "$a_{$.wav")
+    assert strode("speech", "postdict", "saved", "$a_{$.wav", "-o", "figure.svg", "--at", 0.25).exit_code == 0
+    assert "step that ends at 0.28 s" in Path("figure.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train test -o out --model hmm", "must be one of"),
+        ("train test -o out --model dnn --base rtn", "--base is for"),
+        ("train test -o out --lookahead-ms 100", "multiple of 40"),
+        ("train test -o out --epochs 0", "--epochs"),
+        ("train test -o out --microphone ref", "CHiME"),
+        ("train test -o test/text", "never overwritten"),
+        ("train test/u00.wav -o out", "no transcripts"),
+        ("train nowhere -o out", "no folder nowhere"),
+        ("transcribe saved test -o test/u03.wav", "never overwritten"),
+        ("transcribe saved test -o saved", "never overwritten"),
+        ("transcribe saved gone.wav -o out", "missing audio"),
+        ("transcribe test/text test -o out", "not a Strode model"),
+        ("score test/text gone", "no such file"),
+        ("postdict saved test -o out", ".png"),
+        ("postdict saved test -o out.png --at 9", "--at must be"),
+        ("postdict saved test -o out.png --utterance u9", "no utterance u9"),
+    ],
+)
+def test_mistakes_get_one_line_and_change_nothing(arguments, message):
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    result = strode("speech", *arguments.split())
+    assert result.exit_code == 1 and message in result.stderr and result.stderr.count("\n") == 1
+    assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
