@@ -23,7 +23,8 @@ from strode.progress import silent
 from strode.recording import Floats, Recording
 from strode.timeline.filler import suspected_filler
 from strode.timing import Timing
-from strode.training.budget import Budget, seeded
+from strode.training.budget import Budget
+from strode.training.setting import seeded
 from strode.training.thinning import Quiz
 
 SUBSETS = {

@@ -7,7 +7,7 @@ from strode.gaps.grid import Grid
 from strode.recording import Signal
 from strode.timeline.blend import KEY_FRAME_SHARE, Blend
 from strode.timeline.blend_fitting import fit_blend
-from strode.training.budget import seeded
+from strode.training.setting import seeded
 from strode.training.thinning import make_quiz
 
 

@@ -24,7 +24,7 @@ from strode.speech.settings import MODELS, SIZES, STEP, Design, Shape
 from strode.speech.stream import Steps, step_end
 from strode.speech.training import forecast_errors, make_batch, outputs, training_loss
 from strode.speech.units import BLANK, Decoder, Units
-from strode.training.budget import seeded
+from strode.training.setting import seeded
 
 CAUSAL = [*map(Design, MODELS), Design("strode", "rtn")]
 DESIGNS = [*CAUSAL, Design("rnn", lookahead_ms=160), Design("strode", lookahead_ms=80)]

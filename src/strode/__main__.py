@@ -1,3 +1,3 @@
-from strode.cli.main import app
+from strode.cli.main import run
 
-app(prog_name="strode")
+run()

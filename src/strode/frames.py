@@ -55,3 +55,22 @@ class Footage(NamedTuple):
 
     def take(self, rows: Rows) -> "Footage":
         return Footage(self.frames, self.rows[rows])
+
+
+class JoinedFrames(Frames):
+    """Some rows of each of several sources, numbered on from one source to the next."""
+
+    def __init__(self, parts: Sequence[tuple[Frames, Rows]]) -> None:
+        self._parts = parts
+
+    def grey(self, rows: Rows) -> Iterator[Picture]:
+        return (picture for frames, own in self._split(rows) for picture in frames.grey(own))
+
+    def colour(self, rows: Rows, cropped: bool = False) -> Iterator[Picture]:
+        return (picture for frames, own in self._split(rows) for picture in frames.colour(own, cropped))
+
+    def _split(self, rows: Rows) -> Iterator[tuple[Frames, Rows]]:
+        for frames, own in self._parts:
+            if len(inside := rows[(rows >= 0) & (rows < len(own))]):
+                yield frames, own[inside]
+            rows = rows - len(own)

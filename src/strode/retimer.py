@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import warnings
 from collections.abc import Hashable, Sequence
@@ -9,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+import numpy as np
 import torch
 
 from strode.errors import StrodeError, WeakTimingWarning
@@ -17,18 +19,21 @@ from strode.estimator.model import Model
 from strode.gaps.catalogue import checked_name
 from strode.gaps.drops import Drops
 from strode.hints import Hints
-from strode.io.arrays import Data, as_table
-from strode.io.atomic import whole_file
+from strode.io.arrays import Data
+from strode.io.atomic import check_outputs, whole_file
 from strode.io.columns import Columns, listed
 from strode.io.known import HintOptions, Known, check_positive
 from strode.io.model_file import encode_model, read_model
+from strode.material import Material, columns_of
 from strode.progress import Progress, silent
 from strode.recording import Recording
 from strode.report.findings import silence_note
 from strode.timeline.stillness import repeated_frames
 from strode.timing import WEAK, Timing
-from strode.training.budget import Budget, checked_device, checked_seed, seeded
-from strode.video import NO_COLUMNS, Video, recording_of, sequence_column
+from strode.training.budget import Budget
+from strode.training.checkpoint import Checkpoint
+from strode.training.setting import checked_device, checked_seed, seeded
+from strode.video import Video, recording_of
 
 
 class Retimer:
@@ -61,35 +66,37 @@ class Retimer:
         *,
         by: Hashable | None = None,
         columns: Sequence[Hashable] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
         **hints: Unpack[HintOptions],
     ) -> Retimer:
         """Learn from a `Video`, or a DataFrame, array or tensor whose rows are in time order.
 
         `by` names a column that separates independent sequences. `columns` names the signal;
         by default it is every numeric column that is not a clock or a row number.
+        `checkpoint` is a file, written as it trains and resumed from.
 
         The hints are those of `infer`. No time in them reaches training: they are checked, their columns
         are kept out of the signal, and a count of samples implies a steady clock.
         """
-        table, known = _columns(data, by), Known(**hints)
-        checked = known.read(table)
-        gaps = Drops.name if self._gaps == "auto" and checked.counts_samples else self._gaps
-        _check_law(gaps, checked)
-        if not isinstance(data, Video):
-            recording = table.choose([columns] if isinstance(columns, str) else columns, known.names_in(table))
-        elif columns is None:
-            recording = recording_of(data, table.layout())
-        else:
-            raise StrodeError(NO_COLUMNS)
+        return self._fit_on(Material.of(data, by, columns, Known(**hints)), checkpoint)
+
+    def _fit_on(self, material: Material, checkpoint: str | os.PathLike[str] | None) -> Retimer:
+        recording, budget = material.recording, self._budget
+        gaps = Drops.name if self._gaps == "auto" and material.hints.counts_samples else self._gaps
+        _check_law(gaps, material.hints)
+        if checkpoint is not None:
+            check_outputs([Path(checkpoint)], recording.frames.paths if recording.frames else ())
+            job = json.dumps([recording.fingerprint, gaps, self._seed, float(budget.effort)])
+            budget = replace(budget, checkpoint=Checkpoint(Path(checkpoint), job))
         with seeded(self._seed):
-            self._model, _ = fit_model(recording, gaps, self._budget)
-        self._unused = [name for name in table.names if name not in recording.columns]
-        self._notes = [] if isinstance(data, Video) else list(recording.notes)
+            self._model, _ = fit_model(recording, gaps, budget)
+        self._unused = [name for name in material.names if name not in recording.columns]
+        self._notes = [] if recording.frames else list(recording.notes)
         if gaps != self._gaps:
             self._notes.insert(0, f"chose {gaps}, the only law under which samples can be counted")
         elif gaps == "auto":
             grounds = "from the data" if self._model.blend.weights else "as the law that promises least"
-            if isinstance(data, Video) and self._model.grid.lattice:
+            if recording.frames and self._model.grid.lattice:
                 grounds = "as the law of a camera"
             self._notes.insert(0, f"chose {self._model.law} {grounds}; --gaps overrides that")
         return self
@@ -106,7 +113,7 @@ class Retimer:
           Each is a column's name, or one value for each row.
         - `time_unit`, `date_format`: how to read stamps and anchors, where that is in doubt.
         """
-        model, table, known = self._fitted(), _columns(data, by), Known(**hints)
+        model, table, known = self._fitted(), columns_of(data, by), Known(**hints)
         checked = known.read(table)
         _check_law(model.law, checked)
         if model.reads_frames != isinstance(data, Video):
@@ -126,6 +133,8 @@ class Retimer:
             raise StrodeError("too few rows: no sequence has two, so there is no gap to measure")
         with seeded(0):
             timing = model.infer(recording, checked, self._budget.progress)
+        if not np.isfinite([timing.time_est, timing.time_low, timing.time_high]).all():
+            raise StrodeError("the times came out as not finite; look for extreme values in the data or the hints")
         if timing.carried < WEAK:
             left = "the hints alone" if checked.counts_samples or checked.reads_clock else "even spacing"
             message = f"the content carries next to no timing, so these times are little more than {left}"
@@ -196,14 +205,6 @@ def retime(
     """Fit a `Retimer` to `data`, and infer when each of its rows happened. `Retimer.infer` lists the hints."""
     retimer = Retimer(gaps, seed=seed, device=device, effort=effort, progress=progress)
     return retimer.fit(data, by=by, columns=columns, **hints).infer(data, by=by, **hints)
-
-
-def _columns(data: Data | Video, by: Hashable | None) -> Columns:
-    if not isinstance(data, Video):
-        return Columns(*as_table(data, by))
-    if by is not None and sequence_column(data):
-        raise StrodeError("--by does not apply to an array with a sequence axis")
-    return Columns(data.table, sequence_column(data) or by)
 
 
 def _check_law(law: str, hints: Hints) -> None:

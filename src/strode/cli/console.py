@@ -1,9 +1,11 @@
 """What every command shares: the progress bar, and errors and warnings as single lines."""
 
+import os
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
 import rich.console
@@ -15,6 +17,9 @@ from strode.progress import Progress
 
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same output.")]
 Device = Annotated[str, typer.Option(metavar="NAME", help="Where the networks run, such as cpu or cuda.")]
+CheckpointFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Written as it trains. Name it again to resume.")
+]
 Effort = Annotated[float, typer.Option(metavar="X", help="Scales the training: 0.3 for a quick look, 2 for more.")]
 
 
@@ -25,11 +30,32 @@ def plain_messages() -> Iterator[None]:
         try:
             yield
         except (StrodeError, MemoryError) as error:
-            reason = "out of memory; split the recording" if isinstance(error, MemoryError) else str(error)
-            typer.echo(f"Error: {' '.join(reason.splitlines())}", err=True)
+            complain(reason_for(error))
             raise typer.Exit(1) from error
     for warning in caught:
         warn(str(warning.message))
+
+
+def reason_for(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory; split the recording"
+    return str(error) if isinstance(error, StrodeError) else f"a fault in Strode itself, {error!r}"
+
+
+def complain(reason: str) -> None:
+    print(f"Error: {' '.join(reason.splitlines())}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def teamwork(device: str) -> Iterator[bool]:
+    """Joins the other processes under torchrun, and says whether this one writes what they make together."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        yield True
+        return
+    from strode.training import team
+
+    with team.joined(device):
+        yield team.leads()
 
 
 def warn(message: str) -> None:
@@ -45,8 +71,9 @@ def progress_bar() -> Iterator[Progress]:
         rich.progress.BarColumn(),
         rich.progress.TimeElapsedColumn(),
     )
+    shown = sys.stderr.isatty() and os.environ.get("LOCAL_RANK", "0") == "0"
     console = rich.console.Console(stderr=True)
-    with rich.progress.Progress(*columns, console=console, transient=True, disable=not sys.stderr.isatty()) as bar:
+    with rich.progress.Progress(*columns, console=console, transient=True, disable=not shown) as bar:
         task = bar.add_task("Starting", total=1.0)
         # Just short of complete, which would stop the clock between stages.
         yield lambda stage, done: bar.update(task, description=stage, completed=min(done, 0.999))

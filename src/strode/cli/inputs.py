@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from strode.cli.options import Job
 from strode.errors import StrodeError
 from strode.io.arrays import as_table
 from strode.io.axes import arranged, axis_names
 from strode.io.files import read_data
 from strode.io.numbers import with_decimal_mark
-from strode.video import VIDEO_ENDINGS, Video
+from strode.video import NO_COLUMNS, VIDEO_ENDINGS, Video
 
 LEAST_PICTURE_SIDE = 16
 
@@ -28,7 +29,22 @@ def holds_frames(source: Path, axes: str | None) -> bool:
     return source.is_dir() or source.suffix.lower() in VIDEO_ENDINGS or (axes is not None and "x" in axis_names(axes))
 
 
-def read_table(source: Path, by: str | None, axes: str | None, sheet: str | None, decimal: str | None) -> Input:
+def mostly_frames(job: Job) -> bool:
+    return 2 * sum(holds_frames(source, job.axes) for source in job.sources) > len(job.sources)
+
+
+def read_input(job: Job, source: Path) -> Input:
+    if not holds_frames(source, job.axes):
+        if (job.crop or job.table) and source.exists():
+            raise StrodeError(f"{'--crop' if job.crop else '--table'} applies to frames, and {source} is a table")
+        return _read_table(source, job.by, job.axes, job.sheet, job.decimal)
+    if job.columns is not None:
+        raise StrodeError(NO_COLUMNS)
+    beside = _read_table(job.table, None, None, job.sheet, job.decimal) if job.table else None
+    return _read_frames(source, job.by, job.axes, job.crop, beside)
+
+
+def _read_table(source: Path, by: str | None, axes: str | None, sheet: str | None, decimal: str | None) -> Input:
     data, notes = read_data(source, sheet)
     if axes is not None:
         if not isinstance(data, np.ndarray):
@@ -41,7 +57,7 @@ def read_table(source: Path, by: str | None, axes: str | None, sheet: str | None
     return Input(table, plain, None if label is None else str(label), notes)
 
 
-def read_frames(source: Path, by: str | None, axes: str | None, crop: str | None, beside: Input | None) -> Input:
+def _read_frames(source: Path, by: str | None, axes: str | None, crop: str | None, beside: Input | None) -> Input:
     """`beside` is the table with a row for each frame."""
     if beside is None:
         video = Video(source, axes=axes, crop=crop)

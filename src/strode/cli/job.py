@@ -1,154 +1,149 @@
-"""The options that retime, resample and forecast share, and the way from an input file to their outputs."""
+"""From the inputs of retime, resample or forecast to their outputs."""
 
-import functools
-import inspect
-from collections.abc import Callable
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import NamedTuple
 
+import pandas as pd
 import typer
 
-from strode.cli.console import Device, Effort, Seed, plain_messages, progress_bar
-from strode.errors import StrodeError
-from strode.io.atomic import check_outputs, whole_file
+from strode.cli.console import complain, progress_bar, reason_for, warn
+from strode.cli.inputs import Input, read_input
+from strode.cli.options import Job
+from strode.cli.targets import Target, checked_targets, is_batch
+from strode.errors import StrodeError, WeakTimingWarning
+from strode.io.atomic import make_folder, whole_file
+from strode.io.columns import check_names
+from strode.io.files import check_table_name, write_table
+from strode.io.known import Known
+from strode.material import Material, pooled, spread_order
+from strode.progress import Progress, silent
+from strode.retimer import Retimer
+from strode.timing import DATE_COLUMN, Timing
+from strode.training import team
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from strode.cli.inputs import Input
-    from strode.retimer import Retimer
-    from strode.timing import Timing
-
-Product = tuple["pd.DataFrame", str]
-"""What a command makes of the input and its timing: the table to write, and a line for the summary."""
-
-
-def _option(metavar: str, words: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=words)
-
-
-@dataclass(frozen=True)
-class Job:
-    source: Annotated[
-        Path, typer.Argument(metavar="INPUT", help="A table, a NumPy file, a video or a folder of images.")
-    ]
-    output: Annotated[Path, _option("FILE", "The table to write: .csv, .tsv, .gz, .parquet, .xlsx.", "--output", "-o")]
-    gaps: Annotated[str, _option("LAW", "auto, drops, jitter, poisson, hawkes or neural.")] = "auto"
-    by: Annotated[str | None, _option("COLUMN", "Separates independent sequences.")] = None
-    columns: Annotated[str | None, _option("A,B", "The signal. By default, numeric columns that are not clocks.")] = (
-        None
-    )
-    rate: Annotated[float | None, _option("HZ", "Gives seconds: the nominal rate under drops, else the mean.")] = None
-    duration: Annotated[float | None, _option("SECONDS", "The time from the first row to the last.")] = None
-    missing: Annotated[int | None, _option("N", "Samples lost between the first row and the last.")] = None
-    stamps: Annotated[str | None, _option("COLUMN", "Unreliable times: coarse, late, shared or jumping.")] = None
-    counter: Annotated[str | None, _option("COLUMN", "A count of samples or packets, which may wrap.")] = None
-    anchors: Annotated[str | None, _option("COLUMN", "Trusted times on a few rows, empty elsewhere.")] = None
-    time_unit: Annotated[str | None, _option("UNIT", "Of stamps and anchors: s, ms, us or ns.")] = None
-    date_format: Annotated[str | None, _option("FORMAT", "Of stamps and anchors, such as '%d/%m/%Y %H:%M'.")] = None
-    decimal: Annotated[str | None, _option("MARK", "comma or point, where the numbers could have either.")] = None
-    sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook that has several.")] = None
-    axes: Annotated[str | None, _option("NAMES", "Of an array, such as sequence,time,y,x.")] = None
-    crop: Annotated[str | None, _option("X,Y,W,H", "Read timing from this region of the frames alone.")] = None
-    table: Annotated[Path | None, _option("FILE", "One row for each frame, with any columns for hints.")] = None
-    prefix: Annotated[str, _option("TEXT", "Goes before the names of the added columns.")] = ""
-    report: Annotated[Path | None, _option("FILE", "Also write a page, .html, that shows and checks the result.")] = (
-        None
-    )
-    model: Annotated[Path | None, _option("FILE", "Use this saved model, and do not train.")] = None
-    save_model: Annotated[Path | None, _option("FILE", "Save the fitted model.")] = None
-    seed: Seed = 0
-    effort: Effort = 1.0
-    device: Device = "cpu"
+Product = tuple[pd.DataFrame, str]
+"""The table to write, and a line for the summary."""
 
 
-def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of `Job` in place of the command's first argument."""
-    shared = inspect.signature(Job).parameters
-    own = list(inspect.signature(command).parameters.values())[1:]
+class Task(NamedTuple):
+    """What one command makes of an input and its timing."""
 
-    @functools.wraps(command)
-    def wrapped(**given: Any) -> None:
-        with plain_messages():
-            command(Job(**{name: given.pop(name) for name in shared}), **given)
-
-    in_order = [*list(shared.values())[:2], *own, *list(shared.values())[2:]]
-    wrapped.__signature__ = inspect.Signature(in_order)  # type: ignore[attr-defined]
-    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in in_order}
-    return wrapped
+    added: Callable[[Input, Target], list[str]]
+    """Names the columns that `make` adds, so that a clash is refused before any training."""
+    make: Callable[[pd.DataFrame, Timing, Path], Product]
+    """Is also given the draft of the output, in case it writes a video there."""
+    writes_video: bool = False
 
 
-def run(
-    job: Job,
-    added: Callable[["Input"], list[str]],
-    make: Callable[["pd.DataFrame", "Timing"], Product],
-    table_path: Path | None = None,
-    drafts: ExitStack | None = None,
-) -> None:
-    """`added` names the columns that `make` adds, so that a clash is refused before any training.
-
-    A command that writes `job.output` itself gives another `table_path`, and the `drafts` that its file joins.
-    """
-    outputs = [path for path in (job.output, table_path, job.report, job.save_model) if path]
-    check_outputs(outputs, [path for path in (job.source, job.model, job.table) if path])
-    if job.report and job.report.suffix.lower() not in (".html", ".htm"):
-        raise StrodeError(f"--report writes a web page; end the name {job.report.name} in .html")
-    from strode.io.columns import check_names
-    from strode.io.files import check_table_name, write_table
-    from strode.io.known import HintOptions, Known
-    from strode.retimer import Retimer
-    from strode.timing import DATE_COLUMN
-
-    check_table_name(table_path or job.output)
-    hints = cast(HintOptions, {name: getattr(job, name) for name in HintOptions.__annotations__})
-    Known(**hints)
-    wanted = None if job.columns is None else [name.strip() for name in job.columns.split(",") if name.strip()]
-    with progress_bar() as progress, drafts or ExitStack() as drafts:
+def run(job: Job, task: Task) -> None:
+    targets = checked_targets(job, task.writes_video)
+    Known(**job.hints)
+    with progress_bar() as progress:
         retimer = Retimer(job.gaps, seed=job.seed, device=job.device, effort=job.effort, progress=progress)
-        progress("Reading", 0.0)
-        table, data, label, notes = given = _read(job, outputs)
-        new = [*added(given), *([DATE_COLUMN] if job.stamps or job.anchors else [])]
-        check_names([str(name).strip() for name in table.columns], [job.prefix + name for name in new])
-        check_table_name(table_path or job.output, len(table), table.shape[1] + len(new))
-        if job.model is None:
-            retimer.fit(data, by=label, columns=wanted, **hints)
-        else:
+        if job.model:
             retimer = Retimer.load(job.model, device=job.device, progress=progress)
-            _check_agreement(retimer, job.gaps, wanted)
-        timing = retimer.infer(data, by=label, **hints)
-        timing = replace(timing, notes=(*notes, *timing.notes))
-        progress("Writing", 0.0)
-        product, words = make(table, timing)
-        write_table(product, drafts.enter_context(whole_file(table_path or job.output)))
-        if job.report:
-            from strode.report.page import write_report
+            _check_agreement(retimer, job.gaps, job.wanted_columns)
+        progress("Reading", 0.0)
+        lines = (_run_batch if is_batch(job) else _run_one)(job, task, targets, retimer, progress)
+    if team.leads():
+        typer.echo(lines)
 
-            write_report(timing, drafts.enter_context(whole_file(job.report)), title=job.source.name)
+
+def _run_one(job: Job, task: Task, targets: Sequence[Target], retimer: Retimer, progress: Progress) -> str:
+    (target,) = targets
+    given = _read(job, task, target)
+    if not job.model:
+        retimer.fit(given.data, by=given.by, columns=job.wanted_columns, checkpoint=job.checkpoint, **job.hints)
+    if not team.leads():
+        return ""
+    with ExitStack() as drafts:
+        summary = _draft(job, task, target, given, retimer, drafts, progress)
         if job.save_model:
             retimer.save(drafts.enter_context(whole_file(job.save_model)))
-    typer.echo("\n".join(filter(None, [timing.summary(), words])))
-    typer.echo(f"Wrote {', '.join(map(str, outputs))}.")
+    return f"{summary}\nWrote {', '.join(map(str, filter(None, [*target.written, job.save_model])))}."
 
 
-def _read(job: Job, outputs: list[Path]) -> "Input":
-    from strode.cli.inputs import holds_frames, read_frames, read_table
-    from strode.video import NO_COLUMNS
-
-    if not holds_frames(job.source, job.axes):
-        if (job.crop or job.table) and job.source.exists():
-            raise StrodeError(f"{'--crop' if job.crop else '--table'} applies to frames, and {job.source} is a table")
-        return read_table(job.source, job.by, job.axes, job.sheet, job.decimal)
-    if job.columns is not None:
-        raise StrodeError(NO_COLUMNS)
-    if job.source.is_dir() and any(path.exists() and path.parent.samefile(job.source) for path in outputs):
-        raise StrodeError(f"{job.source} is the input, and nothing in it is overwritten; choose another name")
-    beside = read_table(job.table, None, None, job.sheet, job.decimal) if job.table else None
-    return read_frames(job.source, job.by, job.axes, job.crop, beside)
+def _run_batch(job: Job, task: Task, targets: Sequence[Target], retimer: Retimer, progress: Progress) -> str:
+    if not job.model:
+        retimer._fit_on(_pool(job, task, targets, progress), job.checkpoint)
+    if job.save_model and team.leads():
+        retimer.save(job.save_model)
+    succeeded = [_attempt(job, task, target, retimer) for target in team.own_share(targets)]
+    done = sum(team.gathered(sum(succeeded)))
+    if done < len(targets) and team.leads():
+        raise StrodeError(f"{len(targets) - done:,} of {len(targets):,} inputs failed; {done:,} are in {job.output}")
+    return f"Wrote the results of {done:,} input{'s' * (done != 1)} in {job.output}."
 
 
-def _check_agreement(retimer: "Retimer", gaps: str, wanted: list[str] | None) -> None:
+def _pool(job: Job, task: Task, targets: Sequence[Target], progress: Progress) -> Material:
+    """An input that cannot be read is passed over here, and named when its turn comes."""
+    shares, filled, faults = {}, 0.0, []
+    for index in spread_order(len(targets)):
+        progress("Reading", filled)
+        try:
+            given = _read(job, task, targets[index])
+            share = Material.of(given.data, given.by, job.wanted_columns, Known(**job.hints)).share(len(targets))
+        except Exception as error:
+            faults.append(f"{targets[index].source}: {reason_for(error)}")
+            continue
+        shares[index], filled = share, filled + len(share.recording.values) / share.pool_size
+        if filled >= 1:
+            break
+    if not shares:
+        raise StrodeError(f"no input can be used, such as {faults[0]}")
+    return pooled([shares[index] for index in sorted(shares)])
+
+
+def _attempt(job: Job, task: Task, target: Target, retimer: Retimer) -> bool:
+    """Whatever goes wrong with one input, the others still get their results."""
+    try:
+        with warnings.catch_warnings(record=True) as caught, ExitStack() as drafts:
+            warnings.simplefilter("always", WeakTimingWarning)
+            given = _read(job, task, target)
+            for path in target.written:
+                make_folder(path.parent)
+            summary = _draft(job, task, target, given, retimer, drafts, silent)
+    except Exception as error:
+        complain(f"{target.source}: {reason_for(error)}")
+        return False
+    print(f"{target.source}: {summary}\n", flush=True)
+    for warning in caught:
+        warn(f"{target.source}: {warning.message}")
+    return True
+
+
+def _read(job: Job, task: Task, target: Target) -> Input:
+    given = read_input(job, target.source)
+    new = [*task.added(given, target), *([DATE_COLUMN] if job.stamps or job.anchors else [])]
+    check_names([str(name).strip() for name in given.table.columns], [job.prefix + name for name in new])
+    check_table_name(target.table, len(given.table), given.table.shape[1] + len(new))
+    return given
+
+
+def _draft(
+    job: Job, task: Task, target: Target, given: Input, retimer: Retimer, drafts: ExitStack, progress: Progress
+) -> str:
+    """Write one input's outputs, which appear when `drafts` closes, and return its summary."""
+    timing = retimer.infer(given.data, by=given.by, **job.hints)
+    timing = replace(timing, notes=(*given.notes, *timing.notes))
+    progress("Writing", 0.0)
+    draft = drafts.enter_context(whole_file(target.output))
+    table, words = task.make(given.table, timing, draft)
+    write_table(table, drafts.enter_context(whole_file(target.table)) if task.writes_video else draft)
+    if target.report:
+        from strode.report.page import write_report
+
+        write_report(timing, drafts.enter_context(whole_file(target.report)), title=target.source.name)
+    return "\n".join(filter(None, [timing.summary(), words]))
+
+
+def _check_agreement(retimer: Retimer, gaps: str, wanted: list[str] | None) -> None:
     if gaps.strip().lower() not in ("auto", retimer.law):
         raise StrodeError(f"the model was fitted with --gaps {retimer.law}, not {gaps}; leave --gaps out or fit again")
     if wanted is not None and {n.casefold() for n in wanted} != {n.casefold() for n in retimer.columns}:

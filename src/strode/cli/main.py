@@ -1,5 +1,7 @@
 """The command's entry point."""
 
+import signal
+import sys
 from typing import Annotated
 
 import typer
@@ -32,3 +34,10 @@ def main(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """Recover when each observation happened, from the observations alone."""
+
+
+def run() -> None:
+    """The app as a process of its own."""
+    # As an exception, a kill takes unfinished drafts away with it.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    app(prog_name="strode")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from strode.cli.console import Device, plain_messages, progress_bar
+from strode.cli.console import Device, plain_messages, progress_bar, teamwork
 
 
 def reproduce(
@@ -28,13 +28,13 @@ def reproduce(
     device: Device = "cpu",
 ) -> None:
     """Run one of the STRODE paper's experiments, with controls, and write its scores and figures."""
-    with plain_messages():
+    with plain_messages(), teamwork(device) as leads:
         from strode.extras import require_video
         from strode.paper.experiments.folder import Folder
         from strode.paper.experiments.plans import DEFAULT, make_plan
         from strode.paper.experiments.results import write_figures, write_scores
         from strode.paper.experiments.running import run_missing
-        from strode.training.budget import checked_device, checked_seed
+        from strode.training.setting import checked_device, checked_seed
 
         plan = make_plan(experiment, size, epochs, mnist)
         models, seeds, device = plan.models(model or []), [*map(checked_seed, seed or [0])], checked_device(device)
@@ -45,6 +45,8 @@ def reproduce(
             for run in run_missing(folder, models, seeds, device, progress):
                 write_scores(folder)
                 print(f"Finished {run.model} on {run.dataset}, seed {run.seed}.", flush=True)
+        if not leads:
+            return
         table, figures = write_scores(folder), write_figures(folder)
         typer.echo(f"\n{table}\n\nCS is no evidence of timing: compare the controls, and read the skill.")
         typer.echo(f"Wrote {', '.join(['results.json', 'results.md', *(path.name for path in figures)])} in {out}.")

@@ -1,6 +1,6 @@
 """strode retime"""
 
-from strode.cli.job import Job, run, with_job_options
+from strode.cli.options import Job, with_job_options
 
 
 @with_job_options
@@ -8,10 +8,13 @@ def retime(job: Job) -> None:
     """Add each row's time, its gap, 90% intervals and the chance of a loss before it."""
     import pandas as pd
 
+    from strode.cli.job import Task, run
     from strode.timing import OUTPUT_COLUMNS
 
     run(
         job,
-        lambda _: list(OUTPUT_COLUMNS),
-        lambda table, timing: (pd.concat([table, timing.to_frame().add_prefix(job.prefix)], axis=1), ""),
+        Task(
+            lambda *_: list(OUTPUT_COLUMNS),
+            lambda table, timing, _: (pd.concat([table, timing.to_frame().add_prefix(job.prefix)], axis=1), ""),
+        ),
     )

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from strode.cli.console import Device, Seed, plain_messages, progress_bar, warn
+from strode.cli.console import CheckpointFile, Device, Seed, plain_messages, progress_bar, teamwork, warn
 
 speech = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Train and run a streaming speech recogniser.")
 
@@ -24,15 +24,13 @@ def train(
     lookahead_ms: Annotated[int, typer.Option(metavar="N", help="Real audio to wait for, in steps of 40.")] = 0,
     size: Annotated[str, typer.Option(metavar="small|paper", help="paper has the published widths.")] = "small",
     epochs: Annotated[int | None, typer.Option(metavar="N", help="The default depends on the corpus's size.")] = None,
-    checkpoint: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Written as it trains. Name it again to resume.")
-    ] = None,
+    checkpoint: CheckpointFile = None,
     microphone: Microphone = "worn",
     seed: Seed = 0,
     device: Device = "cpu",
 ) -> None:
     """Train a recogniser, with a tenth of the speakers held out."""
-    with plain_messages():
+    with plain_messages(), teamwork(device) as leads:
         from strode.speech import Recogniser
 
         _check_outputs([output, *([checkpoint] if checkpoint else [])], [data], microphone)
@@ -45,8 +43,10 @@ def train(
                 seed=seed,
                 device=device,
                 progress=progress,
-                warn=warn,
+                warn=warn if leads else lambda _: None,
             ).fit(data, microphone=microphone, epochs=epochs, checkpoint=checkpoint)
+        if not leads:
+            return
         recogniser.save(output)
         if recogniser.validation:
             typer.echo(f"Validation: {recogniser.validation.summary()}")
@@ -62,15 +62,19 @@ def transcribe(
     device: Device = "cpu",
 ) -> None:
     """Write the words of each utterance."""
-    with plain_messages():
+    with plain_messages(), teamwork(device) as leads:
         from strode.io.atomic import whole_file
         from strode.speech import Recogniser
         from strode.speech.corpora.kaldi import format_transcripts
 
         _check_outputs([output], inputs, microphone, model)
         with progress_bar() as progress:
-            recogniser = Recogniser.load(model, device=device, progress=progress, warn=warn)
+            recogniser = Recogniser.load(
+                model, device=device, progress=progress, warn=warn if leads else lambda _: None
+            )
             transcripts = recogniser.transcribe(inputs, microphone=microphone)
+        if not leads:
+            return
         with whole_file(output) as draft:
             draft.write_text(format_transcripts(transcripts), encoding="utf-8", errors="backslashreplace")
         typer.echo(f"Wrote {output}, with {len(transcripts):,} utterance{'s' * (len(transcripts) != 1)}.")

@@ -1,9 +1,12 @@
 """Fitting the flow by maximum likelihood, with the gaps summed out."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from scipy.ndimage import maximum_filter1d
 from torch import Tensor, nn
+from torch.func import functional_call
 
 from strode.dynamics.alignment import log_likelihood
 from strode.dynamics.context import ROWS_AHEAD, Views
@@ -14,6 +17,7 @@ from strode.recording import Flags, Signal
 from strode.training.budget import Budget
 from strode.training.components import principal_components
 from strode.training.loop import train
+from strode.training.team import shared_loss
 
 MOST_COMPONENTS = 6
 MOST_TRAINING_VIEWS = 60_000
@@ -27,10 +31,15 @@ class _Objective(nn.Module):
 
     def __init__(self, flow: Flow, law: RenewalLaw, grid: Grid) -> None:
         super().__init__()
-        self.ode, self.law, self.grid = flow.ode, law, grid
+        self.ode, self.grid = flow.ode, grid
+        # Laws are computed on the CPU, yet a team needs all that it trains on one device.
+        self.raw = nn.Parameter(law.raw.detach().to(flow.pace.device, copy=True))
+        self.masses: Callable[[Tensor], Tensor] = lambda raw: functional_call(law, {"raw": raw.cpu()}, (grid,))
 
     def forward(self, views: Views) -> Tensor:
-        masses = self.law.masses(self.grid).float().to(views.origin.device)
+        # A continuous law's first parameter is its mean. It stays fixed, to give the ODE a unit of time.
+        raw = self.raw if self.grid.lattice else torch.cat([self.raw[:1].detach(), self.raw[1:]])
+        masses = self.masses(raw).to(views.origin)
         scores, log_weights = self.ode(views, self.grid)
         return -log_likelihood(scores, log_weights, masses).sum() / views.target_seen.sum().clamp(min=1)
 
@@ -56,19 +65,19 @@ class FlowTrainer:
 
     def run(self, grid: Grid, steps: int, stage: str) -> float:
         """Train, and return the held-out loss in nats per row."""
-        count = len(self.training.origin)
-        # A continuous law's first parameter is its mean. It stays fixed, to give the ODE a unit of time.
-        learned = torch.arange(len(self.law.raw)) >= (0 if grid.lattice else 1)
-        hook = self.law.raw.register_hook(lambda gradient: gradient * learned)
+        count, trained = len(self.training.origin), _Objective(self.flow, self.law, grid)
         loss = train(
-            _Objective(self.flow, self.law, grid),
-            lambda objective: objective(self.training.pick(torch.randint(count, (BATCH,)))),
+            trained,
+            lambda objective: shared_loss(
+                torch.randint(count, (BATCH,)), lambda own: objective(self.training.pick(own))
+            ),
             lambda objective: objective(self.held_out),
             steps=self.budget.steps(steps),
             learning_rate=LEARNING_RATE,
             report=self.budget.reporter(stage),
+            checkpoint=self.budget.checkpoint,
         )
-        hook.remove()
+        self.law.raw.data.copy_(trained.raw.data)
         return loss
 
 

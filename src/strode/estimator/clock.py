@@ -22,6 +22,7 @@ from strode.timeline.law_fitting import fit_law
 from strode.timeline.posterior import posterior
 from strode.training.budget import Budget
 from strode.training.holdout import spread_sample
+from strode.training.team import agreed
 
 TRIAL_STEPS = 300
 FULL_STEPS = 900
@@ -51,10 +52,10 @@ def fit_dynamics(signal: Signal, held: Flags, gaps: str, budget: Budget) -> Dyna
     steady = FlowTrainer(signal, held, Drops(), budget)
     steady_loss = steady.run(LATTICE, TRIAL_STEPS, "Trying a steady clock")
     rival = _Unsteady(signal, held, gaps, budget) if gaps == "auto" else None
-    if rival and rival.beats(steady_loss):
+    if rival and agreed(rival.beats(steady_loss)):
         return rival.finish()
     linear, loss_rate = fit_autoregression(signal.stretches(~held), budget)
-    if rival and loss_rate > MOST_LOSS:
+    if rival and agreed(loss_rate > MOST_LOSS):
         return rival.finish()
     grid = Grid.whole_steps()
     masses = Drops(float(np.clip(loss_rate, 0.01, MOST_LOSS))).masses(grid).detach()

@@ -14,6 +14,7 @@ from strode.recording import Floats, Recording, Signal
 from strode.timeline.filler import suspected_filler
 from strode.training.budget import Budget
 from strode.training.holdout import FEWEST_GAPS, held_out_rows
+from strode.training.team import agreed
 from strode.training.thinning import Quiz, make_quiz
 
 
@@ -42,7 +43,7 @@ def fit_model(recording: Recording, gaps: str, budget: Budget) -> tuple[Model, Q
     model, quiz = fit_under(gaps)
     if is_video:
         return model, quiz
-    if gaps == "auto" and not model.blend.weights and not model.grid.lattice:
+    if gaps == "auto" and not agreed(model.blend.weights) and not model.grid.lattice:
         # Tiny gaps explain a still stretch well enough to win the trial, and then explain nothing else.
         model, quiz = fit_under("drops")
     if gaps == "auto" and not model.blend.weights:

@@ -64,6 +64,9 @@ class RenewalLaw(GapLaw):
     def masses(self, grid: Grid) -> Tensor:
         """The chance of each bin."""
 
+    def forward(self, grid: Grid) -> Tensor:
+        return self.masses(grid)
+
     def chain(self, grid: Grid) -> Chain:
         masses = self.masses(grid)
         return Chain(masses.new_ones(1), masses.view(1, -1, 1))

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,11 +11,8 @@ from strode.errors import StrodeError
 
 def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path] = ()) -> None:
     """Refuse now what would fail, or do harm, after minutes of work."""
-    for index, output in enumerate(outputs):
-        if any(_same_file(output, other) for other in inputs):
-            raise StrodeError(f"{output} is an input, and inputs are never overwritten; choose another name")
-        if any(_same_file(output, other) for other in outputs[:index]):
-            raise StrodeError(f"{output} is named for two outputs; choose another name for one")
+    check_distinct(outputs, inputs)
+    for output in outputs:
         if output.exists() and not output.is_file():
             raise StrodeError(f"{output} is a folder or a device; give the name of a file")
         if not output.parent.is_dir():
@@ -24,8 +21,30 @@ def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path] = ()) -> None:
             raise StrodeError(f"cannot write {output}: the folder is read-only")
 
 
-def _same_file(one: Path, other: Path) -> bool:
-    return one.resolve() == other.resolve() or (one.exists() and other.exists() and one.samefile(other))
+def check_distinct(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
+    read, written = set(map(_identity, inputs)), set()
+    for output in outputs:
+        if (identity := _identity(output)) in read:
+            raise StrodeError(f"{output} is an input, and inputs are never overwritten; choose another name")
+        if identity in written:
+            raise StrodeError(f"{output} is named for two outputs; choose another name for one")
+        written.add(identity)
+
+
+def _identity(path: Path) -> Hashable:
+    """The same for every name of one file."""
+    try:
+        facts = path.stat()
+    except OSError:
+        return os.path.realpath(path)
+    return facts.st_dev, facts.st_ino
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StrodeError(f"cannot use {path} as a folder: {error.strerror or error}") from error
 
 
 @contextmanager
@@ -34,6 +53,9 @@ def whole_file(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".draft-{secrets.token_hex(4)}-{path.name[-100:]}")
     try:
         yield draft
+        # Some file systems report a full disk only now.
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
         draft.replace(path)
     except OSError as error:
         raise StrodeError(f"cannot write {path}: {error.strerror or error}") from error

@@ -62,6 +62,14 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     return table
 
 
+def table_ending(path: Path) -> str:
+    """The ending of a kind of table that can be written, or nothing."""
+    if path.suffix.lower() in (".xlsx", *PARQUET):
+        return path.suffix
+    text = _text_ending(path)
+    return "".join(path.suffixes[-1 - (path.suffix.lower() == ".gz") :]) if text and text in SEPARATORS else ""
+
+
 def check_table_name(path: Path, rows: int = 0, columns: int = 0) -> None:
     """Refuse a kind of file that cannot be written, or that cannot hold such a table."""
     if path.suffix.lower() == ".xlsx":

@@ -24,9 +24,10 @@ from strode.paper.sequences import Array, Scaling, checked_sequences, checked_ti
 from strode.paper.settings import FOR_IMAGES, FOR_VECTORS, VARIANTS, Settings
 from strode.progress import Progress, silent
 from strode.recording import Floats
-from strode.training.budget import checked_device, checked_seed, seeded
 from strode.training.checkpoint import Checkpoint
 from strode.training.loop import plain_adam, train
+from strode.training.setting import checked_device, checked_seed, seeded
+from strode.training.team import shared_loss
 
 Data = ArrayLike | Tensor
 ONE_HELD_IN = 10
@@ -115,9 +116,12 @@ class Model:
             job = [self.name, self._seed, asdict(settings), fingerprint(*training, *held)]
             saved = Checkpoint(Path(checkpoint), json.dumps(job, sort_keys=True))
 
-        def shuffled() -> Iterator[_Examples]:
+        def shuffled() -> Iterator[Tensor]:
             while True:
-                yield from (training.take(chosen.numpy()) for chosen in torch.randperm(count).split(settings.batch))
+                yield from torch.randperm(count).split(settings.batch)
+
+        def loss(network: Network, chosen: Tensor) -> Tensor:
+            return network.loss(*training.take(chosen.numpy()).tensors(scaling, self._device))
 
         def held_out_error(network: Network) -> Tensor:
             errors = [
@@ -131,7 +135,7 @@ class Model:
             batches, per_epoch = shuffled(), math.ceil(count / settings.batch)
             train(
                 network,
-                lambda network: network.loss(*next(batches).tensors(scaling, self._device)),
+                lambda network: shared_loss(next(batches), lambda own: loss(network, own)),
                 held_out_error,
                 steps=settings.epochs * per_epoch,
                 learning_rate=settings.learning_rate,

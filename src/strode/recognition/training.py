@@ -12,6 +12,7 @@ from strode.recording import Flags, Signal
 from strode.training.budget import Budget
 from strode.training.components import smooth_components
 from strode.training.loop import train
+from strode.training.team import shared_loss
 from strode.training.thinning import span_chances, span_log_chance
 
 SHORTEST_SEQUENCE = 40
@@ -45,13 +46,18 @@ def fit_recognition(signal: Signal, held: Flags, grid: Grid, masses: Tensor, bud
         scored = batch.sequence >= 0
         return -(fits * scored).sum() / scored.sum().clamp(min=1)
 
+    def batch_loss(network: Recognition) -> Tensor:
+        batch = _thinned_windows(*training, WINDOWS, grid)
+        return shared_loss(torch.arange(WINDOWS), lambda own: loss(network, _Batch(*(part[own] for part in batch))))
+
     train(
         network,
-        lambda network: loss(network, _thinned_windows(*training, WINDOWS, grid)),
+        batch_loss,
         lambda network: loss(network, held_out),
         steps=budget.steps(STEPS),
         learning_rate=LEARNING_RATE,
         report=budget.reporter("Learning to recognise gaps"),
+        checkpoint=budget.checkpoint,
     )
     return network
 

@@ -15,8 +15,8 @@ from strode.repair.series import Places, Series
 from strode.repair.tables import repaired_table
 from strode.timeline.band import LEVELS
 from strode.timing import Timing
-from strode.training.budget import seeded
 from strode.training.holdout import spread_sample
+from strode.training.setting import seeded
 
 MOST_STEPS = 10_000
 MOST_FORECASTS = 1_000_000

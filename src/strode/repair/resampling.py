@@ -11,8 +11,8 @@ from strode.repair.covariance import learn_covariances
 from strode.repair.series import Places, Series
 from strode.repair.tables import repaired_table
 from strode.timing import Timing
-from strode.training.budget import seeded
 from strode.training.holdout import spread_sample
+from strode.training.setting import seeded
 
 MOST_CELLS = 50_000_000
 SAME_TIME = 1e-3

@@ -10,8 +10,8 @@ from strode.metrics import found, step_sizes
 from strode.recording import Floats
 from strode.timeline.filler import suspected_filler
 from strode.timing import Timing, basis_of
-from strode.training.budget import seeded
 from strode.training.holdout import FEWEST_GAPS, LONGEST_STRETCH, held_out_rows, spread_sample
+from strode.training.setting import seeded
 from strode.training.thinning import QUESTIONS, Quiz, make_quiz, span_log_chance
 from strode.vision.fields import frame_differences
 

@@ -14,7 +14,7 @@ from strode.gaps.hawkes import hawkes_gaps
 from strode.io.mnist import SIDE, Pixels, read_digits
 from strode.recording import Floats
 from strode.simulate.splits import Split, Splits, check_request
-from strode.training.budget import checked_seed
+from strode.training.setting import checked_seed
 
 LAWS = ("hawkes", "exponential")
 FRAMES = 6

@@ -6,7 +6,7 @@ import numpy as np
 
 from strode.gaps.hawkes import hawkes_gaps
 from strode.simulate.splits import Split, Splits, check_request
-from strode.training.budget import checked_seed
+from strode.training.setting import checked_seed
 
 LAWS = ("poisson", "hawkes")
 POINTS = 10

@@ -38,7 +38,7 @@ def _ranges(panel: Axes, readout: Readout) -> None:
         place = min((step + 1) * STEP, seconds)
         over.text(place, 1200 * REACH, word, rotation=90, ha="right", va="top", parse_math=False)
     over.set(ylim=(0, 1220 * REACH), xlim=(0, seconds), ylabel="Range (ms)")
-    over.legend(loc="upper right", bbox_to_anchor=(1, -0.1), ncols=3, frameon=False)
+    over.legend(loc="upper right", bbox_to_anchor=(1, -0.18), ncols=3, frameon=False)
 
 
 def _softmax(panel: Axes, readout: Readout) -> None:

@@ -12,7 +12,7 @@ from strode.speech.layers import Dropout, Front, Memory, Recurrent, Window
 from strode.speech.postdiction import Future, Postdiction
 from strode.speech.relations import History, Relations
 from strode.speech.settings import FRAMES_PER_STEP, Design, Shape, Size
-from strode.training.budget import seeded
+from strode.training.setting import seeded
 
 WINDOWS = 3
 FLUSH_FRAMES = 16

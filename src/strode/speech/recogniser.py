@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import warnings
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -29,8 +30,9 @@ from strode.speech.stream import Stream
 from strode.speech.training import fit_network, usual_epochs, validation_score
 from strode.speech.transcription import transcribed
 from strode.speech.units import Units
-from strode.training.budget import checked_device, checked_seed, seeded
 from strode.training.checkpoint import Checkpoint
+from strode.training.setting import checked_device, checked_seed, seeded
+from strode.training.team import gathered
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -117,7 +119,8 @@ class Recogniser:
         """The words for each id, from a data folder, a part of CHiME, or audio files."""
         (network, units), corpus = self._fitted(), _opened(source, microphone)
         heard = transcribed(network, units, corpus, self._progress)
-        transcripts = {utterance.name: " ".join(word.text for word in words) for utterance, words in heard}
+        texts = ChainMap(*gathered({own.name: " ".join(word.text for word in words) for own, words in heard}))
+        transcripts = {own.name: texts[own.name] for own in corpus.utterances if own.name in texts}
         if not transcripts:
             raise corpus.omissions.refusal("there is no audio to transcribe")
         for note in corpus.omissions.notes():

@@ -20,9 +20,10 @@ from strode.speech.settings import FRAMES_PER_STEP, STEP
 from strode.speech.units import Decoder, Units
 from strode.training.checkpoint import Checkpoint
 from strode.training.loop import Recipe, train
+from strode.training.team import shared_loss
 
 BATCH = 16
-USUAL_UPDATES, FEWEST_EPOCHS = 4_000, 10
+USUAL_UPDATES, FEWEST_EPOCHS = 3_000, 10
 UPDATES_PER_CHECK = 200
 LENGTH_JITTER = 0.1
 KL_WEIGHT = 0.01
@@ -146,13 +147,17 @@ def fit_network(
             batches = _by_length(training, LENGTH_JITTER * torch.randn(len(training.examples)))
             yield from (batches[index] for index in torch.randperm(len(batches)))
 
+    def batch_loss(network: Network) -> Tensor:
+        chosen = torch.tensor(next(batches))
+        return shared_loss(chosen, lambda own: training_loss(network, make_batch(network, training, own.tolist())))
+
     _set_normalisation(network, training)
     batches, per_epoch = shuffled(), math.ceil(len(training.examples) / BATCH)
     # Checks fall between epochs, where a resumed training starts. None stops it: CTC begins on a long plateau.
     check_every = per_epoch * math.ceil(UPDATES_PER_CHECK / per_epoch)
     train(
         network,
-        lambda network: training_loss(network, make_batch(network, training, next(batches))),
+        batch_loss,
         lambda network: validation_loss(network, validation),
         steps=epochs * per_epoch,
         learning_rate=learning_rate,

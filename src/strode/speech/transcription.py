@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 
 from torch import Tensor
 
@@ -14,6 +15,7 @@ from strode.speech.network import Network
 from strode.speech.relations import RECENT, sketch
 from strode.speech.stream import Stream, Word
 from strode.speech.units import Units
+from strode.training.team import gathered, own_share
 
 
 class Pasts:
@@ -38,15 +40,17 @@ class Pasts:
 def transcribed(
     network: Network, units: Units, corpus: Corpus, progress: Progress
 ) -> Iterator[tuple[Utterance, list[Word]]]:
-    """Whatever cannot be heard goes into the corpus's omissions."""
-    pasts = Pasts(network, corpus.utterances)
-    for index, utterance in enumerate(corpus.utterances):
+    """This process's share of the utterances. Whatever cannot be heard goes into the corpus's omissions."""
+    pasts, faults = Pasts(network, corpus.utterances), []
+    for index, utterance in own_share([*enumerate(corpus.utterances)]):
         progress("Transcribing", index / len(corpus.utterances))
         try:
             with opened(utterance) as sound:
                 stream = Stream(network, units, sound.rate, pasts.before(index))
                 words = [word for block in sound.blocks for word in stream.feed(block)] + stream.finish()
         except Unusable as fault:
-            corpus.omissions.add(utterance.name, fault.cause, fault.detail)
+            faults.append((utterance.name, fault.cause, fault.detail))
         else:
             yield utterance, words
+    for named in chain(*gathered(faults)):
+        corpus.omissions.add(*named)

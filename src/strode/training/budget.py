@@ -1,23 +1,20 @@
-"""How hard to train, where, and from which seed."""
+"""What every part of one fit is told."""
 
-import numbers
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch
-
-from strode.errors import StrodeError
 from strode.progress import Progress, silent
+from strode.training.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)
 class Budget:
-    """How hard to train, where, and whom to tell."""
+    """How hard to train, where, whom to tell, and where to keep the state."""
 
     effort: float = 1.0
     device: str = "cpu"
     progress: Progress = silent
+    checkpoint: Checkpoint | None = None
 
     def steps(self, usual: int) -> int:
         return max(1, round(usual * self.effort))
@@ -25,30 +22,3 @@ class Budget:
     def reporter(self, stage: str, part: int = 0, parts: int = 1) -> Callable[[float], None]:
         """Reports the share done of one of a stage's parts."""
         return lambda done: self.progress(stage, (part + done) / parts)
-
-
-def checked_device(device: str | torch.device) -> str:
-    try:
-        torch.zeros(1, dtype=torch.float64, device=str(device)).cpu()
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        raise StrodeError(f"--device {str(device)!r} cannot be used here; try cpu") from error
-    return str(device)
-
-
-def checked_seed(seed: int) -> int:
-    if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**63:
-        raise StrodeError(f"--seed must be a whole number from 0 to 2**63 - 1; got {seed!r}")
-    return int(seed)
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Put torch in a known state, and give the caller's back after. The CPU generator makes every draw."""
-    callers_dtype = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float32)
-    try:
-        with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
-            torch.default_generator.manual_seed(seed)
-            yield
-    finally:
-        torch.set_default_dtype(callers_dtype)

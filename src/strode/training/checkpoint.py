@@ -1,9 +1,10 @@
-"""Everything that an interrupted training needs to go on to the same result."""
+"""Everything that an interrupted fit needs to go on to the same result."""
 
 import copy
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from strode.errors import StrodeError
 from strode.io.atomic import whole_file
 from strode.io.model_file import encode_model, read_model
+from strode.training import team
 
 
 @dataclass
@@ -24,36 +26,53 @@ class Standing:
 
     def note(self, loss: float, network: nn.Module) -> None:
         self.stale += 1
-        if loss < self.best_loss:
+        if -math.inf < loss < self.best_loss:
             self.stale, self.best_loss, self.best_weights = 0, loss, copy.deepcopy(network.state_dict())
 
 
-@dataclass(frozen=True)
 class Checkpoint:
-    path: Path
-    job: str
-    """Names the data, seed and settings, so that one training never goes on from another's state."""
+    """A fit may train several networks in turn. When it is run again, each takes up the state that it had reached.
 
-    def save(self, networks: nn.Module, optimiser: torch.optim.Optimizer, standing: Standing) -> None:
-        tensors = {"generator": torch.get_rng_state()}
-        parts = {"now": networks.state_dict(), "best": standing.best_weights, **optimiser.state_dict()["state"]}
-        tensors |= {f"{part}/{name}": tensor for part, own in parts.items() for name, tensor in own.items()}
-        counts = {"step": standing.step, "stale": standing.stale, "best_loss": standing.best_loss}
-        with whole_file(self.path) as draft:
-            draft.write_bytes(encode_model({"kind": "checkpoint", "job": self.job, "standing": counts}, tensors))
+    `job` names the data, seed and settings, so that one fit never goes on from another's state.
+    """
+
+    def __init__(self, path: Path, job: str) -> None:
+        self._path, self._stage = path, -1
+        self._settings: dict[str, Any] = {"kind": "checkpoint", "job": job}
+        self._tensors: dict[str, Tensor] = {}
+        if path.exists():
+            settings, tensors = read_model(path, "checkpoint")
+            if settings["job"] != job:
+                raise StrodeError(f"{path} is a checkpoint for other data or settings; remove it or name another")
+            self._settings, self._tensors = settings, {name: tensor.clone() for name, tensor in tensors.items()}
 
     def resume(self, networks: nn.Module, optimiser: torch.optim.Optimizer) -> Standing:
-        if not self.path.exists():
+        """Begin the next training."""
+        self._stage += 1
+        if self._key("standing") not in self._settings:
             return Standing()
-        settings, tensors = read_model(self.path, "checkpoint")
-        if settings["job"] != self.job:
-            raise StrodeError(f"{self.path} is a checkpoint for other data or settings; remove it or name another")
-        torch.set_rng_state(tensors.pop("generator"))
         parts: dict[str, dict[str, Tensor]] = {"best": {}}
-        for key, tensor in tensors.items():
-            part, name = key.split("/")
-            parts.setdefault(part, {})[name] = tensor.clone()
+        for key, tensor in self._tensors.items():
+            part, _, name = key.rpartition(":")[2].partition("/")
+            if name and key == self._key(f"{part}/{name}"):
+                parts.setdefault(part, {})[name] = tensor
+        torch.set_rng_state(self._tensors[self._key("generator")])
         networks.load_state_dict(parts.pop("now"))
-        standing = Standing(**settings["standing"], best_weights=parts.pop("best"))
+        standing = Standing(**self._settings[self._key("standing")], best_weights=parts.pop("best"))
         optimiser.load_state_dict({**optimiser.state_dict(), "state": {int(key): own for key, own in parts.items()}})
         return standing
+
+    def save(self, networks: nn.Module, optimiser: torch.optim.Optimizer, standing: Standing) -> None:
+        if not team.leads():
+            return
+        parts = {"now": networks.state_dict(), "best": standing.best_weights, **optimiser.state_dict()["state"]}
+        tensors = {f"{part}/{name}": tensor for part, own in parts.items() for name, tensor in own.items()}
+        tensors["generator"] = torch.get_rng_state()
+        self._tensors |= {self._key(name): tensor.to("cpu", copy=True) for name, tensor in tensors.items()}
+        counts = {"step": standing.step, "stale": standing.stale, "best_loss": standing.best_loss}
+        self._settings[self._key("standing")] = counts
+        with whole_file(self._path) as draft:
+            draft.write_bytes(encode_model(self._settings, self._tensors))
+
+    def _key(self, name: str) -> str:
+        return f"{self._stage}:{name}" if self._stage else name

@@ -4,15 +4,14 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from strode.errors import StrodeError
+from strode.training import team
 from strode.training.checkpoint import Checkpoint, Standing
-
-Network = TypeVar("Network", bound=nn.Module)
+from strode.training.team import Network
 
 WARM_UP_STEPS = 30
 
@@ -52,7 +51,8 @@ def train(
 ) -> float:
     """Leave `network` at the weights that did best on held-out rows, and return that loss.
 
-    `constrain` follows every step. A checkpoint is written at every check, and resumed from if it exists.
+    `batch_loss` passes its batch through `team.shared_loss`. `constrain` follows every step.
+    A checkpoint is written at every check, and resumed from if it exists.
     """
     groups = [
         {"params": [p for p in network.parameters() if p.ndim > 1], "weight_decay": recipe.weight_decay},
@@ -62,13 +62,14 @@ def train(
     checked = copy.deepcopy(network) if recipe.averaged else network
     networks = nn.ModuleList([network, checked] if recipe.averaged else [network])
     standing = checkpoint.resume(networks, optimiser) if checkpoint else Standing()
-    network.train()
+    next_loss = team.synchronised(network.train(), batch_loss)
     while standing.step < steps and standing.stale < recipe.patience:
         standing.step = step = standing.step + 1
         for group in optimiser.param_groups if recipe.scheduled else ():
             group["lr"] = learning_rate * min(1.0, step / WARM_UP_STEPS, 2 * (1 - step / steps) + 0.02)
         optimiser.zero_grad()
-        batch_loss(network).backward()
+        next_loss().backward()
+        # A batch whose gradient is not finite is passed over, so the weights stay finite.
         if nn.utils.clip_grad_norm_(network.parameters(), recipe.largest_gradient, foreach=True).isfinite():
             optimiser.step()
         with torch.no_grad():
@@ -77,7 +78,7 @@ def train(
                 for averaged, current in zip(checked.parameters(), network.parameters(), strict=True):
                     averaged.lerp_(current, max(0.02, 5 / (step + 4)))
             if step % recipe.check_every == 0 or step == steps:
-                standing.note(held_out_loss(checked.eval()).item(), checked)
+                standing.note(team.agreed(held_out_loss(checked.eval()).item()), checked)
                 network.train()
                 if checkpoint:
                     checkpoint.save(networks, optimiser, standing)

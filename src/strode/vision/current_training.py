@@ -12,6 +12,7 @@ from strode.recording import Flags, Signal
 from strode.training.budget import Budget
 from strode.training.holdout import spread_sample
 from strode.training.loop import train
+from strode.training.team import shared_loss
 from strode.vision.current import Current, disc
 
 MOST_FRAMES = 8_000
@@ -47,14 +48,19 @@ def fit_current(signal: Signal, held: Flags, lattice: bool, budget: Budget) -> C
         scores: Tensor = current(pairs.earlier[chosen] / 255, pairs.later[chosen] / 255, current.origins(places, gaps))
         return scores + log_prior
 
+    def batch_loss(current: Current) -> Tensor:
+        batch = torch.randint(len(training.later), (BATCH,))
+        return shared_loss(batch, lambda own: -joint(current, training, own).logsumexp(1).mean())
+
     for done, (steps, learning_rate) in enumerate(ROUNDS):
         train(
             current,
-            lambda current: -joint(current, training, torch.randint(len(training.later), (BATCH,))).logsumexp(1).mean(),
+            batch_loss,
             lambda current: -joint(current, held_out).logsumexp(1).mean(),
             steps=budget.steps(steps),
             learning_rate=learning_rate,
             report=budget.reporter("Learning the current", done, len(ROUNDS)),
+            checkpoint=budget.checkpoint,
         )
         with torch.no_grad():
             batches = torch.arange(len(training.later)).split(8 * BATCH)[:8]

@@ -11,6 +11,7 @@ from strode.recording import Flags, Signal
 from strode.training.budget import Budget
 from strode.training.holdout import spread_sample
 from strode.training.loop import Recipe, train
+from strode.training.team import shared_loss
 from strode.training.thinning import span_chances, span_log_chance
 from strode.vision.motion import Judge, Motion, track_features
 from strode.vision.tracks import STEPS, Tracks, follow
@@ -49,11 +50,14 @@ def fit_motion(signal: Signal, held: Flags, grid: Grid, masses: Tensor, budget: 
         spans, chances = (part[chosen].to(budget.device) for part in (examples.spans, examples.chances))
         return -span_log_chance(judge(track_features(tracks).to(budget.device), grid), spans, chances, masses).mean()
 
-    def batch_loss(judge: Judge) -> Tensor:
-        chosen = examples.training[torch.randint(len(examples.training), (BATCH,))]
+    def varied_loss(judge: Judge, chosen: Tensor) -> Tensor:
         tracks = examples.tracks.pick(chosen)
         tracks = tracks._replace(points=tracks.points[:, torch.randperm(tracks.points.shape[1])[:POINTS_PER_STEP]])
         return loss(judge, chosen, tracks.reversed() if torch.randint(2, ()) else tracks)
+
+    def batch_loss(judge: Judge) -> Tensor:
+        batch = examples.training[torch.randint(len(examples.training), (BATCH,))]
+        return shared_loss(batch, lambda own: varied_loss(judge, own))
 
     for done, judge in enumerate(motion.judges()):
         train(
@@ -64,6 +68,7 @@ def fit_motion(signal: Signal, held: Flags, grid: Grid, masses: Tensor, budget: 
             learning_rate=LEARNING_RATE,
             report=budget.reporter("Learning to recognise gaps", done, len(motion.members)),
             recipe=RECIPE,
+            checkpoint=budget.checkpoint,
         )
     return motion.eval()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from strode.errors import StrodeError
-from strode.io.atomic import whole_file
+from strode.io.atomic import make_folder, whole_file
 from strode.io.mnist import read_digits
 from strode.paper.experiments.outcomes import Outcome
 from strode.paper.experiments.plans import MODELS, Plan
@@ -26,8 +26,8 @@ class Folder:
         digits = plan.mnist and fingerprint(*read_digits(plan.mnist))
         described = {"experiment": plan.experiment, "sizes": plan.sizes, "settings": plan.settings, "mnist": digits}
         marker, content = path / "runs" / "plan.json", json.dumps(described, sort_keys=True).encode()
+        make_folder(marker.parent)
         try:
-            marker.parent.mkdir(parents=True, exist_ok=True)
             # A plan that came to nothing, such as one that lacked its digits, binds no later one.
             begun = marker.exists() and any(marker.parent.glob("*.npz"))
             if begun and marker.read_bytes() != content:

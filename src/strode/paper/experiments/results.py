@@ -10,6 +10,7 @@ from strode.paper.experiments.figures import predictions_figure, times_figure
 from strode.paper.experiments.folder import Folder
 from strode.paper.experiments.outcomes import SCORES
 from strode.paper.experiments.plans import CONTROLS
+from strode.report.pictures import save_picture
 
 Row = dict[str, object]
 HEADINGS = ("Data", "Model", "Seeds", "CS", "Skill", "MSE, thousandths", "Forecast MSE, thousandths")
@@ -56,6 +57,5 @@ def write_figures(folder: Folder) -> list[Path]:
         outcomes = {run.model: finished[run] for run in trained if run.seed == max(seeds, key=seeds.count)}
         for name, draw in (("times", times_figure), ("predictions", predictions_figure)):
             paths.append(folder.path / f"{name}-{dataset}.png")
-            with whole_file(paths[-1]) as draft:
-                draw(outcomes).savefig(draft, dpi=110)
+            save_picture(draw(outcomes), paths[-1])
     return paths

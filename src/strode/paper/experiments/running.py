@@ -13,37 +13,48 @@ from strode.paper.model import Model
 from strode.progress import Progress
 from strode.retimer import Retimer
 from strode.simulate.splits import Splits
+from strode.training.team import agreed, leads
 
 
 def run_missing(
     folder: Folder, models: Sequence[str], seeds: Sequence[int], device: str, progress: Progress
 ) -> Iterator[Run]:
-    """Yields each run as it ends. A seed draws the data too, so the controls have a spread."""
+    """Yields each run as it ends, in the process that leads. A seed draws the data too, so controls have a spread."""
     for seed, dataset in product(seeds, folder.plan.datasets):
         runs = [run for model in models if not folder.file(run := Run(dataset, model, seed), ".npz").exists()]
-        if not runs:
+        if not (runs := agreed(runs)):
             continue
         progress(f"Drawing the {dataset} set", 0.0)
         data = folder.plan.data(dataset, seed)
         for run in runs:
-            Outcome.of(_answer(folder, run, data, device, progress), data.test).save(folder.file(run, ".npz"))
+            model = _trained(folder, run, data, device, progress)
+            if not leads():
+                continue
+            if model:
+                model.save(folder.file(run, ".safetensors"))
+            Outcome.of(_answer(run, model, data), data.test).save(folder.file(run, ".npz"))
             folder.file(run, ".checkpoint").unlink(missing_ok=True)
             yield run
 
 
-def _answer(folder: Folder, run: Run, data: Splits, device: str, progress: Progress) -> Answer:
-    training, validation, test = (split.sequences for split in data)
+def _trained(folder: Folder, run: Run, data: Splits, device: str, progress: Progress) -> Model | Retimer | None:
+    training, validation, checkpoint = data.train.sequences, data.validation.sequences, folder.file(run, ".checkpoint")
     if run.model in CONTROLS:
-        return control_answer(run.model, training, test)
+        return None
     if run.model == DEFAULT:
         retimer = Retimer(seed=run.seed, device=device, effort=folder.plan.effort, progress=progress)
-        is_video = training.ndim > 3
-        retimer.fit(as_video(training) if is_video else training).save(folder.file(run, ".safetensors"))
-        return (default_frames_answer if is_video else default_answer)(retimer, validation, test)
+        return retimer.fit(as_video(training) if training.ndim > 3 else training, checkpoint=checkpoint)
     times = [split.times if run.model in SUPERVISED else None for split in data]
-    name, checkpoint = run.model.removesuffix("-supervised"), folder.file(run, ".checkpoint")
+    name = run.model.removesuffix("-supervised")
     model = Model(name, seed=run.seed, device=device, progress=progress, **folder.plan.settings)
-    model.fit(training, validation=validation, times=times[0], validation_times=times[1], checkpoint=checkpoint)
-    model.save(folder.file(run, ".safetensors"))
-    result = model.infer(test, times=times[2])
+    return model.fit(training, validation=validation, times=times[0], validation_times=times[1], checkpoint=checkpoint)
+
+
+def _answer(run: Run, model: Model | Retimer | None, data: Splits) -> Answer:
+    training, validation, test = (split.sequences for split in data)
+    if model is None:
+        return control_answer(run.model, training, test)
+    if isinstance(model, Retimer):
+        return (default_frames_answer if training.ndim > 3 else default_answer)(model, validation, test)
+    result = model.infer(test, times=data.test.times if run.model in SUPERVISED else None)
     return Answer(result.times, result.predictions, result.forecasts)
