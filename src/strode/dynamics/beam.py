@@ -1,87 +1,141 @@
 """Beam search over patterns of loss, with a posterior from the lattice that it leaves."""
 
+import math
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from strode.dynamics.kalman import FilterBank
+from strode.compiled import compiled, compiled_part
+from strode.dynamics.kalman import Bank, Filters, Singles, advance, likelihoods, start
+from strode.recording import Flags, Floats, Ints
 
 WIDTH = 12
 MERGE_AFTER = 10
 """Patterns that agree on this many latest gaps are merged into the likelier one."""
-IMPOSSIBLE = -1e9
+HOPELESS = 1e-20
+"""A pattern less likely than this is not followed."""
 
 
 class Decoded(NamedTuple):
-    """Each is (window, row after the first, ...). `skipped` is one pattern drawn from the posterior."""
+    """Each has an entry for every row. `skipped` is one pattern drawn from the posterior."""
 
-    posterior: Tensor
-    skipped: Tensor
-    log_likelihood: Tensor
-
-
-class _Arcs(NamedTuple):
-    log_chance: Tensor
-    child: Tensor
-    """The survivor that each arc leads to, or WIDTH where it was pruned."""
-    survivors: Tensor
+    posterior: Floats
+    skipped: Ints
+    log_likelihood: Floats
 
 
-def decode(bank: FilterBank, root: Tensor, rows: Tensor, present: Tensor, log_prior: Tensor) -> Decoded:
-    """Search `rows` (row, component, window) side by side. `present` (row, window) is False on padding."""
-    windows, gaps = rows.shape[-1], len(log_prior)
-    bank.start(rows[0].repeat_interleave(WIDTH, 1), root)
-    survivors = torch.full((windows, WIDTH), IMPOSSIBLE)
-    survivors[:, 0] = 0
-    history = torch.zeros(windows, WIDTH, dtype=torch.long)
-    first_filter = WIDTH * torch.arange(windows)[:, None]
-    lattice, totals = [], []
-    for values, counts in zip(rows[1:], present[1:], strict=True):
-        row = values.repeat_interleave(WIDTH, 1)
-        scores = bank.score(row).view(windows, WIDTH, gaps) * counts[:, None, None]
-        joint = (survivors.unsqueeze(-1) + scores + log_prior).flatten(1)
-        totals.append(joint.logsumexp(1))
-        arcs, chosen, history = _prune(joint.log_softmax(1), history, gaps)
-        bank.advance(row, (chosen // gaps + first_filter).flatten(), (chosen % gaps).flatten())
-        lattice.append(arcs)
-        survivors = arcs.survivors
-    return Decoded(_marginals(lattice), _draw(lattice, gaps), torch.stack(totals, 1))
+class _Lattice(NamedTuple):
+    """An arc is a surviving pattern and one more gap."""
+
+    chances: Floats
+    """(row, arc)"""
+    children: Ints
+    """(row, arc): the survivor that each arc leads to, or -1 where it was pruned."""
+    survivors: Floats
+    """(row, pattern), with 0 where there is none."""
 
 
-def _prune(log_chance: Tensor, history: Tensor, gaps: int) -> tuple[_Arcs, Tensor, Tensor]:
-    best, arc = log_chance.topk(2 * WIDTH)
-    recent = (history.gather(1, arc // gaps) * gaps + arc % gaps) % gaps**MERGE_AFTER
-    alike = recent[:, :, None] == recent[:, None]
-    merged = torch.where(alike, best[:, None], IMPOSSIBLE).logsumexp(2)
-    survivors, kept = merged.masked_fill(alike.tril(-1).any(2), IMPOSSIBLE).topk(WIDTH)
-    history = recent.gather(1, kept)
-    joins, child = ((recent[:, :, None] == history[:, None]) & (survivors[:, None] > IMPOSSIBLE / 2)).max(2)
-    children = torch.full_like(log_chance, WIDTH, dtype=torch.uint8)
-    children.scatter_(1, arc, torch.where(joins, child, WIDTH).to(torch.uint8))
-    return _Arcs(log_chance, children, survivors), arc.gather(1, kept), history
+def decode(bank: Bank, rows: Singles, present: Flags, prior: Floats, draws: Floats) -> Decoded:
+    """Search `rows` (row, component). Those that are not `present` say nothing. `draws` are uniform, one a row."""
+    count, gaps = len(rows), len(prior)
+    lattice = _Lattice(np.zeros((count, WIDTH * gaps)), np.full((count, WIDTH * gaps), -1), np.zeros((count, WIDTH)))
+    decoded = Decoded(np.zeros((count, gaps)), np.zeros(count, np.int64), np.zeros(count))
+    filters = Filters.empty(bank, WIDTH), Filters.empty(bank, WIDTH)
+    _forwards(bank, *filters, rows, present, prior, lattice, decoded.log_likelihood)
+    _backwards(lattice, draws, decoded)
+    return decoded
 
 
-def _marginals(lattice: list[_Arcs]) -> Tensor:
-    """The backward pass. A pruned arc is taken to explain later rows as well as the average survivor."""
-    mass, marginals = lattice[-1].survivors.double().exp(), []
-    for arcs in reversed(lattice):
-        onward = mass / arcs.survivors.double().exp().clamp(min=1e-300)
-        onward = torch.nn.functional.pad(onward, (0, 1), value=1.0)
-        chances = arcs.log_chance.double().exp() * onward.gather(1, arcs.child.long())
-        chances = (chances / chances.sum(1, keepdim=True)).unflatten(1, (WIDTH, -1))
-        marginals.append(chances.sum(1))
-        mass = chances.sum(2)
-    return torch.stack(marginals[::-1], 1)
+@compiled
+def _forwards(
+    bank: Bank,
+    now: Filters,
+    then: Filters,
+    rows: Singles,
+    present: Flags,
+    prior: Floats,
+    lattice: _Lattice,
+    fit: Floats,
+) -> None:
+    gaps, width, alive = len(prior), lattice.survivors.shape[1], 1
+    histories, chosen = np.zeros(width, np.int64), np.zeros(width, np.int64)
+    start(bank, now, rows[0])
+    lattice.survivors[0, 0] = 1.0
+    for row in range(1, len(rows)):
+        chances, total = lattice.chances[row, : alive * gaps], 0.0
+        factor = likelihoods(bank, now, alive, rows[row], chances)
+        for own in range(alive):
+            for gap in range(gaps):
+                likelihood = chances[own * gaps + gap] if present[row] else 1.0
+                chances[own * gaps + gap] = likelihood * lattice.survivors[row - 1, own] * prior[gap] + 1e-300
+                total += chances[own * gaps + gap]
+        fit[row] = math.log(total) + factor * present[row]
+        for arc in range(len(chances)):
+            chances[arc] /= total
+        alive = _prune(chances, gaps, histories, chosen, lattice.survivors[row], lattice.children[row])
+        for child in range(alive):
+            advance(bank, now, chosen[child] // gaps, chosen[child] % gaps, rows[row], then, child)
+        now, then = then, now
 
 
-def _draw(lattice: list[_Arcs], gaps: int) -> Tensor:
-    # Its own generator, so that inference neither needs a seed nor disturbs the caller's.
-    generator = torch.Generator().manual_seed(0)
-    survivor, skipped = lattice[-1].survivors.argmax(1, keepdim=True), []
-    for arcs in reversed(lattice):
-        perturbed = arcs.log_chance - torch.empty_like(arcs.log_chance).exponential_(generator=generator).log()
-        arc = perturbed.masked_fill(arcs.child != survivor, -torch.inf).argmax(1, keepdim=True)
-        skipped.append(arc[:, 0] % gaps)
-        survivor = arc // gaps
-    return torch.stack(skipped[::-1], 1)
+@compiled_part
+def _prune(chances: Floats, gaps: int, histories: Ints, chosen: Ints, survivors: Floats, children: Ints) -> int:
+    """Merge the likeliest arcs where they are alike, keep the likeliest of those, and return how many."""
+    best, recent = np.zeros(2 * len(chosen), np.int64), np.zeros(2 * len(chosen), np.int64)
+    count = _largest(chances, best)
+    merged = np.zeros(count)
+    for place in range(count):
+        recent[place] = (histories[best[place] // gaps] * gaps + best[place] % gaps) % gaps**MERGE_AFTER
+        first = 0
+        while recent[first] != recent[place]:
+            first += 1
+        merged[first] += chances[best[place]]
+    alive = _largest(merged, chosen)
+    for child in range(alive):
+        first = chosen[child]
+        survivors[child], histories[child], chosen[child] = merged[first], recent[first], best[first]
+        for place in range(first, count):
+            if recent[place] == recent[first]:
+                children[best[place]] = child
+    return alive
+
+
+@compiled_part
+def _largest(chances: Floats, places: Ints) -> int:
+    """Fill `places` with those of the largest chances that are not hopeless, in order, and return how many."""
+    count, floor = 0, HOPELESS
+    for index in range(len(chances)):
+        if chances[index] > floor:
+            count = min(count + 1, len(places))
+            place = count - 1
+            while place and chances[places[place - 1]] < chances[index]:
+                places[place] = places[place - 1]
+                place -= 1
+            places[place] = index
+            floor = chances[places[-1]] if count == len(places) else HOPELESS
+    return count
+
+
+@compiled
+def _backwards(lattice: _Lattice, draws: Floats, decoded: Decoded) -> None:
+    """A pruned arc is taken to explain later rows as well as the average survivor."""
+    gaps, width, drawn = decoded.posterior.shape[1], lattice.survivors.shape[1], 0
+    onward, mass, left = np.ones(width), np.zeros(width), draws[0]
+    while drawn + 1 < width and lattice.survivors[-1, drawn + 1] and left > lattice.survivors[-1, drawn]:
+        left, drawn = left - lattice.survivors[-1, drawn], drawn + 1
+    for row in range(len(draws) - 1, 0, -1):
+        total, left, survivor = 0.0, draws[row] * lattice.survivors[row, drawn], drawn
+        for own in range(width):
+            mass[own] = 0.0
+            for gap in range(gaps if lattice.survivors[row - 1, own] else 0):
+                chance, child = lattice.chances[row, own * gaps + gap], lattice.children[row, own * gaps + gap]
+                if child == survivor and left >= 0:
+                    left, drawn, decoded.skipped[row] = left - chance, own, gap
+                chance *= onward[child] if child >= 0 else 1.0
+                decoded.posterior[row, gap] += chance
+                mass[own] += chance
+            total += mass[own]
+        for gap in range(gaps):
+            decoded.posterior[row, gap] /= total
+        for own in range(width):
+            onward[own] = mass[own] / total / max(lattice.survivors[row - 1, own], 1e-300)

@@ -16,14 +16,14 @@ from strode.gaps.law import RenewalLaw
 from strode.recording import Flags, Signal
 from strode.training.budget import Budget
 from strode.training.components import principal_components
-from strode.training.loop import train
+from strode.training.loop import QUICK_RECIPE, train
 from strode.training.team import shared_loss
 
 MOST_COMPONENTS = 6
 MOST_TRAINING_VIEWS = 60_000
 MOST_HELD_VIEWS = 1_500
 BATCH = 256
-LEARNING_RATE = 6e-3
+LEARNING_RATE = 1.5e-2
 
 
 class _Objective(nn.Module):
@@ -75,6 +75,7 @@ class FlowTrainer:
             steps=self.budget.steps(steps),
             learning_rate=LEARNING_RATE,
             report=self.budget.reporter(stage),
+            recipe=QUICK_RECIPE,
             checkpoint=self.budget.checkpoint,
         )
         self.law.raw.data.copy_(trained.raw.data)

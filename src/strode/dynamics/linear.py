@@ -1,19 +1,20 @@
 """Linear evidence for a steady clock: an autoregression per component, filtered under each pattern of loss."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from strode.dynamics.beam import Decoded, decode
-from strode.dynamics.kalman import RANK, FilterBank
+from strode.dynamics.kalman import RANK, Bank
 from strode.gaps.grid import Grid
 from strode.recording import Ints, Signal
 
 WINDOW_ROWS = 192
 LEAD_IN = 40
 LEAD_OUT = 16
-WINDOWS_PER_BATCH = 160
 
 
 class Autoregression(nn.Module):
@@ -32,38 +33,37 @@ class Autoregression(nn.Module):
 
     def evidence(self, signal: Signal, grid: Grid, masses: Tensor) -> Tensor:
         """Each gap's posterior over its prior, with every other gap summed out."""
-        posterior = self.decode(signal, masses).posterior
-        return pad((posterior.clamp(min=1e-100) / masses[1:]).log(), (1, 0)).float()
+        evidence = self.decode(signal, masses).posterior.clip(min=1e-100)
+        return pad(torch.from_numpy(evidence).div_(masses[1:]).log_().float(), (1, 0))
 
     def decode(self, signal: Signal, masses: Tensor) -> Decoded:
         """One entry per row. Long sequences are cut into overlapping windows, which run side by side."""
-        bank = FilterBank(self.coefficients.cpu(), len(masses) - 1)
-        path = (torch.from_numpy(signal.values) @ self.projection.cpu()).float()
-        seen = torch.from_numpy(signal.completeness > 0)
-        whole = Decoded(
-            masses[1:].repeat(len(signal), 1), torch.zeros(len(signal), dtype=torch.long), torch.zeros(len(signal))
-        )
-        for batch in torch.from_numpy(_windows(signal)).split(WINDOWS_PER_BATCH):
-            first, keep_from, keep_to, last = batch.T
-            rows = first + torch.arange(int((last - first).max()) + 1)[:, None]
-            inside = torch.minimum(rows, last)
-            present = (rows <= last) & seen[inside]
-            parts = decode(bank, self.start_root.cpu(), path[inside].mT, present, masses[1:].log().float())
-            kept = ((rows >= keep_from) & (rows <= keep_to))[1:].T
+        projection, coefficients, root = (part.cpu().numpy() for part in self.buffers())
+        bank, prior, count = Bank.of(coefficients, root, len(masses) - 1), masses[1:].numpy().copy(), len(signal)
+        path, seen = (signal.values @ projection).astype(np.float32, order="C"), signal.completeness > 0
+        # Its own generator, so that inference neither needs a seed nor disturbs the caller's.
+        draws = np.random.default_rng(0).random(count)
+        whole = Decoded(np.tile(prior, (count, 1)), np.zeros(count, np.int64), np.zeros(count))
+
+        def search(window: list[int]) -> None:
+            first, keep_from, keep_to, last = window
+            parts = decode(bank, path[first:last], seen[first:last], prior, draws[first:last])
             for target, part in zip(whole, parts, strict=True):
-                target[rows[1:].T[kept]] = part[kept]
+                target[keep_from:keep_to] = part[keep_from - first : keep_to - first]
+
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            list(pool.map(search, _windows(signal).tolist()))
         return whole
 
 
 def _windows(signal: Signal) -> Ints:
-    """Per window: its first row, the first and last rows whose gaps it decides, and its last row."""
+    """Per window: its first row, the start and stop of the rows whose gaps it decides, and its stop."""
     keep_from = np.flatnonzero(signal.before % WINDOW_ROWS == 1)
     before, after = signal.before[keep_from], signal.after[keep_from]
     offsets = [
         -np.minimum(before, LEAD_IN),
         np.zeros_like(before),
-        np.minimum(after, WINDOW_ROWS - 1),
-        np.minimum(after, WINDOW_ROWS - 1 + LEAD_OUT),
+        np.minimum(after + 1, WINDOW_ROWS),
+        np.minimum(after + 1, WINDOW_ROWS + LEAD_OUT),
     ]
-    windows = keep_from[:, None] + np.stack(offsets, axis=1)
-    return np.asarray(windows[np.argsort(windows[:, 3] - windows[:, 0], kind="stable")])
+    return keep_from[:, None] + np.stack(offsets, axis=1)

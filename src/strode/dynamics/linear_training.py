@@ -31,24 +31,24 @@ def fit_autoregression(signal: Signal, budget: Budget) -> tuple[Autoregression, 
     sample = signal.stretches(spread_sample(len(signal), MOST_ROWS, stretch=960))
     highest = min(np.median(sample.lengths[sample.sequence]) / 3, len(sample) / ROWS_PER_COEFFICIENT)
     orders = [order for order in ORDERS if order <= highest] or [1]
-    has_gap = torch.from_numpy(sample.before > 0)
+    has_gap = sample.before > 0
     masses = Drops(0.05).masses(Grid.whole_steps(6)).detach()
 
     rough, _ = _regress(sample, sample.before >= 0, smooth_components(signal, MOST_COMPONENTS), orders[0])
-    filled, observed = on_clock(sample, rough.decode(sample, masses).skipped.numpy())
+    filled, observed = on_clock(sample, rough.decode(sample, masses).skipped)
     projection = smooth_components(filled, MOST_COMPONENTS)
     fits: list[tuple[float, Autoregression, float]] = []
     for done, order in enumerate(orders):
         budget.progress("Fitting the linear model", done / len(orders))
         model, variances = _regress(filled, observed, projection, order)
         decoded = model.decode(sample, masses)
-        shares = decoded.posterior[has_gap].mean(0)
+        shares = torch.from_numpy(decoded.posterior[has_gap].mean(0))
         fit = decoded.log_likelihood.sum().item() - int(has_gap.sum()) * np.log(variances).sum() / 2
         fits.append((fit - model.coefficients.numel(), model, 1 - shares[0].item()))
         scores = [score for score, _, _ in fits]
         if np.argmax(scores) == done:
             masses[1:] = 0.9 * shares + 0.1 * masses[1:]
-            filled, observed = on_clock(sample, decoded.skipped.numpy())
+            filled, observed = on_clock(sample, decoded.skipped)
         elif np.argmax(scores) < done - 1:
             break
     return max(fits, key=lambda entry: entry[0])[1:]
@@ -76,7 +76,7 @@ def _regress(filled: Signal, real: Flags, projection: Floats, order: int) -> tup
     model.coefficients.copy_(torch.from_numpy(np.stack([coefficients for coefficients, _ in fits])))
     lags = sliding_window_view(path / np.sqrt(variances), order + 1, axis=0)[usable][..., :0:-1]
     unknown_past = (lags - lags[..., :1]).transpose(1, 0, 2) / np.sqrt(len(lags))
-    model.start_root.copy_(low_rank_root(torch.from_numpy(unknown_past)))
+    model.start_root.copy_(torch.from_numpy(low_rank_root(unknown_past)))
     return model, variances
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import hardtanh
 
 from strode.dynamics.context import Views, feature_count
 from strode.gaps.grid import Grid
@@ -66,12 +67,18 @@ class NeuralODE(nn.Module):
         scale = torch.cat([self.step_size, self.step_size.mean().expand(self.states - count)])
         straight = torch.zeros_like(self.linear)
         straight[count : 2 * count, :count].fill_diagonal_(1)
-        linear, mix, bias = (self.linear + straight) * scale, self.mix.weight.T * scale, self.mix.bias * scale
+        mix, value, gate = self.mix.weight * scale[:, None], self.value, self.gate
+        # The gate is tanh(x) = 2 sigmoid(2 x) - 1, folded into the weights since a CPU's sigmoid is the quicker.
+        linear = ((self.linear + straight) * scale).T - mix @ value.weight
+        bias = self.mix.bias * scale - mix @ value.bias
+        gating, mixing, biases = 2 * gate.weight, 2 * mix, [b[:, None] for b in (2 * gate.bias, value.bias, bias)]
 
         def slope(state: Tensor) -> Tensor:
-            gated = self.gate(state).tanh() * self.value(state)
+            columns = state.T
+            gated = torch.addmm(biases[0], gating, columns).sigmoid_() * torch.addmm(biases[1], value.weight, columns)
             # Bounded, so that one wild start cannot overflow and spoil a batch.
-            return torch.addmm(torch.addmm(bias, state, linear), gated, mix).clamp(-LARGEST_SLOPE, LARGEST_SLOPE)
+            change = torch.addmm(biases[2], linear, columns).addmm_(mixing, gated)
+            return hardtanh(change, -LARGEST_SLOPE, LARGEST_SLOPE).T
 
         return slope
 
@@ -79,21 +86,25 @@ class NeuralODE(nn.Module):
         """Log-likelihoods (view, mode, row ahead, bin of elapsed time), and the modes' log weights."""
         start = self.encode(views)
         span = (views.direction * grid.reach).repeat_interleave(MODES)
-        solution = solve(self.field(), start.state.flatten(0, 1), span, SOLVER_STEPS).leading(self.components)
+        # The batch goes last in memory, which suits a narrow state.
+        states = start.state.flatten(0, 1).T.contiguous().T
+        solution = solve(self.field(), states, span, SOLVER_STEPS).leading(self.components)
         times = grid.points[:-1].float().to(span.device)
         shape = (-1, MODES, 1, self.components, len(times))
-        residual = views.targets[:, None, :, :, None] - solution.at(times / grid.reach).view(shape)
-        variance = (start.noise[..., None] + start.drift[..., None] * (times**2 + times**4 / 8)).view(shape)
+        variance = torch.addcmul(start.noise[..., None], start.drift[..., None], times**2 + times**4 / 8).view(shape)
         if views.target_doubt.any():
             variance = variance + views.target_doubt[:, None, :, :, None]
-        weighted = residual / variance
-        distance, log_volume = (residual * weighted).sum(-2), variance.log().sum(-2)
+        log_variance = variance.log()
+        precision = (-0.5 * log_variance).exp()
+        misses = (solution.at(times / grid.reach).view(shape) - views.targets[:, None, :, :, None]) * precision
+        distance, log_volume = (misses * misses).sum(-2), log_variance.sum(-2)
         if not grid.lattice:
             # Two rows' times are each known only to a cell: a rank-one spread along the curve covers that.
             along = solution.derivative_at(times / grid.reach).view(shape) * (grid.step / grid.reach / math.sqrt(6))
-            stretch = 1 + (along.square() / variance).sum(-2)
-            distance = (distance - (weighted * along).sum(-2).square() / stretch).clamp(min=0)
-            log_volume = log_volume + stretch.log()
+            along = along * precision
+            stretch = 1 + (along * along).sum(-2)
+            shared = (misses * (along * stretch.rsqrt().unsqueeze(-2))).sum(-2)
+            distance, log_volume = torch.addcmul(distance, shared, shared, value=-1).relu_(), log_volume + stretch.log()
         near = self._student(distance) - log_volume / 2
         # Past the grid's reach a row is like any other row of the recording.
         far = self._student(views.targets.square().sum(-1))[:, None, :, None].expand(-1, MODES, -1, 1)

@@ -24,9 +24,10 @@ from strode.training.budget import Budget
 from strode.training.holdout import spread_sample
 from strode.training.team import agreed
 
-TRIAL_STEPS = 300
-FULL_STEPS = 900
-SAMPLE_ROWS = 5_000
+TRIAL_STEPS = 120
+FULL_STEPS = 320
+SAMPLE_ROWS, FITTING_ROWS = 5_000, 2_000
+"""For choosing a law, and for fitting its mean and spread."""
 JITTER_MARGIN = 0.25
 """Nats per row by which jitter must beat drops, since slightly free gaps also soak up plain noise."""
 WIDE_SPREAD = 0.65
@@ -78,14 +79,13 @@ class _Unsteady:
     def __init__(self, signal: Signal, held: Flags, gaps: str, budget: Budget) -> None:
         self.allowed = CONTINUOUS if gaps == "auto" else (gaps,)
         self.law: RenewalLaw = Jitter(spread=0.5) if gaps in ("auto", Jitter.name, Neural.name) else Poisson()
-        self.trainer = FlowTrainer(signal, held, self.law, budget)
-        self.sample = signal.stretches(spread_sample(len(signal), SAMPLE_ROWS, stretch=1000))
-        self.first = torch.from_numpy(self.sample.before == 0)
+        self.signal, self.trainer = signal, FlowTrainer(signal, held, self.law, budget)
         self.loss = self.trainer.run(training_grid(spread=1.0), TRIAL_STEPS, "Trying uneven gaps")
         if gaps == Neural.name:
             # Only now: beside an untrained flow, a free law would take whatever shape suited the flow's errors.
             self.law = self.trainer.law = Neural()
-        self._refit_law()
+        if not isinstance(self.law, Poisson):
+            self._refit_law()
 
     @property
     def spread(self) -> float:
@@ -94,28 +94,32 @@ class _Unsteady:
     def beats(self, steady_loss: float) -> bool:
         if self.loss > steady_loss - (0 if self.spread >= WIDE_SPREAD else JITTER_MARGIN):
             return False
-        grid, _, evidence = self._read_sample()
-        gaps = posterior(evidence, self.first, self.law.chain(grid))[~self.first].double() @ grid.values
+        grid, evidence, first = self._read(FITTING_ROWS)
+        gaps = posterior(evidence, first, self.law.chain(grid))[~first].double() @ grid.values
         return bool(torch.stack([gaps[1:], gaps[:-1]]).log().corrcoef()[0, 1] < MOST_CORRELATION)
 
     def finish(self) -> Dynamics:
         self.trainer.run(training_grid(self.spread), FULL_STEPS, "Learning the dynamics")
         self.trainer.flow.pace.fill_(self._refit_law())
-        grid, masses, evidence = self._read_sample()
-        name = self.allowed[0]
+        grid, name = inference_grid(self.spread), self.allowed[0]
         if len(self.allowed) > 1:
-            name = fit_law(candidates(*self.allowed), evidence, self.first, grid).name
-        return Dynamics(name, grid, masses, {"flow": self.trainer.flow})
+            _, evidence, first = self._read(SAMPLE_ROWS)
+            name = fit_law(candidates(*self.allowed), evidence, first, grid).name
+        return Dynamics(name, grid, self.law.masses(grid).detach(), {"flow": self.trainer.flow})
 
-    def _read_sample(self) -> tuple[Grid, Tensor, Tensor]:
-        grid = inference_grid(self.spread)
-        masses = self.law.masses(grid).detach()
-        return grid, masses, read(self.trainer.flow, self.sample, grid, masses)
+    def _read(self, rows: int) -> tuple[Grid, Tensor, Tensor]:
+        """The flow's evidence on a sample, and which of its rows start a stretch."""
+        grid, sample = (
+            inference_grid(self.spread),
+            self.signal.stretches(spread_sample(len(self.signal), rows, rows // 5)),
+        )
+        evidence = read(self.trainer.flow, sample, grid, self.law.masses(grid).detach())
+        return grid, evidence, torch.from_numpy(sample.before == 0)
 
     def _refit_law(self) -> float:
         """Fit the law's shape to the flow's evidence. Its mean is returned, and put back to 1."""
-        grid, _, evidence = self._read_sample()
-        fit_law([self.law], evidence, self.first, grid)
+        grid, evidence, first = self._read(SAMPLE_ROWS if isinstance(self.law, Neural) else FITTING_ROWS)
+        fit_law([self.law], evidence, first, grid)
         mean = self.law.raw[0].exp().item()
         self.law.raw.data[0] = 0
         return mean

@@ -121,6 +121,9 @@ def read(source: Source, signal: Signal, grid: Grid, masses: Tensor) -> Tensor:
 
 
 def weigh(sources: dict[str, Source], quiz: Quiz, grid: Grid, masses: Tensor) -> Blend:
+    if grid.lattice and "recognition" in sources:
+        # On a steady clock the flow adds nothing to recognition, and is the slowest to read. It still fills gaps.
+        sources = {name: source for name, source in sources.items() if name != "flow"}
     return fit_blend(answer(sources, quiz, grid, masses), quiz, grid, masses)
 
 

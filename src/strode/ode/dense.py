@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -34,7 +35,8 @@ class Solution:
         """The derivative of `at` with respect to the fraction."""
         step, u = self._locate(fractions)
         v = 1 - u
-        return self._steps * self._combine(step, (-6 * u * v, 6 * u * v, v * (1 - 3 * u), u * (1 - 3 * v)))
+        weights = (-6 * u * v, 6 * u * v, v * (1 - 3 * u), u * (1 - 3 * v))
+        return self._combine(step, [self._steps * weight for weight in weights])
 
     @property
     def _steps(self) -> int:
@@ -45,7 +47,7 @@ class Solution:
         step = position.detach().floor().clamp(0, self._steps - 1)
         return step.long(), (position - step).to(self.states.dtype).unsqueeze(-1)
 
-    def _combine(self, step: Tensor, weights: tuple[Tensor, Tensor, Tensor, Tensor]) -> Tensor:
+    def _combine(self, step: Tensor, weights: Sequence[Tensor]) -> Tensor:
         left, right = one_hot(step, self._steps + 1), one_hot(step + 1, self._steps + 1)
         on_states, on_increments = left * weights[0] + right * weights[1], left * weights[2] + right * weights[3]
         return torch.cat([self.states, self.increments], -1) @ torch.cat([on_states, on_increments], -1).mT

@@ -49,7 +49,7 @@ def solve(field: Field, start: Tensor, span: Tensor, steps: int, method: Method 
     for _ in range(steps):
         states.append(method.advance(field, states[-1], slopes[-1], step))
         slopes.append(field(states[-1]))
-    return Solution(torch.stack(states, dim=-1), torch.stack(slopes, dim=-1) * step.unsqueeze(-1))
+    return Solution(torch.stack(states).permute(1, 2, 0), (torch.stack(slopes) * step).permute(1, 2, 0))
 
 
 def solve_to_end(field: Field, start: Tensor, span: Tensor, steps: int, method: Method = RK4) -> Tensor:

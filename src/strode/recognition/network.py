@@ -1,5 +1,7 @@
 """The recognition network, and its evidence on every gap of a signal."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, silu
@@ -31,12 +33,38 @@ class _Block(nn.Module):
             self.out.weight *= 0.5
 
     def forward(self, hidden: Tensor, sequence: Tensor) -> Tensor:
-        reach = self.dilation
-        joined = (sequence[..., reach:] == sequence[..., :-reach]).unsqueeze(-1)
-        earlier = pad(hidden[..., :-reach, :] * joined, (0, 0, reach, 0))
-        later = pad(hidden[..., reach:, :] * joined, (0, 0, 0, reach))
-        change: Tensor = self.out(silu(self.taps(torch.cat([earlier, hidden, later], -1))))
-        return hidden + change
+        reach, rows = self.dilation, hidden.flatten(0, -2)
+        joined = pad(sequence[..., reach:] == sequence[..., :-reach], (0, reach)).expand(hidden.shape[:-1])
+        mixed = _Taps.apply(rows, self.taps.weight, self.taps.bias, (~joined).flatten().nonzero()[:, 0], reach)
+        return torch.addmm(rows, silu(mixed), self.out.weight.T).add_(self.out.bias).view_as(hidden)
+
+
+class _Taps(torch.autograd.Function):
+    """One linear map of the rows `reach` before, at and after each row. Row i does not meet i + `reach` if it is cut.
+
+    By hand, since autograd would copy every row several times over to shift it.
+    """
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor, cuts: Tensor, reach: int) -> Tensor:
+        earlier, here, later = weight.chunk(3, 1)
+        sides = rows[:-reach].index_fill(0, cuts := cuts[:-reach], 0), rows[reach:].index_fill(0, cuts, 0)
+        context.save_for_backward(rows, *sides, weight, cuts)
+        mixed = torch.addmm(bias, rows, here.T)
+        mixed[reach:].addmm_(sides[0], earlier.T)
+        mixed[:-reach].addmm_(sides[1], later.T)
+        return mixed
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
+        rows, before, after, weight, cuts = context.saved_tensors
+        (earlier, here, later), reach = weight.chunk(3, 1), len(rows) - len(before)
+        from_later, from_earlier = gradient[reach:], gradient[:-reach]
+        to_rows = gradient @ here
+        to_rows[:-reach].addmm_(from_later.index_fill(0, cuts, 0), earlier)
+        to_rows[reach:].addmm_(from_earlier.index_fill(0, cuts, 0), later)
+        to_weight = torch.cat([from_later.T @ before, gradient.T @ rows, from_earlier.T @ after], 1)
+        return to_rows, to_weight, gradient.sum(0), None, None
 
 
 class Recognition(nn.Module):

@@ -11,20 +11,20 @@ from strode.recognition.network import Recognition
 from strode.recording import Flags, Signal
 from strode.training.budget import Budget
 from strode.training.components import smooth_components
-from strode.training.loop import train
+from strode.training.loop import QUICK_RECIPE, train
 from strode.training.team import shared_loss
 from strode.training.thinning import span_chances, span_log_chance
 
 SHORTEST_SEQUENCE = 40
 """Thinning shortens a sequence, and a network that sees both its ends counts the rows instead of reading them."""
 MOST_COMPONENTS = 24
-WINDOWS = 12
+WINDOWS = 10
 HELD_WINDOWS = 40
 WINDOW_ROWS = 128
 THINNING_RATES = (0.03, 0.3)
 BURST_SHARE = 0.15
-LEARNING_RATE = 5e-3
-STEPS = 800
+LEARNING_RATE = 1e-2
+STEPS = 450
 
 
 class _Batch(NamedTuple):
@@ -57,6 +57,7 @@ def fit_recognition(signal: Signal, held: Flags, grid: Grid, masses: Tensor, bud
         steps=budget.steps(STEPS),
         learning_rate=LEARNING_RATE,
         report=budget.reporter("Learning to recognise gaps"),
+        recipe=QUICK_RECIPE,
         checkpoint=budget.checkpoint,
     )
     return network

@@ -14,7 +14,7 @@ from strode.gaps.drops import Drops
 from strode.gaps.grid import Grid, summed_masses
 from strode.gaps.law import logit
 from strode.timeline.blend import Blend, tame
-from strode.training.optimise import maximise
+from strode.training.maximising import maximise
 from strode.training.thinning import MOST_SPANNED, Quiz, span_log_chance
 
 LATTICE_WEIGHTS = {

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from strode.gaps.grid import Grid
 from strode.recording import Floats, Ints
-from strode.timeline.band import LEVELS
+from strode.timeline.band_sweeps import LEVELS
 from strode.timeline.posterior import BLOCK_ROWS
 
 SPEED_ROWS = 300

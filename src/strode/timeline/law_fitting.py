@@ -10,7 +10,7 @@ from strode.gaps.grid import Grid
 from strode.gaps.law import GapLaw
 from strode.timeline.posterior import likelihoods, log_likelihood
 from strode.training.holdout import spread_sample
-from strode.training.optimise import maximise
+from strode.training.maximising import maximise
 
 MOST_LATTICE_ROWS = 200_000
 """Rare losses need many rows before their rate shows."""

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from strode.compiled import compiled
 from strode.gaps.law import Chain
-from strode.recording import Ints
+from strode.recording import Floats, Ints
 
 BLOCK_ROWS = 8192
 DEEPEST_EVIDENCE = -200.0
@@ -51,20 +52,34 @@ def posterior(evidence: Tensor, first: Tensor, chain: Chain) -> Tensor:
 def likeliest_bins(evidence: Tensor, first: Tensor, chain: Chain) -> Ints:
     """The bins on the jointly likeliest path of states and gaps, by Viterbi's algorithm."""
     states = len(chain.initial)
+    if states == 1:
+        bins = torch.cat([(part + chain.joint.log().flatten()).argmax(1) for part in evidence.split(BLOCK_ROWS)])
+        return bins.masked_fill(first, 0).numpy()
     best = [(part[:, None, :, None] + chain.joint.log()).max(2) for part in evidence.split(BLOCK_ROWS)]
     scores, bins = torch.cat([part.values for part in best]), torch.cat([part.indices for part in best])
     scores[first], bins[first] = chain.initial.log(), 0
-    if states == 1:
-        return bins.flatten().numpy()
-    running, previous = np.zeros(states), np.empty((len(scores), states), dtype=np.int64)
-    for row, score in enumerate(scores.numpy()):
-        options = running[:, None] + score
-        previous[row], running = options.argmax(0), options.max(0)
-    path = np.empty(len(scores) + 1, dtype=np.int64)
-    path[-1] = running.argmax()
-    for row in reversed(range(len(scores))):
-        path[row] = previous[row, path[row + 1]]
+    path = _likeliest_states(scores.numpy())
     return np.asarray(bins.numpy()[np.arange(len(scores)), path[:-1], path[1:]])
+
+
+@compiled
+def _likeliest_states(scores: Floats) -> Ints:
+    """`scores` is (row, state before, state after). The path begins with the state before the first row."""
+    rows, states, _ = scores.shape
+    totals, previous = np.zeros((rows + 1, states)), np.zeros((rows, states), np.int64)
+    path = np.zeros(rows + 1, np.int64)
+    for row in range(rows):
+        for after in range(states):
+            totals[row + 1, after] = -np.inf
+            for before in range(states):
+                total = totals[row, before] + scores[row, before, after]
+                if total > totals[row + 1, after]:
+                    totals[row + 1, after], previous[row, after] = total, before
+    for state in range(states):
+        path[rows] = state if totals[rows, state] > totals[rows, path[rows]] else path[rows]
+    for row in range(rows - 1, -1, -1):
+        path[row] = previous[row, path[row + 1]]
+    return path
 
 
 def _row_matrices(likelihood: Tensor, first: Tensor, chain: Chain) -> Tensor:

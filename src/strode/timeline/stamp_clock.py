@@ -11,7 +11,7 @@ from torch import Tensor
 
 from strode.recording import Floats, Ints
 from strode.timeline.ladder import Mark
-from strode.training.optimise import maximise
+from strode.training.maximising import maximise
 
 LEAST_SPREAD = 0.1
 """In cells. Positions are whole cells, so nothing sharper can be told."""

@@ -13,6 +13,7 @@ from strode.errors import StrodeError
 from strode.io.atomic import whole_file
 from strode.io.model_file import encode_model, read_model
 from strode.training import team
+from strode.training.optimiser import Optimiser
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Checkpoint:
                 raise StrodeError(f"{path} is a checkpoint for other data or settings; remove it or name another")
             self._settings, self._tensors = settings, {name: tensor.clone() for name, tensor in tensors.items()}
 
-    def resume(self, networks: nn.Module, optimiser: torch.optim.Optimizer) -> Standing:
+    def resume(self, networks: nn.Module, optimiser: Optimiser) -> Standing:
         """Begin the next training."""
         self._stage += 1
         if self._key("standing") not in self._settings:
@@ -59,13 +60,17 @@ class Checkpoint:
         torch.set_rng_state(self._tensors[self._key("generator")])
         networks.load_state_dict(parts.pop("now"))
         standing = Standing(**self._settings[self._key("standing")], best_weights=parts.pop("best"))
-        optimiser.load_state_dict({**optimiser.state_dict(), "state": {int(key): own for key, own in parts.items()}})
+        optimiser.load({int(key): own for key, own in parts.items()})
         return standing
 
-    def save(self, networks: nn.Module, optimiser: torch.optim.Optimizer, standing: Standing) -> None:
+    def save(self, networks: nn.Module, optimiser: Optimiser, standing: Standing) -> None:
         if not team.leads():
             return
-        parts = {"now": networks.state_dict(), "best": standing.best_weights, **optimiser.state_dict()["state"]}
+        parts = {
+            "now": networks.state_dict(),
+            "best": standing.best_weights,
+            **{str(index): own for index, own in optimiser.state.items()},
+        }
         tensors = {f"{part}/{name}": tensor for part, own in parts.items() for name, tensor in own.items()}
         tensors["generator"] = torch.get_rng_state()
         self._tensors |= {self._key(name): tensor.to("cpu", copy=True) for name, tensor in tensors.items()}

@@ -11,9 +11,8 @@ from torch import Tensor, nn
 from strode.errors import StrodeError
 from strode.training import team
 from strode.training.checkpoint import Checkpoint, Standing
+from strode.training.optimiser import Optimiser
 from strode.training.team import Network
-
-WARM_UP_STEPS = 30
 
 
 @dataclass(frozen=True)
@@ -28,9 +27,13 @@ class Recipe:
     check_every: int = 50
     patience: float = 5
     """Training stops after this many checks with no gain."""
+    rotated: bool = False
+    """SOAP in place of AdamW. On small dense networks it needs far fewer steps."""
+    warm_up: int = 30
 
 
 OWN_RECIPE = Recipe()
+QUICK_RECIPE = Recipe(check_every=40, patience=3, rotated=True, warm_up=10)
 
 
 def plain_adam(check_every: int) -> Recipe:
@@ -54,28 +57,26 @@ def train(
     `batch_loss` passes its batch through `team.shared_loss`. `constrain` follows every step.
     A checkpoint is written at every check, and resumed from if it exists.
     """
-    groups = [
-        {"params": [p for p in network.parameters() if p.ndim > 1], "weight_decay": recipe.weight_decay},
-        {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0.0},
-    ]
-    optimiser = torch.optim.AdamW(groups, learning_rate, betas=recipe.betas, foreach=True)
+    parameters = list(network.parameters())
+    optimiser = Optimiser(parameters, recipe.betas, recipe.weight_decay, recipe.rotated)
     checked = copy.deepcopy(network) if recipe.averaged else network
+    averages = list(checked.parameters())
     networks = nn.ModuleList([network, checked] if recipe.averaged else [network])
     standing = checkpoint.resume(networks, optimiser) if checkpoint else Standing()
     next_loss = team.synchronised(network.train(), batch_loss)
     while standing.step < steps and standing.stale < recipe.patience:
         standing.step = step = standing.step + 1
-        for group in optimiser.param_groups if recipe.scheduled else ():
-            group["lr"] = learning_rate * min(1.0, step / WARM_UP_STEPS, 2 * (1 - step / steps) + 0.02)
-        optimiser.zero_grad()
+        share = min(1.0, step / recipe.warm_up, 2 * (1 - step / steps) + 0.02) if recipe.scheduled else 1.0
+        for parameter in parameters:
+            parameter.grad = None
         next_loss().backward()
         # A batch whose gradient is not finite is passed over, so the weights stay finite.
-        if nn.utils.clip_grad_norm_(network.parameters(), recipe.largest_gradient, foreach=True).isfinite():
-            optimiser.step()
+        if nn.utils.clip_grad_norm_(parameters, recipe.largest_gradient, foreach=True).isfinite():
+            optimiser.step(learning_rate * share)
         with torch.no_grad():
             constrain(network)
             if recipe.averaged:
-                for averaged, current in zip(checked.parameters(), network.parameters(), strict=True):
+                for averaged, current in zip(averages, parameters, strict=True):
                     averaged.lerp_(current, max(0.02, 5 / (step + 4)))
             if step % recipe.check_every == 0 or step == steps:
                 standing.note(team.agreed(held_out_loss(checked.eval()).item()), checked)
