@@ -1,6 +1,9 @@
 """Small recordings with known times."""
 
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 
 
 def tones(times, seed=0, noise=0.005):
@@ -29,3 +32,12 @@ def without(count, *lost):
 def with_a_rest(ticks, start, stop):
     """Rows whose signal stands still between two ticks, where its content can say nothing."""
     return tones(ticks - (ticks - start).clip(0, stop - start))
+
+
+def write_logs(*names, rows=250):
+    ticks = {}
+    for seed, name in enumerate(names):
+        values, ticks[name] = lossy(rows, seed=seed)
+        Path(name).parent.mkdir(exist_ok=True)
+        pd.DataFrame(values, columns=["x", "y", "z"]).to_csv(name, index=False)
+    return ticks

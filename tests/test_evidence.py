@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,12 +8,16 @@ from recordings import lossy
 from scipy import stats
 from scipy.linalg import solve_triangular
 
+from strode import Retimer
 from strode.dynamics import beam, kalman
 from strode.dynamics.alignment import gap_likelihoods, log_likelihood
+from strode.estimator import model
 from strode.gaps.drops import Drops
 from strode.gaps.grid import Grid
-from strode.recognition import network
+from strode.progress import silent
+from strode.recognition import features, network
 from strode.recording import Signal
+from strode.timeline.blend import Blend
 from strode.timeline.blend_fitting import fit_blend
 from strode.training.holdout import held_out_rows
 from strode.training.thinning import make_quiz
@@ -71,6 +76,37 @@ def test_recognition_has_no_seams_and_keeps_sequences_apart(monkeypatch):
     monkeypatch.setattr(network, "WINDOW_GAPS", 70)
     torch.testing.assert_close(reader.evidence(signal_of(values[:400]), LATTICE, None)[1:], together[1:400])
     torch.testing.assert_close(reader.evidence(signal_of(values[400:]), LATTICE, None)[1:], together[401:])
+
+
+def test_mirrored_features_are_those_of_the_mirrored_rows():
+    torch.manual_seed(0)
+    values, sequence, scale = torch.randn(2, 3, 40).cumsum(-1), torch.arange(78).view(2, 39) // 25, torch.ones(3, 1)
+    plain = features.gap_features(values, sequence, scale, scale)
+    torch.testing.assert_close(features.inverted(plain), features.gap_features(-values, sequence, scale, scale))
+    backwards = features.gap_features(values.flip(-1), sequence.flip(-1), scale, scale)
+    torch.testing.assert_close(features.reversed_in_time(plain), backwards)
+
+
+def test_the_taps_have_the_gradient_of_their_output():
+    torch.manual_seed(0)
+    block, sequence = network._Block(3, dilation=2).double(), torch.tensor([[0, 0, 0, 0, -1, 1, 1, 1], [1] * 8])
+
+    def output(hidden, weight, bias):
+        return torch.func.functional_call(block, {"taps.weight": weight, "taps.bias": bias}, (hidden, sequence))
+
+    assert torch.autograd.gradcheck(output, (torch.randn(2, 8, 3).double().requires_grad_(), *block.taps.parameters()))
+
+
+@pytest.mark.parametrize("law", ["drops", "poisson"])
+def test_the_seams_between_chunks_change_nothing(law, data_folder, monkeypatch):
+    fitted = Retimer.load(data_folder / f"format1-{law}.safetensors")._model
+    fitted = replace(fitted, blend=Blend(dict.fromkeys(fitted.sources, 0.5)))
+    signal = signal_of(lossy(1900)[0], [50, 1700, 150])
+    whole = fitted.evidence(signal, silent)
+    monkeypatch.setattr(model, "CHUNK_ROWS", 777)
+    torch.testing.assert_close(
+        fitted.evidence(signal, silent)[signal.before > 0], whole[signal.before > 0], atol=2e-3, rtol=0
+    )
 
 
 def test_quiz_asks_only_about_held_out_rows_and_knows_its_answers():

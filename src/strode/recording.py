@@ -16,6 +16,9 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
+MOST_SPREADS = 1e6
+"""A saved model may meet values so far from its own that their squares would overflow."""
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -62,7 +65,8 @@ class Signal:
 
     @classmethod
     def of(cls, recording: Recording, centre: Floats, spread: Floats) -> Signal:
-        values = recording.values / spread - centre / spread
+        with np.errstate(over="ignore"):
+            values = (recording.values / spread - centre / spread).clip(-MOST_SPREADS, MOST_SPREADS)
         observed = np.isfinite(values)
         if not observed.all():
             for sequence in np.split(values, np.cumsum(recording.lengths)[:-1]):

@@ -12,7 +12,7 @@ from strode.recording import Flags, Floats, Ints
 WIDTH = 12
 MERGE_AFTER = 10
 """Patterns that agree on this many latest gaps are merged into the likelier one."""
-HOPELESS = 1e-20
+HOPELESS = 1e-7
 """A pattern less likely than this is not followed."""
 
 

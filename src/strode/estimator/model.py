@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from strode.dynamics.flow import Flow
-from strode.dynamics.linear import Autoregression
+from strode.dynamics.linear import WINDOW_ROWS, Autoregression
 from strode.gaps.catalogue import candidates
 from strode.gaps.grid import Grid, summed_masses
 from strode.hints import Hints
@@ -38,6 +40,9 @@ SOURCES: dict[str, Callable[..., Source]] = {
     "motion": Motion,
     "current": Current,
 }
+CHUNK_ROWS, CHUNK_MARGIN = 50_000, 320
+LONG_ROWS, PLAIN_SHARE = 50_000, 0.99
+"""On a long recording whose hidden rows were as good as all found, one reading by recognition does for four."""
 
 
 @dataclass(frozen=True)
@@ -72,17 +77,31 @@ class Model:
         return replace(self, blend=blend).infer_as_weighed(recording, suspects, hints, progress)
 
     def infer_as_weighed(self, recording: Recording, suspects: Flags, hints: Hints, progress: Progress) -> Timing:
-        signal, readings = self.signal(recording.without(suspects)), {}
-        for done, name in enumerate(self.blend.weights):
-            progress("Reading the gaps", done / len(self.blend.weights))
-            readings[name] = read(self.sources[name], signal, self.grid, self.masses)
-        evidence = self.blend.apply(readings, self.grid, len(signal), signal.footage and faint_frames(signal.values))
-        evidence[torch.from_numpy(at_rest(signal))] = 0
-        del readings
+        evidence = self.evidence(self.signal(recording.without(suspects)), progress)
         progress("Placing the rows", 0.0)
         slots = assign_slots(recording, suspects, evidence, self.masses, self.grid, hints)
         timing = infer_timing(recording, slots, candidates(self.law), self.grid, hints, self.blend.carried)
         return replace(timing, _basis=replace(timing._basis, model=self))
+
+    def evidence(self, signal: Signal, progress: Progress) -> Tensor:
+        """Read in chunks, whose margins are wider than any source can see."""
+        evidence = torch.empty(len(signal), self.grid.size)
+        hurried = len(signal) > LONG_ROWS and self.blend.carried > PLAIN_SHARE
+        for start in range(0, len(signal), CHUNK_ROWS):
+            progress("Reading the gaps", start / len(signal))
+            # The linear source counts its windows from the start of a sequence.
+            first = max(0, start - CHUNK_MARGIN)
+            rows = np.arange(
+                first - signal.before[first] % WINDOW_ROWS, min(len(signal), start + CHUNK_ROWS + CHUNK_MARGIN)
+            )
+            chunk = signal.take(rows, signal.sequence[rows])
+            readings = {
+                name: read(self.sources[name], chunk, self.grid, self.masses, hurried) for name in self.blend.weights
+            }
+            part = self.blend.apply(readings, self.grid, len(chunk), chunk.footage and faint_frames(chunk.values))
+            part[torch.from_numpy(at_rest(chunk))] = 0
+            evidence[start : start + CHUNK_ROWS] = part[start - rows[0] :][:CHUNK_ROWS]
+        return evidence
 
     def signal(self, recording: Recording) -> Signal:
         return Signal.of(recording, self.centre, self.spread)
@@ -113,11 +132,12 @@ class Model:
         return cls(columns, centre, spread, law, grid, tensors["masses"], sources, blend, settings["fitted_on"])
 
 
-def read(source: Source, signal: Signal, grid: Grid, masses: Tensor) -> Tensor:
+def read(source: Source, signal: Signal, grid: Grid, masses: Tensor, hurried: bool = False) -> Tensor:
     """A source's evidence, discounted by the share of cells that were interpolated at either end of each gap."""
     completeness = torch.from_numpy(signal.completeness).float()
     trust = completeness.minimum(completeness.roll(1)).unsqueeze(1)
-    return source.evidence(signal, grid, masses).nan_to_num_(0.0, 0.0, 0.0).mul_(trust)
+    evidence = partial(source.evidence, once=hurried) if isinstance(source, Recognition) else source.evidence
+    return evidence(signal, grid, masses).nan_to_num_(0.0, 0.0, 0.0).mul_(trust)
 
 
 def weigh(sources: dict[str, Source], quiz: Quiz, grid: Grid, masses: Tensor) -> Blend:

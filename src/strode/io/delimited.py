@@ -1,12 +1,17 @@
 """Text tables. Every cell stays text, so that the user's columns are written back as they came."""
 
 import csv
+import gzip
 import io
 from itertools import islice
+from typing import Any, BinaryIO
 
 import charset_normalizer
 import clevercsv
+import numpy as np
 import pandas as pd
+import pyarrow
+import pyarrow.csv
 
 from strode.errors import StrodeError
 from strode.io.layout import HEAD_LINES, find_start, headed
@@ -16,6 +21,7 @@ SEPARATORS = [",", ";", "\t", "|", " "]
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 """Given every encoding to choose from, the detector misreads files that are nearly all digits."""
 SNIFFED_CHARACTERS = 20_000
+WRITTEN_ROWS = 100_000
 
 
 def parse_table(content: bytes) -> tuple[pd.DataFrame, list[str]]:
@@ -23,7 +29,7 @@ def parse_table(content: bytes) -> tuple[pd.DataFrame, list[str]]:
     decoded = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0).best()
     if decoded is None or "\0" in (text := str(decoded)):
         raise StrodeError("the file is not text; if it is gzip, Parquet, xlsx, NumPy or video, give it that ending")
-    stream = io.StringIO(text, newline=None)
+    stream = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
     head = list(islice(stream, HEAD_LINES))
     if not text.strip():
         raise StrodeError("the file is empty")
@@ -35,7 +41,9 @@ def parse_table(content: bytes) -> tuple[pd.DataFrame, list[str]]:
         width = max(len(row) for row in rows[start if header is None else header :])
         # In a single column a blank line is how an empty cell is saved, unless every other line is blank.
         blanks_are_cells = width == 1 and sum(not row for row in rows[start:]) < 0.45 * len(rows[start:])
-        stream.seek(sum(len(line) for line in head[:start]))
+        stream.seek(0)
+        for _ in range(start):
+            stream.readline()
         table = pd.read_csv(
             stream,
             sep=r"\s+" if separator == " " else separator,
@@ -58,3 +66,26 @@ def _separator(head: list[str]) -> str:
     sample = sample[: max(2, SNIFFED_CHARACTERS // max(map(len, sample), default=1))]
     dialect = clevercsv.Detector().detect("".join(sample), delimiters=SEPARATORS)
     return str(dialect.delimiter) if dialect and dialect.delimiter else ","
+
+
+def write_text(table: pd.DataFrame, file: BinaryIO | gzip.GzipFile, separator: str) -> None:
+    """Arrow writes many times faster than pandas, but quotes either every cell or none."""
+    options: dict[str, Any] = {"sep": separator, "index": False, "lineterminator": "\n"}
+    unquoted = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style="none")
+    table.head(0).to_csv(file, **options)
+    for start in range(0, len(table), WRITTEN_ROWS):
+        columns = [_as_text(cells) for _, cells in table.iloc[start : start + WRITTEN_ROWS].items()]
+        part, lines = pyarrow.table(columns, list(map(str, range(len(columns))))), io.BytesIO()
+        try:
+            pyarrow.csv.write_csv(part, lines, unquoted)
+        except pyarrow.ArrowInvalid:
+            part.to_pandas().to_csv(file, header=False, **options)
+        else:
+            file.write(lines.getbuffer())
+
+
+def _as_text(cells: pd.Series) -> pyarrow.Array:
+    if cells.dtype == bool:
+        return pyarrow.array(["False", "True"]).take(cells.to_numpy(np.int8))
+    plain = cells.dtype in (np.float64, np.int64)
+    return pyarrow.array(cells if plain else cells.astype(str).where(cells.notna())).cast(pyarrow.large_string())

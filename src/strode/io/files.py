@@ -11,7 +11,7 @@ import pyarrow.parquet
 from strode.errors import StrodeError
 from strode.io.arrays import Data, read_array
 from strode.io.columns import unique_names
-from strode.io.delimited import parse_table
+from strode.io.delimited import parse_table, write_text
 from strode.io.layout import HEAD_LINES
 from strode.io.limits import check_size
 from strode.io.numbers import as_typed
@@ -90,7 +90,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
             # With no name or date inside it, the same table gives the same bytes.
             packed = gzip.GzipFile("", "wb", 6, file, mtime=0) if path.suffix.lower() == ".gz" else file
             with packed:
-                table.to_csv(packed, sep=SEPARATORS[_text_ending(path)], index=False, lineterminator="\n")
+                write_text(table, packed, SEPARATORS[_text_ending(path)])
 
 
 def _text_ending(path: Path) -> str:

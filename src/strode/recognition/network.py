@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
 from strode.gaps.grid import LONGEST_COUNTED_GAP, Grid
-from strode.recognition.features import FEATURES, gap_features
+from strode.recognition.features import FEATURES, gap_features, inverted, reversed_in_time
 from strode.recording import Signal
 from strode.training.thinning import one_bump
 
@@ -16,10 +16,10 @@ WIDTH = 48
 DILATIONS = (1, 2, 4, 1, 8)
 COMPONENTS_PER_STEP = 6
 MIXED_FEATURES = [0, 1, FEATURES - 1]
-WINDOW_GAPS = 256
+WINDOW_GAPS = 1024
 MARGIN = 32
 """More than the network can see to either side, so that windows join without a seam."""
-WINDOWS_PER_BATCH = 8
+WINDOWS_PER_BATCH = 2
 
 
 class _Block(nn.Module):
@@ -95,6 +95,9 @@ class Recognition(nn.Module):
         if self.training and self.mix is None:
             chosen = torch.randperm(values.shape[1])[:COMPONENTS_PER_STEP]
         features = gap_features(values[:, chosen], sequence, self.floor[chosen], self.level[chosen])
+        return self._judge(features, chosen, sequence, grid)
+
+    def _judge(self, features: Tensor, chosen: Tensor | slice, sequence: Tensor, grid: Grid) -> Tensor:
         hidden = self.read(features) + self.identity[chosen]
         for block in self.shared:
             hidden = block(hidden, sequence[:, None])
@@ -113,17 +116,19 @@ class Recognition(nn.Module):
         return path, labels.to(path.device)
 
     @torch.no_grad()
-    def evidence(self, signal: Signal, grid: Grid, masses: Tensor) -> Tensor:
-        """The mean of four readings: forwards and backwards, upright and inverted."""
+    def evidence(self, signal: Signal, grid: Grid, masses: Tensor, once: bool = False) -> Tensor:
+        """The mean of four readings: forwards and backwards, upright and inverted. `once` takes the first alone."""
         path, labels = self.project(signal)
-        reach = torch.arange(-MARGIN - 1, WINDOW_GAPS + MARGIN, device=path.device)
+        reach = torch.arange(-MARGIN - 1, min(WINDOW_GAPS, len(signal)) + MARGIN, device=path.device)
         parts = []
         for starts in torch.arange(0, len(signal), WINDOW_GAPS, device=path.device).split(WINDOWS_PER_BATCH):
             rows = starts[:, None] + reach
             inside = rows.clamp(0, len(signal) - 1)
             values, sequence = path[inside].mT, labels[inside].masked_fill(rows != inside, -1)[:, 1:]
-            total = torch.zeros((), device=path.device)
-            for signed in (values, -values):
-                total = total + self(signed, sequence, grid) + self(signed.flip(-1), sequence.flip(-1), grid).flip(1)
-            parts.append((total / 4)[:, MARGIN:-MARGIN].flatten(0, 1).cpu())
+            features = gap_features(values.contiguous(), sequence, self.floor, self.level)
+            forms = [features] if once else [features, inverted(features)]
+            readings = [self._judge(form, slice(None), sequence, grid) for form in forms]
+            for form in () if once else forms:
+                readings.append(self._judge(reversed_in_time(form), slice(None), sequence.flip(-1), grid).flip(1))
+            parts.append(torch.stack(readings).mean(0)[:, MARGIN:-MARGIN].flatten(0, 1).cpu())
         return torch.cat(parts)[: len(signal)]

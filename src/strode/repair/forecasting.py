@@ -13,7 +13,7 @@ from strode.repair.committee import Committee, Opinions, ask
 from strode.repair.covariance import Covariance, learn_covariances
 from strode.repair.series import Places, Series
 from strode.repair.tables import repaired_table
-from strode.timeline.band import LEVELS
+from strode.timeline.band_sweeps import LEVELS
 from strode.timing import Timing
 from strode.training.holdout import spread_sample
 from strode.training.setting import seeded

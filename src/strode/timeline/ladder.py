@@ -47,8 +47,10 @@ class Ladder:
 
     @classmethod
     def of(cls, chances: Floats, sequence: Ints, grid: Grid) -> Ladder:
+        """Takes over `chances`, which may be large."""
         first, least = np.diff(sequence, prepend=-1) > 0, int(grid.lattice)
-        steps = chances[:, least:] + LEAST_CHANCE
+        steps = chances[:, least:]
+        steps += LEAST_CHANCE
         steps[first] = np.eye(steps.shape[1])[0]
         return cls(steps, least * ~first, 1, sequence, grid.lattice)
 

@@ -1,16 +1,16 @@
 """Exact inference over gaps under a law with a hidden state.
 
-Each row is a matrix over states, and the likelihood is the product of all of them. The
-product is taken as a tree, with no loop over rows, and its gradient is the posterior.
+Each row is a matrix over states, and the likelihood is the product of all of them. Its gradient is the posterior.
+`first` flags the rows that start a sequence, of which row 0 is one.
 """
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from strode.compiled import compiled
 from strode.gaps.law import Chain
-from strode.recording import Floats, Ints
+from strode.recording import Ints
+from strode.timeline.chain_sweeps import backwards, forwards, likeliest_states
 
 BLOCK_ROWS = 8192
 DEEPEST_EVIDENCE = -200.0
@@ -22,29 +22,27 @@ def likelihoods(evidence: Tensor) -> Tensor:
 
 
 def log_likelihood(likelihood: Tensor, first: Tensor, chain: Chain) -> Tensor:
-    """log sum over all gaps of prior * likelihood. `first` flags rows that start a sequence."""
-    product, log_scale = _product(_row_matrices(likelihood, first, chain))
-    return (chain.initial @ product).sum().log() + log_scale
+    """log sum over all gaps of prior * likelihood, with its gradient."""
+    matrices = _row_matrices(likelihood, first, chain)
+    plain = matrices.detach()
+    chances, total = forwards(plain.numpy(), chain.initial.detach().numpy())
+    gradient = torch.from_numpy(backwards(plain.numpy(), chances, np.ones(len(chain.initial))))
+    return total + (matrices - plain).flatten() @ gradient.flatten()
 
 
 @torch.no_grad()
-def posterior(evidence: Tensor, first: Tensor, chain: Chain) -> Tensor:
+def posterior(evidence: Tensor, first: Tensor, chain: Chain, overwrite: bool = False) -> Tensor:
     """P(the gap before row i is in bin k | all evidence). All zero on a sequence's first row."""
-    chain = Chain(chain.initial.detach(), chain.joint.detach())
-    blocks = list(zip(evidence.split(BLOCK_ROWS), first.split(BLOCK_ROWS), strict=True))
-    products = [_product(_row_matrices(likelihoods(part), starts, chain))[0] for part, starts in blocks]
-    onward = [torch.ones_like(chain.initial)]
-    for product in reversed(products[1:]):
-        onward.insert(0, _normalised(product @ onward[0]))
-
-    result, so_far = torch.empty_like(evidence), chain.initial
-    for (part, starts), product, rest, target in zip(blocks, products, onward, result.split(BLOCK_ROWS), strict=True):
-        with torch.enable_grad():
-            likelihood = likelihoods(part).requires_grad_()
-            within, log_scale = _product(_row_matrices(likelihood, starts, chain))
-            (gradient,) = torch.autograd.grad((so_far @ within @ rest).log() + log_scale, likelihood)
-        target.copy_(gradient * likelihood)
-        so_far = _normalised(so_far @ product)
+    blocks, starts = [slice(row, row + BLOCK_ROWS) for row in range(0, len(first), BLOCK_ROWS)], [chain.initial.numpy()]
+    for rows in blocks[:-1]:
+        matrices = _row_matrices(likelihoods(evidence[rows]), first[rows], chain).numpy()
+        starts.append(forwards(matrices, starts[-1])[0][-1].copy())
+    result, onward = evidence if overwrite else torch.empty_like(evidence), np.ones(len(chain.initial))
+    for rows, start in zip(blocks[::-1], starts[::-1], strict=True):
+        likelihood = likelihoods(evidence[rows])
+        matrices = _row_matrices(likelihood, first[rows], chain).numpy()
+        gradient = torch.from_numpy(backwards(matrices, forwards(matrices, start)[0], onward))
+        result[rows] = likelihood * (gradient.flatten(1) @ _by_bin(chain).T) * ~first[rows, None]
     return result
 
 
@@ -58,49 +56,15 @@ def likeliest_bins(evidence: Tensor, first: Tensor, chain: Chain) -> Ints:
     best = [(part[:, None, :, None] + chain.joint.log()).max(2) for part in evidence.split(BLOCK_ROWS)]
     scores, bins = torch.cat([part.values for part in best]), torch.cat([part.indices for part in best])
     scores[first], bins[first] = chain.initial.log(), 0
-    path = _likeliest_states(scores.numpy())
+    path = likeliest_states(scores.numpy())
     return np.asarray(bins.numpy()[np.arange(len(scores)), path[:-1], path[1:]])
-
-
-@compiled
-def _likeliest_states(scores: Floats) -> Ints:
-    """`scores` is (row, state before, state after). The path begins with the state before the first row."""
-    rows, states, _ = scores.shape
-    totals, previous = np.zeros((rows + 1, states)), np.zeros((rows, states), np.int64)
-    path = np.zeros(rows + 1, np.int64)
-    for row in range(rows):
-        for after in range(states):
-            totals[row + 1, after] = -np.inf
-            for before in range(states):
-                total = totals[row, before] + scores[row, before, after]
-                if total > totals[row + 1, after]:
-                    totals[row + 1, after], previous[row, after] = total, before
-    for state in range(states):
-        path[rows] = state if totals[rows, state] > totals[rows, path[rows]] else path[rows]
-    for row in range(rows - 1, -1, -1):
-        path[row] = previous[row, path[row + 1]]
-    return path
 
 
 def _row_matrices(likelihood: Tensor, first: Tensor, chain: Chain) -> Tensor:
     states = len(chain.initial)
-    matrices = (likelihood @ chain.joint.transpose(0, 1).flatten(1)).view(-1, states, states)
-    return torch.where(first[:, None, None], chain.initial, matrices)
+    matrices = (likelihood @ _by_bin(chain)).view(-1, states, states)
+    return matrices.index_put_((first.nonzero()[:, 0],), chain.initial)
 
 
-def _product(matrices: Tensor) -> tuple[Tensor, Tensor]:
-    """The product in order, as a scaled matrix and the log of the scale."""
-    log_scale = matrices.new_zeros(())
-    while True:
-        peaks = matrices.detach().amax((1, 2), keepdim=True)
-        matrices, log_scale = matrices / peaks, log_scale + peaks.log().sum()
-        if len(matrices) == 1:
-            return matrices[0], log_scale
-        if len(matrices) % 2:
-            matrices = torch.cat([matrices, torch.eye(matrices.shape[-1], dtype=matrices.dtype)[None]])
-        left, right = matrices.unflatten(0, (-1, 2)).unbind(1)
-        matrices = left @ right
-
-
-def _normalised(vector: Tensor) -> Tensor:
-    return vector / vector.sum()
+def _by_bin(chain: Chain) -> Tensor:
+    return chain.joint.transpose(0, 1).flatten(1)

@@ -33,11 +33,15 @@ def infer_timing(
     first = torch.from_numpy(np.diff(sequence, prepend=-1) > 0)
     law = fit_law(laws, evidence, first, grid)
     chain = law.chain(grid)
-    chances = posterior(evidence, first, chain)
+    vague = (evidence[:, int(grid.lattice) :].amax(1) - evidence[:, int(grid.lattice) :].amin(1) < VAGUE_NATS).numpy()
+    if grid.lattice:
+        vague |= (evidence[:, 1] - evidence[:, 2]).abs().numpy() < VAGUE_NATS
+    clear = ((evidence[:, 1] if grid.lattice else evidence.amax(1)) - evidence[:, -1] > CLEAR_NATS).numpy()
+    # A fine grid is too large to hold twice, and only a lattice's evidence is read again.
+    chances = posterior(evidence, first, chain, overwrite=not grid.lattice)
     carried = carried if (chances[:, -1] > 0.5).sum() < recording.gap_count / 2 else 0.0
     if hints.counts_samples or hints.reads_clock:
-        usual = evidence[:, 1] if grid.lattice else evidence.amax(1)
-        unbroken = (usual - evidence[:, -1] > CLEAR_NATS).numpy() & (chances[:, grid.size // 2 :].sum(1) < 0.5).numpy()
+        unbroken = clear & (chances[:, grid.size // 2 :].sum(1) < 0.5).numpy()
         line = hinted_timeline(Ladder.of(chances.numpy(), sequence, grid), hints.take(timed), unbroken)
     else:
         line = _unhinted_timeline(evidence, chances, chain, sequence, grid, hints.rate)
@@ -49,9 +53,6 @@ def infer_timing(
     input_rows = recording.input_rows[timed]
     notes = [*recording.notes, *hints.notes, *line.notes, *_row_notes(line, input_rows, hints.take(timed))]
     ticks = None if line.ticks is None else line.ticks[slot]
-    vague = (evidence[:, int(grid.lattice) :].amax(1) - evidence[:, int(grid.lattice) :].amin(1) < VAGUE_NATS).numpy()
-    if grid.lattice:
-        vague |= (evidence[:, 1] - evidence[:, 2]).abs().numpy() < VAGUE_NATS
     return Timing(
         time_est=origin + times.value[place],
         time_low=origin + times.low[place],

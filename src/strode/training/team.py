@@ -1,6 +1,7 @@
 """The processes that torchrun starts, working as one. Outside `joined`, the team is this process alone."""
 
 import os
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -73,8 +74,8 @@ def shared_loss(batch: Tensor, mean_loss: Callable[[Tensor], Tensor]) -> Tensor:
     if size == 1:
         return mean_loss(batch)
     own = batch[rank::size]
-    # Draws that depend on the share come from another stream, so that the next batch is again the same for all.
-    with seeded(int(torch.randint(2**62, ())) + rank):
+    # Draws that depend on the share come from another stream, so that later batches are those of one process.
+    with seeded(hash((rank, zlib.crc32(torch.get_rng_state().numpy().data), *batch.tolist())) % 2**63):
         return mean_loss(own if len(own) else batch[:1]) * (len(own) * size / len(batch))
 
 

@@ -1,0 +1,69 @@
+"""Many inputs in one command, in one process and in two."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from command import strode
+from footage import as_video, lossy_ticks, panning
+from recordings import lossy, write_logs
+
+from strode import material
+from strode.io.known import Known
+from strode.material import Material, pooled
+
+
+def test_inputs_share_a_model_and_fail_one_by_one(folder):
+    ticks = write_logs("one/log.csv", "two/log.csv", "two/more.csv.gz")
+    Path("empty.csv").touch()
+    pd.read_csv("log.csv").iloc[:, :2].to_csv("other.csv", index=False)
+    options = ["--gaps", "drops", "--effort", 0.1, "--save-model", "out/model"]
+    result = strode("retime", "empty.csv", "other.csv", *ticks, "absent.csv", "-o", "out", *options)
+    assert result.exit_code == 1
+    causes = ["empty.csv: the file is empty", "other.csv: the model", "absent.csv: cannot read", "3 of 6 inputs failed"]
+    assert all(cause in line for cause, line in zip(causes, result.stderr.splitlines(), strict=True))
+    assert {str(path.relative_to("out")) for path in Path("out").rglob("*.*")} == set(ticks)
+    for name, own in ticks.items():
+        assert np.mean(pd.read_csv(f"out/{name}").lost_est[1:] == np.diff(own) - 1) > 0.99
+    strode("retime", "two/log.csv", "-o", "alone.csv", "--model", "out/model")
+    assert Path("alone.csv").read_bytes() == Path("out/two/log.csv").read_bytes()
+
+
+def test_every_input_gets_its_own_forecast_and_report(folder):
+    np.save("array", lossy(100)[0])
+    result = strode(
+        "forecast", "log.csv", "array.npy", "-o", "out", "--steps", 3, "--model", "model", "--report", "out"
+    )
+    assert result.exit_code == 0
+    assert {path.name for path in Path("out").iterdir()} == {"log.csv", "array.csv", "log.html", "array.html"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("log.csv b.csv -o out.csv", "names a folder"),
+        ("log.csv b.csv -o .", "never overwritten"),
+        ("log.csv log.npy -o out", "two outputs"),
+        ("log.csv b.csv -o out --missing 3", "describes one input"),
+    ],
+)
+def test_a_bad_batch_is_refused_at_once(folder, arguments, cause):
+    result = strode("retime", *arguments.split())
+    assert result.exit_code == 1 and cause in result.stderr
+    assert {path.name for path in folder.iterdir()} == {"log.csv", "model"}
+
+
+def test_the_pool_is_bounded_lines_columns_up_and_leaves_out_a_wild_input(monkeypatch):
+    monkeypatch.setattr(material, "POOLED_ROWS", 600)
+    table = pd.DataFrame(lossy(1000)[0], columns=["x", "y", "z"])
+    tables = table, table[["z", "x", "y"]].rename(columns=str.upper), table * 1e6
+    pool = pooled([Material.of(own, None, None, Known()).share(3) for own in tables]).recording
+    assert len(pool.values) == pool.lengths.sum() == 400
+    np.testing.assert_array_equal(pool.values[:200], pool.values[200:])
+
+
+def test_pooled_videos_keep_their_frames():
+    clips = [panning(lossy_ticks(count, seed=count)) for count in (7, 5)]
+    frames = pooled([Material.of(as_video(clip), None, None, Known()) for clip in clips]).recording.frames
+    np.testing.assert_array_equal(list(frames.grey(np.array([1, 6, 7, 11]))), np.concatenate(clips)[[1, 6, 7, 11]])
