@@ -66,4 +66,4 @@ def _windows(signal: Signal) -> Ints:
         np.minimum(after + 1, WINDOW_ROWS),
         np.minimum(after + 1, WINDOW_ROWS + LEAD_OUT),
     ]
-    return keep_from[:, None] + np.stack(offsets, axis=1)
+    return np.asarray(keep_from[:, None] + np.stack(offsets, axis=1))

@@ -35,7 +35,8 @@ class _Block(nn.Module):
     def forward(self, hidden: Tensor, sequence: Tensor) -> Tensor:
         reach, rows = self.dilation, hidden.flatten(0, -2)
         joined = pad(sequence[..., reach:] == sequence[..., :-reach], (0, reach)).expand(hidden.shape[:-1])
-        mixed = _Taps.apply(rows, self.taps.weight, self.taps.bias, (~joined).flatten().nonzero()[:, 0], reach)
+        cuts = (~joined).flatten().nonzero()[:, 0]
+        mixed = _Taps.apply(rows, self.taps.weight, self.taps.bias, cuts, reach)  # type: ignore[no-untyped-call]
         return torch.addmm(rows, silu(mixed), self.out.weight.T).add_(self.out.bias).view_as(hidden)
 
 

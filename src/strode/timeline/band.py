@@ -51,7 +51,7 @@ class Band:
         for rows, block, messages in self._blocks_backwards(best_only=False):
             onward = backwards(block, messages, onward, rng.random((len(block.first), 2)), summaries[rows])
         positions, steps = (
-            Marginals(*(figures[:-1] + offsets), figures[-1] * (offsets == 0))
+            Marginals._make([*(figures[:-1] + offsets), figures[-1] * (offsets == 0)])
             for figures, offsets in zip(summaries.transpose(1, 2, 0), (self.low, self._limits[:, 0]), strict=True)
         )
         return positions, steps
