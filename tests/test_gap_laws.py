@@ -81,7 +81,8 @@ def test_the_neural_density_integrates_to_one_and_has_the_stated_mean_and_spread
     assert hazard[0].item() == pytest.approx(0, abs=1e-12) and rate.min() > 0
     density, gaps = (rate * (-hazard).exp()).detach().numpy(), gaps.detach().numpy()
     total, mean, square = (integrate.simpson(density * gaps**power, x=gaps) for power in range(3))
-    assert total == pytest.approx(1, abs=1e-4) and mean == pytest.approx(law.raw[0].exp().item(), rel=0.01)
+    # The density has one step, where the tail begins, and that limits the quadrature.
+    assert total == pytest.approx(1, abs=1e-3) and mean == pytest.approx(law.raw[0].exp().item(), rel=0.01)
     assert np.sqrt(square / mean**2 - 1) == pytest.approx(law.describe()["spread"], rel=0.02)
 
 

@@ -118,6 +118,15 @@ def test_every_parameter_gets_a_gradient(design):
     assert all(own.grad.isfinite().all() and own.grad.any() for own in network.parameters())
 
 
+@pytest.mark.parametrize("design", DESIGNS, ids=str)
+def test_nothing_is_left_on_the_cpu(design, monkeypatch):
+    # The meta device refuses a mix of devices, as a GPU does. It has no CTC.
+    network = untrained(design).train().to("meta")
+    batch = make_batch(network, split_of(SOUND, SOUND[:9000]), [0, 1])
+    monkeypatch.setattr("strode.speech.training.transcript_loss", lambda scores, _: scores.sum())
+    assert training_loss(network, batch).is_meta
+
+
 def test_parameter_counts_match():
     def count(design, size):
         with torch.device("meta"):
