@@ -17,12 +17,13 @@ import torchdiffeq
 import torchode
 from torch import Tensor, nn
 
-from strode.ode.runge_kutta import MIDPOINT, RK4, solve_to_end
+from strode.ode.runge_kutta import MIDPOINT, RK4, solve_each
 
 SIZES = ((512, 8, 64), (512, 64, 256))
 """Batch, state and hidden width."""
 ERRORS = (1e-3, 1e-5)
 STEPS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 16, 20, 24, 32, 48, 64)
+LONGEST_STEPS = 2 ** -np.arange(-1, 4.1, 0.25)
 TOLERANCES = 10 ** -np.arange(0, 7.1, 0.25)
 
 Solver = Callable[[nn.Module, Tensor, Tensor], Tensor]
@@ -42,7 +43,9 @@ def with_torchode(field: nn.Module, start: Tensor, gaps: Tensor, method: type, t
 
 
 FAMILIES: dict[str, list[list[Solver]]] = {
-    "Strode": [[partial(solve_to_end, steps=steps, method=method) for steps in STEPS] for method in (MIDPOINT, RK4)],
+    "Strode": [
+        [partial(solve_each, longest_step=h, method=method) for h in LONGEST_STEPS] for method in (MIDPOINT, RK4)
+    ],
     "torchdiffeq": [
         *(
             [partial(with_torchdiffeq, method=m, options={"step_size": 1 / n}) for n in STEPS]
@@ -61,13 +64,14 @@ def both_ways(solver: Solver, field: nn.Module, start: Tensor, gaps: Tensor) -> 
     torch.autograd.grad(solver(field, start, gaps).square().sum(), [start, *field.parameters()])
 
 
-def products(field: nn.Module, batch: int, calls: int) -> Callable[[], None]:
+def products(field: nn.Module, batches: list[int]) -> Callable[[], None]:
     """For each call and layer: the output, and the gradients of the input and of the weights."""
     weights = [weight.detach() for weight in field.parameters() if weight.ndim == 2]
-    layers = [(weight, torch.randn(batch, weight.shape[1]), torch.randn(batch, len(weight))) for weight in weights]
+    room = [(w, torch.randn(max(batches), w.shape[1]), torch.randn(max(batches), len(w))) for w in weights]
+    layers = [(weight, inputs[:batch], gradient[:batch]) for batch in batches for weight, inputs, gradient in room]
 
     def run() -> None:
-        for weight, inputs, gradient in layers * calls:
+        for weight, inputs, gradient in layers:
             inputs @ weight.T, gradient @ weight, gradient.T @ inputs
 
     return run
@@ -102,10 +106,10 @@ def compare(batch: int, size: int, width: int, allowed: float, rounds: int) -> s
         loosest = [next((solver for solver in settings if error(solver) <= allowed), None) for settings in methods]
         able = list(filter(None, loosest))
         chosen[name] = able[medians([partial(both_ways, solver, field, start, gaps) for solver in able], 3).argmin()]
-    with field.register_forward_hook(lambda *_: calls.append(1)):
+    with field.register_forward_hook(lambda _, __, slopes: calls.append(len(slopes))):
         error(chosen["Strode"])
     runs = [partial(both_ways, solver, field, start, gaps) for solver in chosen.values()]
-    ours, *peers, floor = medians([*runs, products(field, batch, len(calls))], rounds)
+    ours, *peers, floor = medians([*runs, products(field, calls)], rounds)
     ratios = [f"{name} {took / ours:.2f} times that" for name, took in zip(list(chosen)[1:], peers, strict=True)]
     errors = ", ".join(f"{error(solver):.1e}" for solver in chosen.values())
     return f"Strode {1000 * ours:.1f} ms, {ours / floor:.2f} times its products; {'; '.join(ratios)}; errors {errors}"
@@ -113,7 +117,7 @@ def compare(batch: int, size: int, width: int, allowed: float, rounds: int) -> s
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--rounds", type=int, default=15)
     rounds = parser.parse_args().rounds
     for sizes in SIZES:
         for allowed in ERRORS:

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torchdiffeq import odeint
 
-from strode.ode.runge_kutta import EULER, MIDPOINT, RK4, solve, solve_to_end
+from strode.ode.runge_kutta import EULER, MIDPOINT, RK4, solve, solve_each, solve_to_end
 
 START = torch.tensor([[0.1], [0.5], [0.8]], dtype=torch.float64)
 SPAN = torch.tensor([1.5, -0.7, 2.0], dtype=torch.float64)
@@ -23,6 +23,15 @@ def test_error_falls_at_the_declared_order(method):
     errors = [(solve(logistic, START, SPAN, n, method).end - exact(START, SPAN[:, None])).abs().max() for n in (16, 32)]
     assert math.log2(errors[0] / errors[1]) == pytest.approx(method.order, abs=0.15)
     assert torch.equal(solve_to_end(logistic, START, SPAN, 5, method), solve(logistic, START, SPAN, 5, method).end)
+
+
+def test_each_sample_takes_the_steps_of_its_own_span():
+    span = torch.tensor([0.0, -1.3, 0.4, 2.9, 0.5, 0.6], dtype=torch.float64, requires_grad=True)
+    start = torch.linspace(0.1, 0.9, 6, dtype=torch.float64)[:, None]
+    together = solve_each(logistic, start, span, 0.5)
+    alone = torch.cat([solve_to_end(logistic, start[[i]], span[[i]], n) for i, n in enumerate([1, 3, 1, 6, 1, 2])])
+    torch.testing.assert_close(together, alone, atol=1e-14, rtol=0)
+    torch.testing.assert_close(*(torch.autograd.grad(end.sum(), span)[0] for end in (together, alone)))
 
 
 def test_dense_output_is_fourth_order():

@@ -58,3 +58,15 @@ def solve_to_end(field: Field, start: Tensor, span: Tensor, steps: int, method: 
     for _ in range(steps):
         state = method.advance(field, state, field(state), step)
     return state
+
+
+def solve_each(field: Field, start: Tensor, span: Tensor, longest_step: float, method: Method = RK4) -> Tensor:
+    """The end states. Each sample takes the fewest equal steps that its own span needs, and then leaves the batch."""
+    counts, order = (span.detach().abs() / longest_step).ceil().clamp(min=1).long().sort(descending=True)
+    state, step, ended = start[order], (span[order] / counts).to(start.dtype).unsqueeze(-1), list[Tensor]()
+    for active in (len(counts) - counts.bincount().cumsum(0)[:-1]).tolist():
+        if active < len(state):
+            (state, done), step = state.split([active, len(state) - active]), step[:active]
+            ended.insert(0, done)
+        state = method.advance(field, state, field(state), step)
+    return torch.cat([state, *ended])[order.argsort()]

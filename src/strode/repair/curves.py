@@ -1,7 +1,5 @@
 """Predictions along the neural ODE's own curves."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,12 +7,13 @@ from torch import Tensor
 from strode.dynamics.context import Track
 from strode.dynamics.flow import Flow
 from strode.dynamics.neural_ode import MODES
-from strode.ode.runge_kutta import solve
+from strode.ode.runge_kutta import solve_each
 from strode.recording import Floats
 from strode.repair.series import Places, Series
 
 REACH = 24.0
 """In steps. The field was learned over a few, and is not followed beyond this."""
+LONGEST_STEP = 0.75
 CHUNK = 2048
 
 
@@ -30,7 +29,7 @@ def along_flow(series: Series, places: Places, fallback: Floats) -> Floats:
     path = fallback @ projection
     for between in (True, False):
         order = np.flatnonzero((closed == between) & (length <= REACH))
-        for chosen in torch.from_numpy(order[np.argsort(length[order])]).split(CHUNK) if len(order) else ():
+        for chosen in torch.from_numpy(order).split(CHUNK) if len(order) else ():
             at = chosen.numpy()
             rows, steps = torch.from_numpy(places.row[at]), torch.from_numpy(length[at]).float()
             share = torch.from_numpy(places.ahead[at] / length[at]).float()
@@ -49,9 +48,11 @@ def _follow(flow: Flow, track: Track, rows: Tensor, steps: Tensor, share: Tensor
     direction, device = steps.sign().long(), flow.pace.device
     start = flow.ode.encode(track.views(rows, direction).to(device))
     span = (steps * flow.pace.item()).repeat_interleave(MODES).to(device)
-    solution = solve(flow.ode.field(), start.state.flatten(0, 1), span, math.ceil(span.abs().max().item()) + 1)
-    fractions = torch.stack([0 * share, share, 0 * share + 1], 1).repeat_interleave(MODES, 0).to(device)
-    first, point, last = solution.leading(flow.ode.components).at(fractions).cpu().unflatten(0, (-1, MODES)).unbind(-1)
+    field, fractions = flow.ode.field(), share.repeat_interleave(MODES).to(device)
+    states = [start.state.flatten(0, 1)]
+    for part in (fractions, 1 - fractions):
+        states.append(solve_each(field, states[-1], part * span, LONGEST_STEP))
+    first, point, last = (state[:, : flow.ode.components].cpu().unflatten(0, (-1, MODES)) for state in states)
     log_weights = start.log_weights.cpu()
     if closed:
         early, late = track.path[rows, None] - first, track.path[rows + direction, None] - last
