@@ -44,7 +44,8 @@ def test_every_input_gets_its_own_forecast_and_report(folder):
     [
         ("log.csv b.csv -o out.csv", "names a folder"),
         ("log.csv b.csv -o .", "never overwritten"),
-        ("log.csv log.npy -o out", "two outputs"),
+        ("log.csv log.csv -o out", "two outputs"),
+        ("a/log.csv a/b.csv -o .", "no earlier result"),
         ("log.csv b.csv -o out --missing 3", "describes one input"),
     ],
 )
@@ -52,6 +53,14 @@ def test_a_bad_batch_is_refused_at_once(folder, arguments, cause):
     result = strode("retime", *arguments.split())
     assert result.exit_code == 1 and cause in result.stderr
     assert {path.name for path in folder.iterdir()} == {"log.csv", "model"}
+
+
+def test_like_names_stay_apart_and_a_batch_can_be_run_again(folder):
+    for name in ("log.1", "log.2"):
+        Path(name).write_bytes(Path("log.csv").read_bytes())
+    for inputs in (["log.csv"], ["log.csv"], ["log.1", "log.2"]):
+        assert strode("retime", *inputs, "-o", "out/", "--model", "model").exit_code == 0
+    assert {path.name for path in Path("out").iterdir()} == {"log.csv", "log.1.csv", "log.2.csv"}
 
 
 def test_the_pool_is_bounded_lines_columns_up_and_leaves_out_a_wild_input(monkeypatch):

@@ -125,3 +125,11 @@ def test_forecast_continues_the_clock(folder):
 def test_bad_requests_are_refused_before_training(folder, arguments, cause):
     result = strode(*arguments.split(), "log.csv", "-o", "out.csv")
     assert result.exit_code == 1 and cause in result.stderr and not (folder / "out.csv").exists()
+
+
+def test_categories_bytes_and_lists_ride_along(folder):
+    table = pd.read_csv("log.csv").assign(label=pd.Categorical(["a", "b"] * 100), raw=b"\xff", none=None)
+    table.assign(tags=[["x", "y"]] * 200).to_parquet("log.parquet")
+    options = ["--rate", 10, "--to-rate", 10, "--model", "model"]
+    assert strode("resample", "log.parquet", "-o", "even.csv", *options).exit_code == 0
+    assert pd.read_csv("even.csv").label.dropna().tolist() == table.label.tolist()

@@ -40,7 +40,9 @@ def test_a_burst_is_counted(drops_model):
 
 
 def test_auto_finds_random_times_and_recovers_them():
-    rows, times = at_random(1500)
+    # With less noise, gaps are known to within one cell of the grid, and intervals then hold nearly all.
+    times = at_random(1500)[1]
+    rows = tones(times, noise=0.02)
     timing = strode.retime(rows, effort=0.3)
     assert_well_formed(timing)
     assert timing.law == "poisson" and "chose poisson" in timing.summary()

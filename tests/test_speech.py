@@ -108,7 +108,7 @@ def test_the_figure():
         ("train test -o test/text", "never overwritten"),
         ("train test/u00.wav -o out", "no transcripts"),
         ("train nowhere -o out", "no folder nowhere"),
-        ("transcribe saved test -o test/u03.wav", "never overwritten"),
+        ("transcribe saved test -o test/u03.wav", "name of an audio file"),
         ("transcribe saved test -o saved", "never overwritten"),
         ("transcribe saved gone.wav -o out", "missing audio"),
         ("transcribe test/text test -o out", "not a Strode model"),

@@ -37,14 +37,14 @@ def read_input(job: Job, source: Path) -> Input:
     if not holds_frames(source, job.axes):
         if (job.crop or job.table) and source.exists():
             raise StrodeError(f"{'--crop' if job.crop else '--table'} applies to frames, and {source} is a table")
-        return _read_table(source, job.by, job.axes, job.sheet, job.decimal)
+        return read_table(source, job.by, job.axes, job.sheet, job.decimal)
     if job.columns is not None:
         raise StrodeError(NO_COLUMNS)
-    beside = _read_table(job.table, None, None, job.sheet, job.decimal) if job.table else None
+    beside = read_table(job.table, None, None, job.sheet, job.decimal) if job.table else None
     return _read_frames(source, job.by, job.axes, job.crop, beside)
 
 
-def _read_table(source: Path, by: str | None, axes: str | None, sheet: str | None, decimal: str | None) -> Input:
+def read_table(source: Path, by: str | None, axes: str | None, sheet: str | None, decimal: str | None) -> Input:
     data, notes = read_data(source, sheet)
     if axes is not None:
         if not isinstance(data, np.ndarray):

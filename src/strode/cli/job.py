@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -112,7 +112,8 @@ def _attempt(job: Job, task: Task, target: Target, retimer: Retimer) -> bool:
     except Exception as error:
         complain(f"{target.source}: {reason_for(error)}")
         return False
-    print(f"{target.source}: {summary}\n", flush=True)
+    with suppress(BrokenPipeError):
+        print(f"{target.source}: {summary}\n", flush=True)
     for warning in caught:
         warn(f"{target.source}: {warning.message}")
     return True

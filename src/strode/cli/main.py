@@ -1,5 +1,6 @@
 """The command's entry point."""
 
+import io
 import signal
 import sys
 from typing import Annotated
@@ -40,4 +41,7 @@ def run() -> None:
     """The app as a process of its own."""
     # As an exception, a kill takes unfinished drafts away with it.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file's name may have letters that the terminal lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="strode")

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from strode.cli.console import CheckpointFile, Device, Effort, Seed, plain_messages, teamwork
+from strode.io.atomic import make_folder
 
 if TYPE_CHECKING:
     from strode.io.known import HintOptions
@@ -67,12 +69,17 @@ class Job:
 
 def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer the fields of `Job` in place of the command's first argument."""
-    shared = inspect.signature(Job).parameters
+    shared = dict(inspect.signature(Job).parameters)
+    # As text, since a path drops the final slash that asks for a folder.
+    shared["output"] = shared["output"].replace(annotation=Annotated[str, *shared["output"].annotation.__metadata__])
     own = list(inspect.signature(command).parameters.values())[1:]
 
     @functools.wraps(command)
     def wrapped(**given: Any) -> None:
         with plain_messages(), teamwork(given["device"]):
+            if given["output"].endswith(os.sep):
+                make_folder(Path(given["output"]))
+            given["output"] = Path(given["output"])
             command(Job(**{name: given.pop(name) for name in shared}), **given)
 
     in_order = [*list(shared.values())[:2], *own, *list(shared.values())[2:]]

@@ -64,6 +64,8 @@ def _resample_video(job: Job, to_rate: float | None, has_scale: bool) -> None:
 
 
 def _resample_table(job: Job, to_rate: float, has_scale: bool) -> None:
+    import pandas as pd
+
     from strode.cli.job import Task, run
     from strode.io.columns import unique_names
     from strode.repair import resampling
@@ -80,7 +82,10 @@ def _resample_table(job: Job, to_rate: float, has_scale: bool) -> None:
         even = resampling.resample(timing, to_rate, prefix=job.prefix)
         # Columns that are no signal, such as labels, stay with their real rows.
         table = table.set_axis(unique_names(list(table.columns)), axis=1)
-        others = table.drop(columns=even.columns, errors="ignore").convert_dtypes(convert_floating=False)
+        others = table.drop(columns=even.columns, errors="ignore")
+        # Whole numbers and flags must stay so beside the empty cells of invented rows. Arrow's already can.
+        for name in [name for name, kind in others.dtypes.items() if not isinstance(kind, pd.ArrowDtype)]:
+            others[name] = others[name].convert_dtypes(convert_floating=False)
         joined = (
             others.reindex(even.index.fillna(-1).astype("int64"))
             .reset_index(drop=True)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from strode.cli.console import CheckpointFile, Device, Seed, plain_messages, progress_bar, teamwork, warn
+from strode.errors import StrodeError
 
 speech = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Train and run a streaming speech recogniser.")
 
@@ -119,6 +120,8 @@ def postdict(
 
 def _check_outputs(outputs: Sequence[Path], sources: Sequence[Path], microphone: str, *models: Path) -> None:
     from strode.io.atomic import check_outputs
-    from strode.speech.corpora.opening import open_corpus
+    from strode.speech.corpora.opening import AUDIO_ENDINGS, open_corpus
 
+    if audio := [path for path in outputs if path.suffix.lower() in AUDIO_ENDINGS]:
+        raise StrodeError(f"{audio[0]} is the name of an audio file; give the output another ending")
     check_outputs(outputs, [*open_corpus(sources, microphone).files, *models])

@@ -1,13 +1,14 @@
 """Which files each input's results go to."""
 
 import os
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
 from strode.cli.options import Job
 from strode.errors import StrodeError
 from strode.io.atomic import check_distinct, check_outputs, make_folder
-from strode.io.files import check_table_name, table_ending
+from strode.io.files import check_table_name, column_names, table_ending
 
 ENDINGS = (".html", ".htm", ".mp4")
 
@@ -38,6 +39,7 @@ def checked_targets(job: Job, writes_video: bool) -> list[Target]:
     if inside := [path for path in outputs if path.exists() and path.parent.resolve() in folders]:
         raise StrodeError(f"{inside[0].parent} is the input, and nothing in it is overwritten; choose another name")
     if is_batch(job):
+        _check_no_recording_is_replaced(targets)
         make_folder(job.output)
     check_outputs(shared if is_batch(job) else outputs)
     return targets
@@ -61,15 +63,26 @@ def _in_folders(job: Job, writes_video: bool) -> list[Target]:
             raise StrodeError(f"with several inputs, {flag} names a folder; got {folder}")
     places = [Path(os.path.normpath(source.absolute())) for source in job.sources]
     root, targets = os.path.commonpath([place.parent for place in places]), []
+    stems = Counter(map(_without_ending, set(places)))
     for source, place in zip(job.sources, places, strict=True):
-        ending = table_ending(place)
-        stem = place.name if source.is_dir() else place.name[: -len(ending)] if ending else place.stem
-        name = place.parent.relative_to(root) / stem
-        output = job.output / f"{name}{'.mp4' if writes_video else ending or '.csv'}"
+        # log.1 and log.2 keep their endings, which alone tell them apart.
+        name = (place if stems[_without_ending(place)] > 1 else _without_ending(place)).relative_to(root)
+        output = job.output / f"{name}{'.mp4' if writes_video else table_ending(place) or '.csv'}"
         targets.append(
             Target(source, output, _table_of(output, writes_video), job.report and job.report / f"{name}.html")
         )
     return targets
+
+
+def _without_ending(path: Path) -> Path:
+    return path if path.is_dir() else path.with_name(path.name.removesuffix(table_ending(path) or path.suffix))
+
+
+def _check_no_recording_is_replaced(targets: list[Target]) -> None:
+    """These names were not typed, so only an earlier result may be replaced. Every result names its times."""
+    for target in targets:
+        if target.table.is_file() and not any("time_est" in name for name in column_names(target.table)):
+            raise StrodeError(f"{target.table} exists and is no earlier result; remove it, or choose another folder")
 
 
 def _table_of(output: Path, writes_video: bool) -> Path:

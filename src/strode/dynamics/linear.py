@@ -34,6 +34,8 @@ class Autoregression(nn.Module):
     def evidence(self, signal: Signal, grid: Grid, masses: Tensor) -> Tensor:
         """Each gap's posterior over its prior, with every other gap summed out."""
         evidence = self.decode(signal, masses).posterior.clip(min=1e-100)
+        # A filter starts with only a rough past, and would deny a loss in the first gap.
+        evidence[signal.before == 1] = masses[1:].numpy()
         return pad(torch.from_numpy(evidence).div_(masses[1:]).log_().float(), (1, 0))
 
     def decode(self, signal: Signal, masses: Tensor) -> Decoded:

@@ -25,7 +25,7 @@ from strode.training.holdout import spread_sample
 from strode.training.team import agreed
 
 TRIAL_STEPS = 120
-FULL_STEPS = 320
+FULL_STEPS = 440
 SAMPLE_ROWS, FITTING_ROWS = 5_000, 2_000
 """For choosing a law, and for fitting its mean and spread."""
 JITTER_MARGIN = 0.25

@@ -50,7 +50,7 @@ def make_folder(path: Path) -> None:
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """A draft beside `path`, with the same ending, that takes its place if the block succeeds."""
-    draft = path.with_name(f".draft-{secrets.token_hex(4)}-{path.name[-100:]}")
+    draft = path.with_name(f".draft-{secrets.token_hex(4)}-{path.name[-50:]}")
     try:
         yield draft
         # Some file systems report a full disk only now.

@@ -87,5 +87,7 @@ def write_text(table: pd.DataFrame, file: BinaryIO | gzip.GzipFile, separator: s
 def _as_text(cells: pd.Series) -> pyarrow.Array:
     if cells.dtype == bool:
         return pyarrow.array(["False", "True"]).take(cells.to_numpy(np.int8))
-    plain = cells.dtype in (np.float64, np.int64)
-    return pyarrow.array(cells if plain else cells.astype(str).where(cells.notna())).cast(pyarrow.large_string())
+    if cells.dtype not in (np.float64, np.int64, "str"):
+        bytes_as_text = cells.map(str, na_action="ignore") if pd.api.types.infer_dtype(cells) == "bytes" else cells
+        cells = bytes_as_text.astype(str).where(cells.notna())
+    return pyarrow.array(cells).cast(pyarrow.large_string())

@@ -62,6 +62,18 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     return table
 
 
+def column_names(path: Path) -> list[str]:
+    """Of a table that this package wrote, without reading its rows where that can be helped. Of anything else, none."""
+    try:
+        if path.suffix.lower() in PARQUET:
+            return list(pyarrow.parquet.read_schema(path).names)
+        if path.suffix.lower() == ".xlsx":
+            return [*map(str, read_workbook(path, None)[0].columns)]
+        return list(pd.read_csv(path, sep=SEPARATORS[_text_ending(path)], nrows=0).columns)
+    except (OSError, EOFError, ValueError, zlib.error):
+        return []
+
+
 def table_ending(path: Path) -> str:
     """The ending of a kind of table that can be written, or nothing."""
     if path.suffix.lower() in (".xlsx", *PARQUET):

@@ -16,7 +16,7 @@ from strode.speech.corpora.kaldi import read_transcripts
 Transcripts = Mapping[str, str | Sequence[str]]
 
 RESAMPLES = 2_000
-TAG = re.compile(r"\[.*\]")
+TAG = re.compile(r"\[[^\[\]]*\]|<[^<>]*>")
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,12 @@ class Score:
 def score(reference: Transcripts | str | os.PathLike[str], hypothesis: Transcripts | str | os.PathLike[str]) -> Score:
     """Each is a file of `id words`, a data folder, or a mapping. Letter case and tags such as [noise] are ignored."""
     chime = not isinstance(reference, Mapping) and transcription_folder(Path(reference)) is not None
-    said, heard = (_scored_words(given, HUMS if chime else {}) for given in (reference, hypothesis))
+    notes: list[str] = []
+    said, heard = (_scored_words(given, HUMS if chime else {}, notes) for given in (reference, hypothesis))
     if not any(said.values()):
         raise StrodeError("the reference has no words; each line needs an id, a space and the words")
     if heard and not said.keys() & heard.keys():
         raise StrodeError(f"no id is in both: the reference has {next(iter(said))}, and the other {next(iter(heard))}")
-    notes = []
     if absent := [name for name in said if name not in heard]:
         notes.append(f"{len(absent):,} with no hypothesis count as all deleted: {', '.join(absent)}")
     if extra := [name for name in heard if name not in said]:
@@ -72,16 +72,19 @@ def _counts(said: list[str], heard: list[str]) -> tuple[int, int, int, int]:
     return len(said), aligned.substitutions, aligned.deletions, aligned.insertions
 
 
-def _scored_words(given: Transcripts | str | os.PathLike[str], same: Mapping[str, str]) -> dict[str, list[str]]:
-    transcripts = given if isinstance(given, Mapping) else _read(Path(given))
+def _scored_words(
+    given: Transcripts | str | os.PathLike[str], same: Mapping[str, str], notes: list[str]
+) -> dict[str, list[str]]:
+    transcripts = given if isinstance(given, Mapping) else _read(Path(given), notes)
     lines = {name: words if isinstance(words, str) else " ".join(words) for name, words in transcripts.items()}
     return {
-        name: [same.get(word, word) for word in line.casefold().split() if not TAG.fullmatch(word)]
-        for name, line in lines.items()
+        name: [same.get(word, word) for word in TAG.sub(" ", line).casefold().split()] for name, line in lines.items()
     }
 
 
-def _read(path: Path) -> Transcripts:
+def _read(path: Path, notes: list[str]) -> Transcripts:
     if transcriptions := transcription_folder(path):
-        return {own.name: own.words or () for own in read_chime(transcriptions, WORN).utterances}
+        corpus = read_chime(transcriptions, WORN)
+        notes += corpus.omissions.notes()
+        return {own.name: own.words or () for own in corpus.utterances}
     return read_transcripts(path / "text" if path.is_dir() else path)

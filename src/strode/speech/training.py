@@ -118,7 +118,7 @@ def validation_score(network: Network, units: Units, split: Split) -> Score | No
             utterance = split.examples[index].utterance
             said[utterance.name] = utterance.words or ()
             heard[utterance.name] = Decoder(units).words(likeliest[:steps].tolist())
-    return score(said, heard) if any(not TAG.fullmatch(word) for words in said.values() for word in words) else None
+    return score(said, heard) if any(TAG.sub("", " ".join(words)).strip() for words in said.values()) else None
 
 
 def _by_length(split: Split, jitter: Tensor | float) -> list[list[int]]:

@@ -27,10 +27,10 @@ class Optimiser:
         self.state: dict[int, dict[str, Tensor]] = {}
 
     def load(self, state: dict[int, dict[str, Tensor]]) -> None:
-        self.state = {
-            index: {name: tensor.to(self._parameters[index].device, copy=True) for name, tensor in own.items()}
-            for index, own in state.items()
-        }
+        # Copied in, since the fused step needs each state laid out in memory as its parameter is.
+        for index, saved in state.items():
+            fresh = _fresh(self._parameters[index], self._rotates[index])
+            self.state[index] = {name: tensor.copy_(saved[name]) for name, tensor in fresh.items()}
 
     @torch.no_grad()
     def step(self, learning_rate: float) -> None:

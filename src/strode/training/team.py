@@ -83,7 +83,7 @@ def synchronised(network: Network, batch_loss: Callable[[Network], Tensor]) -> C
     """The loss of the next batch, whose gradients are averaged over the team."""
     if _place.get().size == 1:
         return lambda: batch_loss(network)
-    return DistributedDataParallel(_Loss(network, batch_loss), find_unused_parameters=True)
+    return DistributedDataParallel(_Loss(network, batch_loss))
 
 
 class _Loss(nn.Module):

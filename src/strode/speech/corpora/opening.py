@@ -9,7 +9,22 @@ from strode.speech.corpora.chime import WORN, checked_microphone, read_chime, tr
 from strode.speech.corpora.corpus import Corpus, Utterance
 from strode.speech.corpora.kaldi import read_kaldi
 
-AUDIO_ENDINGS = {".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".au", ".sph"}
+AUDIO_ENDINGS = {
+    ".wav",
+    ".flac",
+    ".ogg",
+    ".opus",
+    ".mp3",
+    ".aif",
+    ".aiff",
+    ".au",
+    ".sph",
+    ".oga",
+    ".caf",
+    ".w64",
+    ".m4a",
+}
+"""libsndfile cannot read the last, and it is better named than passed over."""
 
 
 def open_corpus(paths: Sequence[Path], microphone: str = WORN) -> Corpus:
