@@ -40,7 +40,8 @@ def ablations(model: Model, quiz: Quiz, recording: Recording) -> dict[str, Timin
     timings = {}
     for label, names in SUBSETS.items():
         if set(names) <= set(model.sources):
-            blend = weigh({name: model.sources[name] for name in names}, quiz, model.grid, model.masses)
+            chosen = {name: model.sources[name] for name in names}
+            blend = weigh(chosen, quiz, model.grid, model.masses, len(recording.values))
             timings[label] = replace(model, blend=blend).infer_as_weighed(
                 recording, suspected_filler(recording), Hints(), silent
             )

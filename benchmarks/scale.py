@@ -1,8 +1,8 @@
 """Time and memory of `strode retime` on long recordings, from process start to output.
 
-    python benchmarks/scale.py FOLDER [--rows N ...] [--gaps LAW] [--no-stamps]
+    python benchmarks/scale.py FOLDER [--rows N ...] [--gaps LAW] [--noise SHARE] [--no-stamps]
 
-The recording is 6 channels of a sum of wavering tones, with 1% noise. Under drops it runs at 100 Hz and loses 2% of its
+The recording is 6 channels of a sum of wavering tones, with noise. Under drops it runs at 100 Hz and loses 2% of its
 samples. Its stamps are cut to whole seconds. FOLDER gets the tables.
 """
 
@@ -20,10 +20,10 @@ from scipy.ndimage import gaussian_filter1d
 from strode.io.files import write_table
 from strode.metrics import found, skill, step_sizes
 
-RATE, LOSS, NOISE, CHANNELS, TONES = 100, 0.02, 0.01, 6, 4
+RATE, LOSS, CHANNELS, TONES = 100, 0.02, 6, 4
 
 
-def recording(rows: int, steady: bool) -> tuple[pd.DataFrame, np.ndarray]:
+def recording(rows: int, steady: bool, noise: float) -> tuple[pd.DataFrame, np.ndarray]:
     """The table, and its true gaps in ticks."""
     rng = np.random.default_rng(0)
     mixing, speeds = rng.normal(size=(2 * TONES, CHANNELS)), rng.uniform(0.05, 0.35, TONES)
@@ -32,7 +32,7 @@ def recording(rows: int, steady: bool) -> tuple[pd.DataFrame, np.ndarray]:
     wavering = gaussian_filter1d(rng.normal(size=(TONES, int(ticks[-1]) + 2)), 20).cumsum(1) / 10
     phases = np.stack([np.interp(ticks, np.arange(len(own)), own) for own in wavering], 1) + np.outer(ticks, speeds)
     clean = np.hstack([np.sin(phases), np.cos(phases)]) @ mixing
-    values = clean + NOISE * clean.std(0) * rng.normal(size=clean.shape)
+    values = clean + noise * clean.std(0) * rng.normal(size=clean.shape)
     return pd.DataFrame(values.round(5)).add_prefix("x").assign(stamp=(1000 + ticks // RATE).astype(int)), gaps[1:]
 
 
@@ -51,13 +51,14 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
     parser.add_argument("--gaps", default="drops")
+    parser.add_argument("--noise", type=float, default=0.01)
     parser.add_argument("--no-stamps", action="store_true")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     source, output, model = (arguments.folder / name for name in ("input.csv", "output.csv", "model"))
     steady, first = arguments.gaps == "drops", {}
     for rows in arguments.rows:
-        table, gaps = recording(rows, steady)
+        table, gaps = recording(rows, steady, arguments.noise)
         write_table(table, source)
 
         def score(estimates: np.ndarray, gaps: np.ndarray = gaps) -> float:

@@ -130,4 +130,6 @@ def test_blend_trusts_a_true_source_and_not_a_random_one():
     blend = fit_blend({"linear": true, "recognition": random}, quiz, LATTICE, masses)
     assert blend.weights["linear"] > 0.8
     assert blend.weights.get("recognition", 0) < 0.1
+    assert "linear" in fit_blend({"linear": true, "recognition": random}, quiz, LATTICE, masses, "linear").weights
+    assert "linear" not in fit_blend({"linear": true, "recognition": true}, quiz, LATTICE, masses, "linear").weights
     assert fit_blend({"recognition": random}, quiz, LATTICE, masses).weights == {}

@@ -1,5 +1,7 @@
 """The command's entry point."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -44,4 +46,7 @@ def run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file's name may have letters that the terminal lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Importing torch makes a million lasting objects. Walking them, early and at exit, took over a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="strode")

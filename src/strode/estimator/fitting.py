@@ -37,7 +37,7 @@ def fit_model(recording: Recording, gaps: str, budget: Budget) -> tuple[Model, Q
             sources["recognition"] = fit_recognition(signal, held, grid, masses, budget)
         budget.progress("Weighing the evidence", 0.0)
         quiz = make_quiz(signal, held)
-        blend = weigh(sources, quiz, grid, masses)
+        blend = weigh(sources, quiz, grid, masses, len(signal))
         return Model(recording.columns, centre, spread, law, grid, masses, sources, blend, recording.fingerprint), quiz
 
     model, quiz = fit_under(gaps)

@@ -73,7 +73,7 @@ class Model:
             progress("Weighing the evidence", 0.0)
             signal = self.signal(real)
             asked = spread_sample(len(signal), QUESTIONS // 2, LONGEST_STRETCH)
-            blend = weigh(self.sources, make_quiz(signal, asked), self.grid, self.masses)
+            blend = weigh(self.sources, make_quiz(signal, asked), self.grid, self.masses, len(signal))
         return replace(self, blend=blend).infer_as_weighed(recording, suspects, hints, progress)
 
     def infer_as_weighed(self, recording: Recording, suspects: Flags, hints: Hints, progress: Progress) -> Timing:
@@ -140,11 +140,12 @@ def read(source: Source, signal: Signal, grid: Grid, masses: Tensor, hurried: bo
     return evidence(signal, grid, masses).nan_to_num_(0.0, 0.0, 0.0).mul_(trust)
 
 
-def weigh(sources: dict[str, Source], quiz: Quiz, grid: Grid, masses: Tensor) -> Blend:
+def weigh(sources: dict[str, Source], quiz: Quiz, grid: Grid, masses: Tensor, rows: int) -> Blend:
+    """For a recording of so many rows. On a long one, the slow linear source is read only if it adds something."""
     if grid.lattice and "recognition" in sources:
         # On a steady clock the flow adds nothing to recognition, and is the slowest to read. It still fills gaps.
         sources = {name: source for name, source in sources.items() if name != "flow"}
-    return fit_blend(answer(sources, quiz, grid, masses), quiz, grid, masses)
+    return fit_blend(answer(sources, quiz, grid, masses), quiz, grid, masses, "linear" if rows > LONG_ROWS else None)
 
 
 def answer(sources: dict[str, Source], quiz: Quiz, grid: Grid, masses: Tensor) -> dict[str, Tensor]:

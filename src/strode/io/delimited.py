@@ -3,6 +3,8 @@
 import csv
 import gzip
 import io
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
 from typing import Any, BinaryIO
 
@@ -44,19 +46,34 @@ def parse_table(content: bytes) -> tuple[pd.DataFrame, list[str]]:
         stream.seek(0)
         for _ in range(start):
             stream.readline()
-        table = pd.read_csv(
-            stream,
-            sep=r"\s+" if separator == " " else separator,
-            names=range(width),
-            skip_blank_lines=not blanks_are_cells,
-            dtype=str,
-            na_filter=False,
-        )
+        table = _cells(stream.read().encode(), separator, width, blanks_are_cells)
     except (csv.Error, pd.errors.ParserError) as error:
         reason = " ".join(str(error).removeprefix("Error tokenizing data. C error:").split())
         raise StrodeError(f"the file is not a regular table: {reason} (counting from the first data row)") from error
 
     return headed(table, rows, header, start)
+
+
+def _cells(body: bytes, separator: str, width: int, blanks_are_cells: bool) -> pd.DataFrame:
+    """Arrow reads many times faster than pandas, but only rows of one width, and forgives an open quote."""
+    if separator != " " and width > 1 and b'"' not in body:
+        types = {str(place): pyarrow.large_string() for place in range(width)}
+        with suppress(pyarrow.ArrowInvalid):
+            whole = pyarrow.csv.read_csv(
+                pyarrow.BufferReader(body),
+                pyarrow.csv.ReadOptions(column_names=list(types)),
+                pyarrow.csv.ParseOptions(delimiter=separator),
+                pyarrow.csv.ConvertOptions(column_types=types),
+            )
+            return pd.DataFrame({place: pd.Series(cells, dtype=str) for place, cells in enumerate(whole.columns)})
+    return pd.read_csv(
+        io.BytesIO(body),
+        sep=r"\s+" if separator == " " else separator,
+        names=range(width),
+        skip_blank_lines=not blanks_are_cells,
+        dtype=str,
+        na_filter=False,
+    )
 
 
 def _separator(head: list[str]) -> str:
@@ -74,7 +91,8 @@ def write_text(table: pd.DataFrame, file: BinaryIO | gzip.GzipFile, separator: s
     unquoted = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style="none")
     table.head(0).to_csv(file, **options)
     for start in range(0, len(table), WRITTEN_ROWS):
-        columns = [_as_text(cells) for _, cells in table.iloc[start : start + WRITTEN_ROWS].items()]
+        with ThreadPoolExecutor(pyarrow.cpu_count()) as pool:
+            columns = list(pool.map(_as_text, [cells for _, cells in table.iloc[start : start + WRITTEN_ROWS].items()]))
         part, lines = pyarrow.table(columns, list(map(str, range(len(columns))))), io.BytesIO()
         try:
             pyarrow.csv.write_csv(part, lines, unquoted)

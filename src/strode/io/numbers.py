@@ -1,6 +1,7 @@
 """Cells as numbers, however a person or a spreadsheet spelled them."""
 
 import re
+from contextlib import suppress
 from decimal import Decimal
 
 import numpy as np
@@ -55,6 +56,9 @@ def to_numbers(column: pd.Series, name: str) -> Floats | None:
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
     if pd.api.types.infer_dtype(column) == "bytes":
         return None
+    with suppress(ValueError):
+        # Most columns are plain, and this is ten times as quick.
+        return column.astype("string").replace("", None).astype("float64[pyarrow]").to_numpy(np.float64, True, np.nan)
     cells = column.astype("string").fillna("").str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")
     cells = cells.reset_index(drop=True)
     cells = cells[~cells.isin(EMPTY_WORDS)]

@@ -19,7 +19,7 @@ MIXED_FEATURES = [0, 1, FEATURES - 1]
 WINDOW_GAPS = 1024
 MARGIN = 32
 """More than the network can see to either side, so that windows join without a seam."""
-WINDOWS_PER_BATCH = 2
+WINDOWS_PER_BATCH = 6
 
 
 class _Block(nn.Module):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import gammaincinv
 
 from strode.errors import StrodeError
 from strode.gaps.hawkes import Hawkes
@@ -80,7 +80,7 @@ def _waits(timing: Timing, series: Series, origins: Ints, ahead: Ints) -> Floats
         return np.tile(figures_of(gaps), (len(origins), 1, 1))
     if timing.law != Hawkes.name:
         variance = law.get("spread", 1.0) ** 2
-        waits = np.c_[ahead, stats.gamma.ppf(levels, ahead[:, None] / variance, scale=variance)]
+        waits = np.c_[ahead, gammaincinv(ahead[:, None] / variance, levels) * variance]
         return np.tile(waits, (len(origins), 1, 1))
     past = np.arange(PAST_ROWS)
     ages = (

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 import torch
-from scipy import stats
+from scipy.special import stdtrit
 from torch import Tensor
 
 from strode.gaps.drops import Drops
@@ -33,16 +33,31 @@ SHARE_LEEWAY = 0.5
 CONTINUOUS_TOTAL = 1.1
 MOST_LOOKALIKES = 0.06
 """A jerk of the camera can look just like a loss, and thinning cannot count those. Unruly motion has more of them."""
+NEGLIGIBLE_SHARE = 0.001
 FALSE_PASS_CHANCE = 0.001
 FEWEST_HIDDEN_ROWS = 5
 USEFUL_COPIES = 4
 """A row can be asked about in only so many different ways."""
 
 
-def fit_blend(sources: Mapping[str, Tensor], quiz: Quiz, grid: Grid, masses: Tensor) -> Blend:
-    """`sources` holds evidence on the quiz's asked rows. With no clear gain over guessing, every weight is 0."""
+def fit_blend(sources: Mapping[str, Tensor], quiz: Quiz, grid: Grid, masses: Tensor, spare: str | None = None) -> Blend:
+    """`sources` holds evidence on the quiz's asked rows. With no clear gain over guessing, every weight is 0.
+
+    The source named `spare` is left out if the others answer as well without it.
+    """
+    blend, share = _scored_blend(sources, quiz, grid, masses)
+    if spare in blend.weights:
+        others = {name: evidence for name, evidence in sources.items() if name != spare}
+        without, lesser = _scored_blend(others, quiz, grid, masses)
+        if share - lesser < NEGLIGIBLE_SHARE * share:
+            return without
+    return blend
+
+
+def _scored_blend(sources: Mapping[str, Tensor], quiz: Quiz, grid: Grid, masses: Tensor) -> tuple[Blend, float]:
+    """With the share of timing that it carries, which chance can take past 1."""
     if not sources or (quiz.spans > 1).sum() < FEWEST_HIDDEN_ROWS:
-        return Blend({})
+        return Blend({}), 0.0
     tamed = torch.stack([tame(evidence, grid).double() for evidence in sources.values()], -1)
     bias = 0.0
     if grid.lattice:
@@ -52,13 +67,13 @@ def fit_blend(sources: Mapping[str, Tensor], quiz: Quiz, grid: Grid, masses: Ten
 
     evidence = tamed @ weights + bias * (grid.points > 1)
     if not _sees_hidden_rows(evidence, quiz, grid, masses):
-        return Blend({})
+        return Blend({}), 0.0
     gains = span_log_chance(evidence, quiz.spans, quiz.chances, masses) - quiz.chances[quiz.spans - 1].log()
-    carried = float(np.clip(gains.mean().item() / _perfect_gain(quiz, masses), 0, 1))
+    share = gains.mean().item() / _perfect_gain(quiz, masses)
+    carried = float(np.clip(share, 0, 1))
     lookalikes = MOST_LOOKALIKES * (1 - carried) ** 2 if grid.lattice and "motion" in sources else 0.0
-    return Blend(
-        {name: w for name, w in zip(sources, weights.tolist(), strict=True) if w > 0}, bias, carried, lookalikes
-    )
+    used = {name: weight for name, weight in zip(sources, weights.tolist(), strict=True) if weight > 0}
+    return Blend(used, bias, carried, lookalikes), share
 
 
 def _fit_on_lattice(names: list[str], tamed: Tensor, quiz: Quiz, grid: Grid) -> tuple[Tensor, float, Tensor]:
@@ -107,7 +122,7 @@ def _sees_hidden_rows(evidence: Tensor, quiz: Quiz, grid: Grid, masses: Tensor) 
     longer = means[:, 1] - means[:, 0]
     if len(longer) < FEWEST_HIDDEN_ROWS:
         return False
-    margin = stats.t.isf(FALSE_PASS_CHANCE, len(longer) - 1) * longer.std(ddof=1) / np.sqrt(len(longer))
+    margin = stdtrit(len(longer) - 1, 1 - FALSE_PASS_CHANCE) * longer.std(ddof=1) / np.sqrt(len(longer))
     return bool(longer.mean() > margin + 1e-6)
 
 

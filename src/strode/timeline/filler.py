@@ -4,14 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from scipy.optimize import minimize_scalar
 
 from strode.recording import Flags, Floats, Recording
 from strode.timeline.stillness import repeated_frames
 
 NEARBY_ROWS = 41
-DEGREES_OF_FREEDOM = 3
 LEAST_GAIN = 8.0
 """Nats by which filler must beat chance as the cause of repeats, before any row is suspected."""
 MOST_SHARE = 0.5
@@ -58,7 +56,8 @@ def _runs(values: Floats, candidates: Flags, at_zero: bool) -> _Runs:
     carried_on, stayed = usual(np.diff(steps, axis=0, prepend=steps[:1])), usual(steps)
     spread = 1.5 * np.minimum(carried_on, stayed)
     miss = steps * (carried_on < stayed) + (real if at_zero else 0)
-    chances = stats.t.pdf(miss / spread, DEGREES_OF_FREEDOM) * quantum / spread
+    # Student's density with 3 degrees of freedom. Importing it from scipy.stats would slow every command.
+    chances = 6 * np.sqrt(3) / np.pi / (3 + (miss / spread) ** 2) ** 2 * quantum / spread
     # A signal that has run into its floor or ceiling stays there.
     target = np.zeros_like(real) if at_zero else real
     limit = (target <= real.min(0)) | (target >= real.max(0))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import torch
-from scipy.special import gammaincinv
+from scipy.special import gammaincinv, ndtri
 from torch import Tensor
 
 from strode.gaps.grid import Grid
@@ -71,8 +71,15 @@ def time_estimates(gaps: Floats, variances: Floats, sequence: Ints, p_lost: Floa
         certain, information = running(has_gap.astype(float)), p_lost[has_gap].var() * has_gap.sum()
         variance += running((gaps - 1) * (1 - p_lost)) ** 2 * (1 / (information + 1) + ODDS_ERROR**2)
     mean, variance = (time - certain).clip(min=1e-12), variance.clip(min=1e-18)
-    low, high = (certain + gammaincinv(mean**2 / variance, level) * variance / mean for level in LEVELS)
+    low, high = (certain + _gamma_quantile(mean**2 / variance, level) * variance / mean for level in LEVELS)
     if p_lost is not None:
         low, high = low.round(), high.round()
     started = time > 0
     return Estimate(time, np.minimum(low, time) * started, np.maximum(high, time) * started)
+
+
+def _gamma_quantile(shape: Floats, level: float) -> Floats:
+    """At large shapes, Wilson and Hilferty's cube is within 1e-5 standard deviations, and far quicker."""
+    cube = shape * (1 - 1 / (9 * shape) + ndtri(level) / (3 * np.sqrt(shape))) ** 3
+    cube[shape < 1e4] = gammaincinv(shape[shape < 1e4], level)
+    return np.asarray(cube)

@@ -3,17 +3,20 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from strode.gaps.grid import Grid
 from strode.gaps.law import GapLaw
+from strode.timeline.blend import TRUSTED_NATS
 from strode.timeline.posterior import likelihoods, log_likelihood
 from strode.training.holdout import spread_sample
 from strode.training.maximising import maximise
 
-MOST_LATTICE_ROWS = 200_000
-"""Rare losses need many rows before their rate shows."""
+LATTICE_ROWS = (50_000, 200_000)
+ENOUGH_LOSSES = 1_000
+"""The rarer that losses look, the more rows are needed before their rate shows."""
 MOST_CONTINUOUS_ROWS = 10_000
 STRETCH = 2_000
 NATS_PER_ROW_TO_PREFER = 0.01
@@ -22,9 +25,7 @@ NATS_PER_ROW_TO_PREFER = 0.01
 
 def fit_law(candidates: Sequence[GapLaw], evidence: Tensor, first: Tensor, grid: Grid) -> GapLaw:
     """Fit each candidate in place by marginal likelihood, and return the best after a charge per parameter."""
-    kept = torch.from_numpy(
-        spread_sample(len(first), MOST_LATTICE_ROWS if grid.lattice else MOST_CONTINUOUS_ROWS, STRETCH)
-    )
+    kept = torch.from_numpy(spread_sample(len(first), _rows_needed(evidence, grid), STRETCH))
     likelihood, first = likelihoods(evidence[kept]), (first | ~kept.roll(1))[kept]
     charge = max(math.log(len(first)) / 2, 0 if grid.lattice else NATS_PER_ROW_TO_PREFER * len(first))
 
@@ -35,3 +36,10 @@ def fit_law(candidates: Sequence[GapLaw], evidence: Tensor, first: Tensor, grid:
         return maximise(objective, [law.raw], law.bounds(), max(40, 6 * len(law.raw))) - charge * len(law.raw)
 
     return max(candidates, key=fitted_score)
+
+
+def _rows_needed(evidence: Tensor, grid: Grid) -> int:
+    if not grid.lattice:
+        return MOST_CONTINUOUS_ROWS
+    clear_losses = int((evidence[:, 2] - evidence[:, 1] > 2 * TRUSTED_NATS).sum())
+    return int(np.clip(len(evidence) * ENOUGH_LOSSES / (clear_losses + 1), *LATTICE_ROWS))
