@@ -27,24 +27,13 @@ from strode.training.budget import Budget
 from strode.training.setting import seeded
 from strode.training.thinning import Quiz
 
-SUBSETS = {
-    "flow": ["flow"],
-    "recognition": ["recognition"],
-    "both": ["flow", "recognition"],
-    "linear": ["linear"],
-}
-
 
 def ablations(model: Model, quiz: Quiz, recording: Recording) -> dict[str, Timing]:
-    """The fitted sources, weighed afresh in smaller sets."""
-    timings = {}
-    for label, names in SUBSETS.items():
-        if set(names) <= set(model.sources):
-            chosen = {name: model.sources[name] for name in names}
-            blend = weigh(chosen, quiz, model.grid, model.masses, len(recording.values))
-            timings[label] = replace(model, blend=blend).infer_as_weighed(
-                recording, suspected_filler(recording), Hints(), silent
-            )
+    """Each fitted source, weighed afresh on its own."""
+    timings, suspects = {}, suspected_filler(recording)
+    for name, source in model.sources.items():
+        blend = weigh({name: source}, quiz, model.grid, model.masses, len(recording.values))
+        timings[name] = replace(model, blend=blend).infer_as_weighed(recording, suspects, Hints(), silent)
     return timings
 
 

@@ -58,7 +58,8 @@ def to_numbers(column: pd.Series, name: str) -> Floats | None:
         return None
     with suppress(ValueError):
         # Most columns are plain, and this is ten times as quick.
-        return column.astype("string").replace("", None).astype("float64[pyarrow]").to_numpy(np.float64, True, np.nan)
+        plain = column.astype("string").replace("", None).astype("float64[pyarrow]")
+        return np.array(plain.to_numpy(np.float64, na_value=np.nan), np.float64)
     cells = column.astype("string").fillna("").str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")
     cells = cells.reset_index(drop=True)
     cells = cells[~cells.isin(EMPTY_WORDS)]
