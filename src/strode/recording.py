@@ -41,6 +41,8 @@ class Recording:
         return np.repeat(np.arange(len(self.lengths)), self.lengths)
 
     def without(self, rows: Flags) -> Recording:
+        if not rows.any():
+            return self
         lengths = np.bincount(self.sequence[~rows], minlength=len(self.lengths))
         return replace(self, values=self.values[~rows], lengths=lengths, input_rows=self.input_rows[~rows])
 

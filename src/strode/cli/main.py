@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import signal
 import sys
 from typing import Annotated
@@ -49,4 +50,6 @@ def run() -> None:
     # Importing torch makes a million lasting objects. Walking them, early and at exit, took over a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # Arrow's own allocator keeps what parsing has freed: 200 MB for a million rows.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     app(prog_name="strode")

@@ -71,9 +71,8 @@ class Model:
         elif real.fingerprint != self.fitted_on:
             # Another recording may be noisier, or something else altogether. All its rows are held out.
             progress("Weighing the evidence", 0.0)
-            signal = self.signal(real)
-            asked = spread_sample(len(signal), QUESTIONS // 2, LONGEST_STRETCH)
-            blend = weigh(self.sources, make_quiz(signal, asked), self.grid, self.masses, len(signal))
+            asked = spread_sample(len(real.values), QUESTIONS // 2, LONGEST_STRETCH)
+            blend = weigh(self.sources, make_quiz(self.signal(real), asked), self.grid, self.masses, len(asked))
         return replace(self, blend=blend).infer_as_weighed(recording, suspects, hints, progress)
 
     def infer_as_weighed(self, recording: Recording, suspects: Flags, hints: Hints, progress: Progress) -> Timing:

@@ -24,6 +24,8 @@ WINDOW_ROWS = 128
 THINNING_RATES = (0.03, 0.3)
 BURST_SHARE = 0.15
 LEARNING_RATE = 1e-2
+FULL_RATE_ROWS = 1_500
+"""Fewer rows are memorised before the first check, unless they are learned more slowly."""
 STEPS = 450
 
 
@@ -55,7 +57,7 @@ def fit_recognition(signal: Signal, held: Flags, grid: Grid, masses: Tensor, bud
         batch_loss,
         lambda network: loss(network, held_out),
         steps=budget.steps(STEPS),
-        learning_rate=LEARNING_RATE,
+        learning_rate=LEARNING_RATE * float(np.clip(len(signal) / FULL_RATE_ROWS, 0.2, 1)),
         report=budget.reporter("Learning to recognise gaps"),
         recipe=QUICK_RECIPE,
         checkpoint=budget.checkpoint,

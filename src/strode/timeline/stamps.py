@@ -61,8 +61,8 @@ def apply_stamps(
     offsets = level[sequence[np.diff(piece, prepend=-1) > 0]] - period * (spread - kind.coarse / 2)
     clock = StampClock(heard, earliest, piece[heard], offsets, period, width, spread, spread)
     for _ in range(int(np.clip(ROUND_ROWS // rows, 2, ROUNDS))):
-        placed = place(ladder, [*marks, clock.mark(rows, at_end)])
-        clock = clock.refitted(ladder.cells(placed.positions.draw), nominal if period == nominal else None)
+        drawn = ladder.cells(place(ladder, [*marks, clock.mark(rows, at_end)]).positions.draw)
+        clock = clock.refitted(drawn, nominal if period == nominal else None)
 
     first_piece = piece[ladder.first][sequence]
     doubt = clock.period * (kind.coarse / 2 + 2 * (clock.jitter + clock.lateness) / np.sqrt(len(points)))
@@ -70,7 +70,7 @@ def apply_stamps(
     spread = clock.jitter + clock.lateness
     if spread < PRECISE_SPREAD:
         # The fit always allows for some delay. Stamps that show none should not be moved by it.
-        shift = mark.centre + clock.lateness - ladder.cells(placed.positions.draw)
+        shift = mark.centre + clock.lateness - drawn
         offset += clock.period * np.nanmean(shift.clip(-1, 1))
     return Stamped([mark], offset, clock.period, doubt, spread, breaks.jumps, _describe(stamps, kind, breaks, clock))
 
