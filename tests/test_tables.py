@@ -166,3 +166,16 @@ def test_signals_that_rise_or_repeat_are_kept(values):
 def test_a_named_column_is_used_whatever_it_looks_like():
     table = pd.DataFrame({"Depth": np.arange(600), "wave": WAVE})
     assert Columns(table, None).choose(["depth"]).columns == ("Depth",)
+
+
+def test_a_row_of_totals_is_left_out_and_a_label_is_not():
+    labelled = "what," + CLEAN.replace("\n", "\nwalk,").removesuffix("walk,")
+    table, notes = parse_table((labelled + ",,\nTotal:,3.5,9.5\n").encode())
+    assert len(table) == len(VALUES) and "totals" in notes[-1]
+    assert len(parse_table(labelled.replace("walk", "sum").encode())[0]) == len(VALUES)
+
+
+@pytest.mark.parametrize("negative", ["(1.5)", "1.5-"])
+def test_an_accountants_negatives_are_named(negative):
+    with pytest.raises(StrodeError, match="row 2"):
+        to_numbers(pd.Series(["2.5", negative, negative]), "x")

@@ -8,6 +8,7 @@ from strode.errors import StrodeError
 from strode.io.numbers import is_empty, is_number
 
 HEAD_LINES = 200
+TOTAL_WORDS = ("total", "totals", "grand total", "sum")
 
 
 def headed(
@@ -26,6 +27,8 @@ def headed(
     trimmed = _trim_empty_rows(table)
     if len(trimmed) < len(table):
         notes.append(f"empty rows at the start or end were left out ({len(table) - len(trimmed):,} of them)")
+    if _ends_in_totals(trimmed):
+        return _trim_empty_rows(trimmed.iloc[:-1]), [*notes, "the last row holds totals, and was left out"]
     return trimmed, notes
 
 
@@ -90,6 +93,15 @@ def _name_columns(table: pd.DataFrame, header: list[str]) -> pd.DataFrame:
     while width > 1 and not names[width - 1].strip() and table.iloc[:, width - 1].eq("").all():
         width -= 1
     return table.iloc[:, :width].set_axis(names[:width], axis=1)
+
+
+def _ends_in_totals(table: pd.DataFrame) -> bool:
+    """A word that other rows have in that column too is a label."""
+    return any(
+        str(cell).strip(" :").lower() in TOTAL_WORDS and cells.eq(cell).sum() == 1
+        for _, cells in table.items()
+        for cell in cells.tail(1)
+    )
 
 
 def _trim_empty_rows(table: pd.DataFrame) -> pd.DataFrame:

@@ -64,7 +64,8 @@ def to_numbers(column: pd.Series, name: str) -> Floats | None:
     cells = cells.reset_index(drop=True)
     cells = cells[~cells.isin(EMPTY_WORDS)]
     sample = cells.iloc[:: 1 + len(cells) // SAMPLE_CELLS]
-    if len(cells) and sample.str.fullmatch(ANY_NUMBER).mean() <= 0.5:
+    # An accountant's negatives count as numbers here, so that they are refused and not taken for labels.
+    if len(cells) and sample.str.strip("()").str.rstrip("-").str.fullmatch(ANY_NUMBER).mean() <= 0.5:
         return None
     numbers = np.full(len(column), np.nan)
     numbers[cells.index] = _plain(cells, name).astype("float64[pyarrow]").to_numpy(dtype=np.float64)
