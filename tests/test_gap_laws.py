@@ -9,7 +9,7 @@ from strode.gaps.drops import Drops, DropsInSpells
 from strode.gaps.grid import Grid, summed_masses
 from strode.gaps.hawkes import Hawkes, hawkes_gaps
 from strode.gaps.jitter import Jitter
-from strode.gaps.neural import Neural
+from strode.gaps.neural import REACH, Neural
 from strode.gaps.poisson import Poisson
 from strode.timeline.law_fitting import fit_law
 from strode.timeline.posterior import likelihoods, log_likelihood
@@ -75,14 +75,17 @@ def test_masses_agree_with_scipy(law, peer):
 
 @given(strategies.integers(0, 10_000))
 def test_the_neural_density_integrates_to_one_and_has_the_stated_mean_and_spread(seed):
-    law, gaps = random_neural(seed), torch.from_numpy(np.append(0, np.geomspace(1e-5, 2e3, 8000))).requires_grad_()
+    law = random_neural(seed)
+    # The density steps where the tail begins, so each side is integrated alone.
+    step = (REACH * law.raw[0].exp() / law._moments()[0]).item()
+    sides = np.append(0, np.geomspace(1e-5, step * (1 - 1e-9), 7999)), np.geomspace(step * (1 + 1e-9), 2e3, 8000)
+    gaps = torch.from_numpy(np.stack(sides)).requires_grad_()
     hazard = law.cumulative_hazard(gaps)
     (rate,) = torch.autograd.grad(hazard.sum(), gaps)
-    assert hazard[0].item() == pytest.approx(0, abs=1e-12) and rate.min() > 0
+    assert hazard[0, 0].item() == pytest.approx(0, abs=1e-12) and rate.min() > 0
     density, gaps = (rate * (-hazard).exp()).detach().numpy(), gaps.detach().numpy()
-    total, mean, square = (integrate.simpson(density * gaps**power, x=gaps) for power in range(3))
-    # The density has one step, where the tail begins, and that limits the quadrature.
-    assert total == pytest.approx(1, abs=1e-3) and mean == pytest.approx(law.raw[0].exp().item(), rel=0.01)
+    total, mean, square = (integrate.simpson(density * gaps**power, x=gaps).sum() for power in range(3))
+    assert total == pytest.approx(1, abs=1e-4) and mean == pytest.approx(law.raw[0].exp().item(), rel=0.01)
     assert np.sqrt(square / mean**2 - 1) == pytest.approx(law.describe()["spread"], rel=0.02)
 
 

@@ -5,12 +5,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import gammaincinv
 
 from strode.gaps.grid import Grid
 from strode.gaps.law import Chain
 from strode.gaps.poisson import Poisson
 from strode.timeline import posterior as inference
-from strode.timeline.intervals import ODDS_ERROR, gap_estimates, time_estimates
+from strode.timeline.intervals import ODDS_ERROR, _gamma_quantile, gap_estimates, time_estimates
 
 BINS = 3
 
@@ -70,3 +71,9 @@ def test_time_intervals_hold_nine_in_ten_draws_from_the_posterior():
     totals = rows + (rng.random(odds.shape) < odds / (1 + odds)).sum(1)
     assert (times.value[0], times.low[0], times.high[0]) == (0, 0, 0)
     assert np.mean((times.low[-1] <= totals) & (totals <= times.high[-1])) == pytest.approx(0.9, abs=0.025)
+
+
+@pytest.mark.parametrize("level", [0.05, 0.95])
+def test_the_quick_gamma_quantile_agrees_with_scipy(level):
+    shapes = np.geomspace(1e-3, 1e12, 61)
+    assert np.all(np.abs(_gamma_quantile(shapes, level) - gammaincinv(shapes, level)) < 1e-5 * np.sqrt(shapes))

@@ -47,7 +47,7 @@ def run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file's name may have letters that the terminal lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Importing torch makes a million lasting objects. Walking them, early and at exit, took over a second.
+    # Importing torch makes many lasting objects, and walking them slows both start and exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     # Arrow's own allocator keeps what parsing has freed: 200 MB for a million rows.

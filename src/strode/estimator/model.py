@@ -142,7 +142,7 @@ def read(source: Source, signal: Signal, grid: Grid, masses: Tensor, hurried: bo
 def weigh(sources: dict[str, Source], quiz: Quiz, grid: Grid, masses: Tensor, rows: int) -> Blend:
     """For a recording of so many rows. On a long one, the slow linear source is read only if it adds something."""
     if grid.lattice and "recognition" in sources:
-        # On a steady clock the flow adds nothing to recognition, and is the slowest to read. It still fills gaps.
+        # On a steady clock the flow adds nothing to recognition, and is slow to read. It still fills gaps.
         sources = {name: source for name, source in sources.items() if name != "flow"}
     return fit_blend(answer(sources, quiz, grid, masses), quiz, grid, masses, "linear" if rows > LONG_ROWS else None)
 

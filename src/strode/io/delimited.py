@@ -90,16 +90,16 @@ def write_text(table: pd.DataFrame, file: BinaryIO | gzip.GzipFile, separator: s
     options: dict[str, Any] = {"sep": separator, "index": False, "lineterminator": "\n"}
     unquoted = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style="none")
     table.head(0).to_csv(file, **options)
-    for start in range(0, len(table), WRITTEN_ROWS):
-        with ThreadPoolExecutor(pyarrow.cpu_count()) as pool:
+    with ThreadPoolExecutor(pyarrow.cpu_count()) as pool:
+        for start in range(0, len(table), WRITTEN_ROWS):
             columns = list(pool.map(_as_text, [cells for _, cells in table.iloc[start : start + WRITTEN_ROWS].items()]))
-        part, lines = pyarrow.table(columns, list(map(str, range(len(columns))))), io.BytesIO()
-        try:
-            pyarrow.csv.write_csv(part, lines, unquoted)
-        except pyarrow.ArrowInvalid:
-            part.to_pandas().to_csv(file, header=False, **options)
-        else:
-            file.write(lines.getbuffer())
+            part, lines = pyarrow.table(columns, list(map(str, range(len(columns))))), io.BytesIO()
+            try:
+                pyarrow.csv.write_csv(part, lines, unquoted)
+            except pyarrow.ArrowInvalid:
+                part.to_pandas().to_csv(file, header=False, **options)
+            else:
+                file.write(lines.getbuffer())
 
 
 def _as_text(cells: pd.Series) -> pyarrow.Array:

@@ -57,7 +57,7 @@ def to_numbers(column: pd.Series, name: str) -> Floats | None:
     if pd.api.types.infer_dtype(column) == "bytes":
         return None
     with suppress(ValueError):
-        # Most columns are plain, and this is ten times as quick.
+        # Most columns are plain, and this is many times quicker.
         plain = column.astype("string").replace("", None).astype("float64[pyarrow]")
         return np.array(plain.to_numpy(np.float64, na_value=np.nan), np.float64)
     cells = column.astype("string").fillna("").str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")

@@ -28,8 +28,8 @@ def along_flow(series: Series, places: Places, fallback: Floats) -> Floats:
     length = np.where(closed, span, places.ahead)
     path = fallback @ projection
     for between in (True, False):
-        order = np.flatnonzero((closed == between) & (length <= REACH))
-        for chosen in torch.from_numpy(order).split(CHUNK) if len(order) else ():
+        reached = np.flatnonzero((closed == between) & (length <= REACH))
+        for chosen in torch.from_numpy(reached).split(CHUNK) if len(reached) else ():
             at = chosen.numpy()
             rows, steps = torch.from_numpy(places.row[at]), torch.from_numpy(length[at]).float()
             share = torch.from_numpy(places.ahead[at] / length[at]).float()
