@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 from scipy.optimize import minimize
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from strode.recording import Floats
@@ -30,8 +31,10 @@ def maximise(
 
     start = torch.cat(list(parameters)).detach().numpy()
     limits = [(low, high) for low, high in bounds.tolist()]
-    best = minimize(
-        negated, start, jac=True, method="L-BFGS-B", bounds=limits, options={"maxfun": most_trials, "ftol": 1e-7}
-    )
+    # Threads that BLAS wakes for these few numbers go on spinning, and take the cores from the objective.
+    with threadpool_limits(1, "blas"):
+        best = minimize(
+            negated, start, jac=True, method="L-BFGS-B", bounds=limits, options={"maxfun": most_trials, "ftol": 1e-7}
+        )
     place(np.asarray(best.x))
     return -float(best.fun)
