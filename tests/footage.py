@@ -8,6 +8,8 @@ from strode import Video
 
 SCENE = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal((160, 160)), 2.5, mode="wrap")
 SCENE = (128 + 45 * SCENE / SCENE.std()).clip(0, 255)
+# Without cpu-independent, x264 gives other bytes on each run, and damage at a fixed offset lands elsewhere.
+X264 = {"crf": "12", "x264-params": "cpu-independent=1"}
 
 
 def panning(ticks, seed=0):
@@ -49,7 +51,7 @@ def as_video(frames, **options):
 
 def encode(path, frames, rate=25, codec="libx264", pixels="yuv420p", prepare=None, **options):
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, rate, {"crf": "12"} if codec == "libx264" else {"qmax": "2"})
+        stream = container.add_stream(codec, rate, dict(X264) if codec == "libx264" else {"qmax": "2"})
         stream.height, stream.width = frames.shape[1:3]
         stream.pix_fmt = pixels
         if prepare:

@@ -199,6 +199,14 @@ def test_damage_that_the_decoder_steps_over_is_named(folder, name, harm):
     assert re.search("truncated|damaged", refusal_or_notes(name))
 
 
+def test_an_flv_cut_between_frames_is_refused(folder):
+    encode("cut.flv", FRAMES)
+    with av.open("cut.flv") as container:
+        last = max(packet.pos for packet in container.demux(video=0) if packet.size)
+    (folder / "cut.flv").write_bytes((folder / "cut.flv").read_bytes()[:last])
+    assert "truncated: it should have" in refusal_or_notes("cut.flv") and not (folder / "out.csv").exists()
+
+
 def test_a_variable_rate_is_named_and_the_usual_step_gives_seconds():
     steps = np.where(np.arange(len(FRAMES)) < 10, 1 / 60, 1 / 15)
     write_video(Path("slow.mp4"), np.stack([FRAMES] * 3, -1), np.cumsum(steps), 60, Fraction(1))

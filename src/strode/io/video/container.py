@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from strode.errors import StrodeError
 from strode.frames import Picture, Rows
 from strode.io.limits import check_size
-from strode.io.video.damage import Complaints, check_length
+from strode.io.video.damage import SHOW_STATED_SIZE, Complaints, check_length
 from strode.io.video.source import Crop, Levels, Source
 from strode.recording import Floats
 
@@ -63,7 +63,7 @@ class VideoFile(Source):
             raise StrodeError(f"{self.name} has changed since it was first read")
 
     def _opened(self) -> InputContainer:
-        return av.open(f"file:{self.paths[0]}")
+        return av.open(f"file:{self.paths[0]}", container_options=SHOW_STATED_SIZE)
 
     def _pixels(self, frame: av.VideoFrame, colour: bool) -> Picture:
         """Scientific cameras often use only the lowest bits of a deep grey format."""

@@ -12,6 +12,8 @@ from strode.errors import StrodeError
 
 SHORTFALL_FRAMES = 3.5
 TRANSPORT_PACKETS = (188, 192, 204)
+# FFmpeg hides the size in an FLV header unless asked. Other formats ignore the option.
+SHOW_STATED_SIZE = {"flv_full_metadata": "1"}
 
 
 class Complaints:
@@ -56,6 +58,9 @@ def check_length(container: InputContainer, name: str, last: float, rate: float)
     """`last` is the time of the last frame."""
     if container.format.name == "mpegts" and all((container.size or 0) % size for size in TRANSPORT_PACKETS):
         raise StrodeError(f"{name} is truncated: it ends in the middle of a packet")
+    size = container.metadata.get("filesize", "")
+    if container.format.name == "flv" and size.isdecimal() and (container.size or 0) < int(size):
+        raise StrodeError(f"{name} is truncated: it should have {int(size):,} bytes, and has {container.size:,}")
     if (declared := _declared_end(container)) - last > (1 + SHORTFALL_FRAMES) / rate:
         raise StrodeError(f"{name} is truncated: it should last {declared:.2f} s, and its frames end at {last:.2f} s")
 
