@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from command import strode
-from footage import as_video, lossy_ticks, panning
+from footage import as_video, encode, lossy_ticks, panning
 from recordings import lossy, write_logs
 
 from strode import material
@@ -53,6 +53,39 @@ def test_a_bad_batch_is_refused_at_once(folder, arguments, cause):
     result = strode("retime", *arguments.split())
     assert result.exit_code == 1 and cause in result.stderr
     assert {path.name for path in folder.iterdir()} == {"log.csv", "model"}
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("log.csv", "uptime_estimate,x\n1,2\n"),
+        ("log.csv", "uptime_est,x,x_sd\n1,2,3\n"),
+        ("log.csv", "time_est,time_low,time_high\n2,1,3\n"),
+        ("log.html", "<title>My notes on recovered timing</title>"),
+    ],
+)
+def test_a_users_own_file_in_the_output_folder_is_kept(folder, name, content):
+    Path("out").mkdir()
+    Path("out", name).write_text(content)
+    result = strode("retime", "log.csv", "-o", "out", "--report", "out", "--model", "model")
+    assert result.exit_code == 1 and f"{name} exists and is no earlier result" in result.stderr
+    assert [path.read_text() for path in Path("out").iterdir()] == [content]
+
+
+@pytest.mark.parametrize(("own", "output"), [("film.mp4", "out"), ("new.frames.csv", "out/new.mp4")])
+def test_a_users_own_video_or_list_of_frames_is_kept(folder, own, output):
+    encode("film.mp4", panning(range(5)))
+    Path("out").mkdir()
+    Path("out", own).write_text("mine")
+    assert "is no earlier result" in strode("resample", "film.mp4", "-o", output).stderr
+    assert Path("out", own).read_text() == "mine"
+
+
+def test_any_commands_earlier_result_is_replaced(folder):
+    commands = ["forecast --steps 2 --prefix a_", "resample --to-rate 1 --prefix up", "retime --report out"]
+    for command in (*commands, commands[-1]):
+        assert strode(*command.split(), "log.csv", "-o", "out/", "--rate", 1, "--model", "model").exit_code == 0
+    assert "p_lost" in pd.read_csv("out/log.csv")
 
 
 def test_like_names_stay_apart_and_a_batch_can_be_run_again(folder):

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from strode.cli.options import Job
 from strode.errors import StrodeError
 from strode.io.atomic import check_distinct, check_outputs, make_folder
 from strode.io.files import check_table_name, column_names, table_ending
+from strode.repair.tables import SPREAD_ENDING
+from strode.timing import OUTPUT_COLUMNS
 
 ENDINGS = (".html", ".htm", ".mp4")
 
@@ -39,8 +42,11 @@ def checked_targets(job: Job, writes_video: bool) -> list[Target]:
     if inside := [path for path in outputs if path.exists() and path.parent.resolve() in folders]:
         raise StrodeError(f"{inside[0].parent} is the input, and nothing in it is overwritten; choose another name")
     if is_batch(job):
-        _check_no_recording_is_replaced(targets)
+        for target in targets:
+            _check_only_results_are_replaced(target)
         make_folder(job.output)
+    elif writes_video:
+        _check_only_results_are_replaced(targets[0]._replace(output=targets[0].table, report=None))
     check_outputs(shared if is_batch(job) else outputs)
     return targets
 
@@ -78,11 +84,32 @@ def _without_ending(path: Path) -> Path:
     return path if path.is_dir() else path.with_name(path.name.removesuffix(table_ending(path) or path.suffix))
 
 
-def _check_no_recording_is_replaced(targets: list[Target]) -> None:
-    """These names were not typed, so only an earlier result may be replaced. Every result names its times."""
-    for target in targets:
-        if target.table.is_file() and not any("time_est" in name for name in column_names(target.table)):
-            raise StrodeError(f"{target.table} exists and is no earlier result; remove it, or choose another folder")
+def _check_only_results_are_replaced(target: Target) -> None:
+    """The user did not type these names, so a file that has one may be their own."""
+    if not (existing := [path for path in target.written if path.is_file()]):
+        return
+    # A video is known by the list of frames beside it.
+    is_result = _are_result_columns(column_names(target.table))
+    for path in existing:
+        if not (_is_report(path) if path == target.report else is_result):
+            raise StrodeError(f"{path} exists and is no earlier result; remove it, or write somewhere else")
+
+
+def _are_result_columns(names: list[str]) -> bool:
+    """Whether every column that one of the commands adds is there, under one prefix."""
+    for prefix in (name.removesuffix("time_est") for name in names if name.endswith("time_est")):
+        added = {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
+        has_spreads = any(name + SPREAD_ENDING in added for name in names)
+        repaired = has_spreads and ("invented" in added or {"time_low", "time_high"} <= added)
+        if repaired or set(OUTPUT_COLUMNS) <= added or {"invented", "input_before", "input_after"} <= added:
+            return True
+    return False
+
+
+def _is_report(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as page:
+        return b": recovered timing</title>" in page.read(4096)
+    return False
 
 
 def _table_of(output: Path, writes_video: bool) -> Path:
