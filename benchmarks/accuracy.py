@@ -14,36 +14,35 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from strode.estimator.fitting import fit_model
-from strode.estimator.model import Model, weigh
-from strode.hints import Hints
-from strode.io.columns import Columns
-from strode.metrics import coverage, found, skill, step_sizes
-from strode.progress import silent
-from strode.recording import Floats, Recording
-from strode.timeline.filler import suspected_filler
-from strode.timing import Timing
-from strode.training.budget import Budget
+from strode import pipeline
+from strode.data import Floats, Stream, Timing
+from strode.evidence.calibration_fitting import calibrate
+from strode.evidence.model import Model
+from strode.hints.base import Hints
+from strode.report.metrics import coverage, found, skill, step_sizes
+from strode.support.progress import silent
 from strode.training.setting import seeded
-from strode.training.thinning import Quiz
+from strode.training.thinning import hide_rows
 
 
-def ablations(model: Model, quiz: Quiz, recording: Recording) -> dict[str, Timing]:
+def ablations(model: Model, data: pipeline.Dataset) -> dict[str, Timing]:
     """Each fitted source, weighed afresh on its own."""
-    timings, suspects = {}, suspected_filler(recording)
-    for name, source in model.sources.items():
-        blend = weigh({name: source}, quiz, model.grid, model.masses, len(recording.values))
-        timings[name] = replace(model, blend=blend).infer_as_weighed(recording, suspects, Hints(), silent)
-    return timings
+    real = data.recording.without(data.recording.suspected_filler())
+    with seeded(0):
+        test = hide_rows(model.signal(real), model.unseen_rows(real))
+    alone = {
+        name: calibrate({name: source}, test, model.grid, model.prior, len(real.values))
+        for name, source in model.sources.items()
+    }
+    return {name: pipeline.infer(replace(model, calibration=own), data) for name, own in alone.items()}
 
 
-def measure(recording: Recording, times: Floats, period: float | None, gaps: str, seed: int) -> dict[str, str]:
-    with seeded(seed):
-        model, quiz = fit_model(recording, gaps, Budget())
-    ours = model.infer(recording, Hints(), silent)
-    timings = {**ablations(model, quiz, recording), "strode": ours}
+def measure(data: pipeline.Dataset, times: Floats, period: float | None, gaps: str, seed: int) -> dict[str, str]:
+    model = pipeline.fit(data, pipeline.Settings(gaps, seed, "cpu", 1.0, silent))
+    ours = pipeline.infer(model, data)
+    timings = {**ablations(model, data), "strode": ours}
     truth, has_gap = np.diff(times).ravel(), np.isfinite(ours.gap_est)
-    steps = step_sizes(model.signal(recording).differences())
+    steps = step_sizes(model.signal(data.recording).differences())
     if period is None:
         metric, scores = "skill", {"even": 0.0, "step size": max(skill(step, truth) for step in steps)}
         scores |= {label: skill(timing.gap_est[has_gap], truth) for label, timing in timings.items()}
@@ -84,10 +83,10 @@ def main() -> None:
                 trial = case.build(Path(folder), np.random.default_rng(arguments.seed))
                 table = pd.read_csv(trial.path, nrows=arguments.rows)
             flags = dict(zip(trial.flags[::2], trial.flags[1::2], strict=True))
-            recording = Columns(table, flags.get("--by")).choose(None)
-            times = trial.times.ravel()[: len(table)].reshape(len(recording.lengths), -1)
+            data = pipeline.prepare(Stream(table, flags.get("--by")), Hints(), None)
+            times = trial.times.ravel()[: len(table)].reshape(len(data.recording.lengths), -1)
             gaps = "auto" if arguments.auto else flags.get("--gaps", "auto")
-            figures = measure(recording, times, trial.period, gaps, arguments.seed)
+            figures = measure(data, times, trial.period, gaps, arguments.seed)
             print(f"{case.name}: {', '.join(f'{label} {value}' for label, value in figures.items())}", flush=True)
 
 

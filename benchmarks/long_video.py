@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from strode.metrics import step_sizes
+from strode.report.metrics import step_sizes
 
 WIDTH, HEIGHT, RADIUS = 640, 360, 200
 PIXELS_A_FRAME = 2.5

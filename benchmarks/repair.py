@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.interpolate import make_interp_spline
 
 import strode
-from strode.recording import Floats
+from strode.data import Floats
 
 CASES = {
     "pendulum": ("pendulum", 10, 0.2, "drops"),

@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
-from strode.io.files import write_table
-from strode.metrics import found, skill, step_sizes
+from strode.io.tables import write_table
+from strode.report.metrics import found, skill, step_sizes
 
 RATE, LOSS, CHANNELS, TONES = 100, 0.02, 6, 4
 

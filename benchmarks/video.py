@@ -14,18 +14,16 @@ from pathlib import Path
 import numpy as np
 
 from strode import Video
-from strode.io.columns import Columns
-from strode.metrics import found, skill, step_sizes
-from strode.recording import Floats, Signal
-from strode.video import recording_of, sequence_column
-from strode.vision.fields import frame_differences
+from strode.data import Floats
+from strode.io.columns import columns_of
+from strode.io.formats.video import video_stream
+from strode.report.metrics import found, skill, step_sizes
 
 
 def differencing(video: Video, gaps: Floats, period: float | None) -> float:
     """The best of the step-size baselines, on grey pixels."""
-    recording = recording_of(video, Columns(video.table, sequence_column(video)).layout())
-    signal = Signal.of(recording, np.zeros(2), np.ones(2))
-    sizes = step_sizes(frame_differences(signal)[signal.before > 0, None])
+    signal = columns_of(video_stream(video, None)).choose(None).signal(np.zeros(2), np.ones(2))
+    sizes = step_sizes(signal.steps()[signal.before > 0])
     return max(skill(size, gaps) if period is None else found(size, gaps > 1.5 * period) for size in sizes)
 
 

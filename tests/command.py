@@ -2,8 +2,8 @@
 
 from typer.testing import CliRunner
 
-from strode.cli.main import app
+from strode.cli.main import build_app
 
 
 def strode(*arguments):
-    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+    return CliRunner().invoke(build_app(), [str(argument) for argument in arguments], catch_exceptions=False)

@@ -7,26 +7,12 @@ from hypothesis import settings
 from recordings import at_random, lossy
 
 import strode
-from strode.estimator.model import Model
-from strode.timeline.filler import suspected_filler
 
 # The suite runs on two workers.
 torch.set_num_threads(1)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
-
-
-@pytest.fixture(scope="module")
-def as_weighed():
-    """Skip weighing the sources afresh on each recording, which takes most of the time of a short one."""
-
-    def infer(model, recording, hints, progress):
-        return model.infer_as_weighed(recording, suspected_filler(recording), hints, progress)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Model, "infer", infer)
-        yield
 
 
 @pytest.fixture(scope="session")

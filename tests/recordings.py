@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from strode.data import Signal
+
 
 def tones(times, seed=0, noise=0.005):
     """Three channels that mix two tones."""
@@ -41,3 +43,7 @@ def write_logs(*names, rows=250):
         Path(name).parent.mkdir(exist_ok=True)
         pd.DataFrame(values, columns=["x", "y", "z"]).to_csv(name, index=False)
     return ticks
+
+
+def signal_of(values, lengths=None):
+    return Signal(values, np.ones(values.shape, dtype=bool), np.array(lengths or [len(values)]))

@@ -20,9 +20,9 @@ def imports(path):
 
 
 FILES = {
-    ".".join(path.relative_to(SOURCE).with_suffix("").parts): path
+    ".".join(path.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__"): path
     for path in SOURCE.rglob("*.py")
-    if not path.stem.startswith("__")
+    if path.parent.name != "strode" or not path.stem.startswith("__")
 }
 IMPORTED = {module: set(imports(path)) & FILES.keys() for module, path in FILES.items()}
 

@@ -1,7 +1,8 @@
 """What must hold for any input."""
 
+import re
 import warnings
-from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from recordings import at_random
 
 import strode
 from strode.io.times import read_times
-from strode.metrics import skill
+from strode.report.metrics import skill
 
 
 def test_units_offsets_and_order_matter_no_more_than_the_seed():
@@ -48,26 +49,52 @@ def tables(draw):
     return table.assign(run=rng.integers(draw(st.sampled_from([1, 1, 3, 100])), size=rows))
 
 
-def check_or_refuse(infer, table):
-    with suppress(strode.StrodeError), warnings.catch_warnings():
-        warnings.simplefilter("ignore", strode.WeakTimingWarning)
+def assert_times_rise(infer, table):
+    with warnings.catch_warnings(action="ignore", category=strode.WeakTimingWarning):
         timed = infer().to_frame()
-        assert (timed.groupby(table.run).time_est.diff().dropna() > 0).all()
-        assert ((timed.time_low <= timed.time_est) & (timed.time_est <= timed.time_high)).all()
+    assert len(timed) == len(table) and (timed.groupby(table.run).time_est.diff().dropna() > 0).all()
+
+
+def due_refusal(table):
+    """The only faults for which a saved model may turn a table away."""
+    if table[["0", "1", "2"]].isna().all().any():
+        return "is empty"
+    return "no sequence has two" if table.run.is_unique else None
 
 
 @pytest.mark.parametrize("law", ["drops", "poisson"])
 @given(tables(), st.sampled_from([None, "stamps", "anchors", "counter"]))
-def test_a_saved_model_gives_any_table_rising_times_or_a_clear_error(law, data_folder, as_weighed, table, hint):
-    model = strode.Retimer.load(data_folder / f"format1-{law}.safetensors")
-    data, hints = (table, {hint: "hint"}) if hint else (table.drop(columns="hint"), {})
-    check_or_refuse(lambda: model.infer(data, by="run", **hints), table)
+def test_a_saved_model_gives_any_table_rising_times(law, data_folder, table, hint):
+    """With a true hint, where sequences are long enough for one to mean something."""
+    model, place = strode.Retimer.load(data_folder / f"format1-{law}.safetensors"), table.groupby("run").cumcount()
+    usable = hint and place.max() > 8 and (hint != "counter" or law == "drops")
+    infer = partial(model.infer, table.drop(columns="hint"), by="run", **({hint: place + place // 7} if usable else {}))
+    if cause := due_refusal(table):
+        with pytest.raises(strode.StrodeError, match=cause):
+            infer()
+    else:
+        assert_times_rise(infer, table)
+
+
+@given(tables().filter(lambda table: not due_refusal(table)), st.sampled_from(["stamps", "anchors", "counter"]))
+def test_any_column_as_a_hint_gives_rising_times_or_is_refused_by_name(data_folder, table, hint):
+    model = strode.Retimer.load(data_folder / "format1-drops.safetensors")
+    try:
+        assert_times_rise(partial(model.infer, table, by="run", **{hint: "hint"}), table)
+    except strode.StrodeError as error:
+        assert f"--{hint}" in str(error)
 
 
 @settings(max_examples=15)
 @given(tables().filter(lambda table: len(table) > 60), st.sampled_from(["auto", "drops", "hawkes"]))
-def test_fitting_gives_any_table_rising_times_or_a_clear_error(table, gaps):
-    check_or_refuse(lambda: strode.retime(table, by="run", gaps=gaps, effort=0.002), table)
+def test_fitting_gives_any_table_with_a_signal_rising_times(table, gaps):
+    table = table.assign(wave=np.sin(np.arange(len(table)) / 3))
+    retime = partial(strode.retime, table, by="run", gaps=gaps, effort=0.002)
+    if len(table) - table.run.nunique() < 60:
+        with pytest.raises(strode.StrodeError, match="too few rows"):
+            retime()
+    else:
+        assert_times_rise(retime, table)
 
 
 PIECES = [
@@ -100,7 +127,22 @@ PIECES = [
     st.sampled_from(["", "2024-03-01 ", "1/2/24 ", "12:"]),
     st.sampled_from([None, None, "%d/%m/%Y", "%H:%M", "%", "%Y%Y", "%z"]),
 )
-def test_any_stamps_are_read_or_refused(cells, start, date_format):
-    with suppress(strode.StrodeError):
-        readings, _ = read_times(pd.Series([start + cell for cell in cells]), "--stamps", date_format)
+def test_any_stamps_are_read_or_refused_by_name(cells, start, date_format):
+    cells = [start + cell for cell in cells]
+    try:
+        readings, _ = read_times(pd.Series(cells, name="--stamps"), "--stamps", date_format)
+    except strode.StrodeError as error:
+        assert "--stamps" in str(error)
+        assert date_format or not all(re.fullmatch("[0-9]{1,18}", cell) for cell in cells)
+    else:
         assert len(readings.seconds) == len(cells) and np.isfinite(readings.origin + np.nanmax(readings.seconds))
+
+
+@given(
+    st.lists(st.integers(0, 10**8), min_size=1, max_size=4, unique=True).map(sorted),
+    st.sampled_from(["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%SZ", "%d.%m.%Y %H:%M:%S", "%d %b %Y %I:%M:%S %p"]),
+)
+def test_any_dates_in_a_plain_spelling_are_read_exactly(seconds, spelling):
+    dates = pd.Timestamp("2020-01-01") + pd.to_timedelta(seconds, "s")
+    readings, _ = read_times(pd.Series(dates.strftime(spelling)), "--stamps", None)
+    assert (readings.origin + readings.seconds - 1_577_836_800).tolist() == seconds

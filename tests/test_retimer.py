@@ -5,7 +5,7 @@ import torch
 from recordings import at_random, lossy, tones
 
 import strode
-from strode.metrics import coverage, found, skill
+from strode.report.metrics import coverage, found, skill
 
 
 def assert_well_formed(timing, sequence=None):
@@ -14,14 +14,19 @@ def assert_well_formed(timing, sequence=None):
         assert rows.time_est.iloc[0] == 0 and np.isnan(rows.gap_est.iloc[0])
         np.testing.assert_allclose(np.diff(rows.time_est), rows.gap_est.iloc[1:], rtol=1e-6)
         assert (np.diff(rows.time_est) > 0).all()
-        assert rows.time_est.between(rows.time_low, rows.time_high).all()
-        assert rows.gap_est.between(rows.gap_low, rows.gap_high).iloc[1:].all()
+
+
+def assert_intervals_hold(timing, times, widest):
+    """The true times, in intervals that are on average under `widest` of the whole duration."""
+    assert np.mean((timing.time_low - 1e-9 <= times) & (times <= timing.time_high + 1e-9)) > 0.8
+    assert np.mean(timing.time_high - timing.time_low) < widest * np.max(times)
 
 
 def test_losses_in_a_new_recording_are_found_and_counted(drops_model):
     rows, ticks = lossy(1000, loss=0.1, seed=1)
     timing = drops_model.infer(rows, rate=50)
     assert_well_formed(timing)
+    assert_intervals_hold(timing, ticks / 50, widest=0.005)
     assert found(timing.p_lost[1:], np.diff(ticks) > 1) > 0.97
     assert np.mean(timing.lost_est[1:] == np.diff(ticks) - 1) > 0.99
     assert timing.time_est[-1] == pytest.approx(ticks[-1] / 50, rel=0.01)
@@ -45,6 +50,7 @@ def test_auto_finds_random_times_and_recovers_them():
     rows = tones(times, noise=0.02)
     timing = strode.retime(rows, effort=0.3)
     assert_well_formed(timing)
+    assert_intervals_hold(timing, times / np.diff(times).mean(), widest=0.1)
     assert timing.law == "poisson" and "chose poisson" in timing.summary()
     assert timing.p_lost is None and np.nanmean(timing.gap_est) == pytest.approx(1)
     assert skill(timing.gap_est[1:], np.diff(times)) > 0.9

@@ -6,38 +6,27 @@ from typing import TYPE_CHECKING
 from strode.errors import StrodeError, WeakTimingWarning
 
 if TYPE_CHECKING:
-    from strode.repair.footage import resample_video
+    from strode.data import Timing
+    from strode.io.formats.video import Video
     from strode.repair.forecasting import forecast
     from strode.repair.resampling import resample
+    from strode.repair.video import resample_video
     from strode.report.figures import plot
     from strode.report.page import write_report
     from strode.retimer import Retimer, retime
-    from strode.timing import Timing
-    from strode.video import Video
 
 __version__ = "0.1.0"
-__all__ = [
-    "Retimer",
-    "StrodeError",
-    "Timing",
-    "Video",
-    "WeakTimingWarning",
-    "forecast",
-    "plot",
-    "resample",
-    "resample_video",
-    "retime",
-    "write_report",
-]
+__all__ = ["Retimer", "StrodeError", "Timing", "Video", "WeakTimingWarning"]
+__all__ += ["forecast", "plot", "resample", "resample_video", "retime", "write_report"]
 
 # Imported on first use, so that `strode --help` does not wait for torch.
 _LAZY = {
     "Retimer": "strode.retimer",
     "retime": "strode.retimer",
-    "Timing": "strode.timing",
+    "Timing": "strode.data.timing",
     "resample": "strode.repair.resampling",
-    "Video": "strode.video",
-    "resample_video": "strode.repair.footage",
+    "Video": "strode.io.formats.video",
+    "resample_video": "strode.repair.video",
     "forecast": "strode.repair.forecasting",
     "plot": "strode.report.figures",
     "write_report": "strode.report.page",

@@ -13,7 +13,7 @@ import rich.progress
 import typer
 
 from strode.errors import StrodeError, WeakTimingWarning
-from strode.progress import Progress
+from strode.support.progress import Progress
 
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same output.")]
 Device = Annotated[str, typer.Option(metavar="NAME", help="Where the networks run, such as cpu or cuda.")]
@@ -47,15 +47,15 @@ def complain(reason: str) -> None:
 
 
 @contextmanager
-def teamwork(device: str) -> Iterator[bool]:
+def process_group(device: str) -> Iterator[bool]:
     """Joins the other processes under torchrun, and says whether this one writes what they make together."""
     if "TORCHELASTIC_RUN_ID" not in os.environ:
         yield True
         return
-    from strode.training import team
+    from strode.training import distributed
 
-    with team.joined(device):
-        yield team.leads()
+    with distributed.joined(device):
+        yield distributed.is_leader()
 
 
 def warn(message: str) -> None:

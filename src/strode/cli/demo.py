@@ -26,10 +26,10 @@ def demo(
         check_outputs([output])
         import numpy as np
 
-        from strode.gaps.poisson import Poisson
-        from strode.metrics import coverage, skill
+        from strode.priors.poisson import Poisson
         from strode.report.comparison import comparison_figure
-        from strode.report.pictures import check_picture, save_picture
+        from strode.report.metrics import coverage, skill
+        from strode.report.style import check_picture, save_picture
         from strode.retimer import Retimer
         from strode.simulate.orbits import lorenz, observe
 

@@ -13,18 +13,20 @@ import typer
 import strode
 from strode.cli.demo import demo
 from strode.cli.forecast import forecast
+from strode.cli.options import with_job_options
 from strode.cli.reproduce import reproduce
 from strode.cli.resample import resample
 from strode.cli.retime import retime
 from strode.cli.speech import speech
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(retime)
-app.command()(resample)
-app.command()(forecast)
-app.command()(demo)
-app.command()(reproduce)
-app.add_typer(speech, name="speech")
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(main)
+    for command in (with_job_options(retime), with_job_options(resample), with_job_options(forecast), demo, reproduce):
+        app.command()(command)
+    app.add_typer(speech, name="speech")
+    return app
 
 
 def _show_version(asked: bool) -> None:
@@ -33,7 +35,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def main(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
@@ -52,4 +53,4 @@ def run() -> None:
     atexit.register(gc.freeze)
     # Arrow's own allocator keeps what parsing has freed: 200 MB for a million rows.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    app(prog_name="strode")
+    build_app()(prog_name="strode")

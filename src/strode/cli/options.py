@@ -3,18 +3,16 @@
 import functools
 import inspect
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import Annotated, Any
 
 import typer
 
-from strode.cli.console import CheckpointFile, Device, Effort, Seed, plain_messages, teamwork
+from strode.cli.console import CheckpointFile, Device, Effort, Seed, plain_messages, process_group
+from strode.hints.registry import HINTS
 from strode.io.atomic import make_folder
-
-if TYPE_CHECKING:
-    from strode.io.known import HintOptions
 
 
 def _option(metavar: str, words: str, *names: str) -> Any:
@@ -32,14 +30,8 @@ class Job:
     columns: Annotated[str | None, _option("A,B", "The signal. By default, numeric columns that are not clocks.")] = (
         None
     )
-    rate: Annotated[float | None, _option("HZ", "Gives seconds: the nominal rate under drops, else the mean.")] = None
-    duration: Annotated[float | None, _option("SECONDS", "The time from the first row to the last.")] = None
-    missing: Annotated[int | None, _option("N", "Samples lost between the first row and the last.")] = None
-    stamps: Annotated[str | None, _option("COLUMN", "Unreliable times: coarse, late, shared or jumping.")] = None
-    counter: Annotated[str | None, _option("COLUMN", "A count of samples or packets, which may wrap.")] = None
-    anchors: Annotated[str | None, _option("COLUMN", "Trusted times on a few rows, empty elsewhere.")] = None
-    time_unit: Annotated[str | None, _option("UNIT", "Of stamps and anchors: s, ms, us or ns.")] = None
-    date_format: Annotated[str | None, _option("FORMAT", "Of stamps and anchors, such as '%d/%m/%Y %H:%M'.")] = None
+    hints: Mapping[str, Any] = field(default_factory=dict)
+    """The command line shows the options of `HINTS` here."""
     decimal: Annotated[str | None, _option("MARK", "comma or point, where the numbers could have either.")] = None
     sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook that has several.")] = None
     axes: Annotated[str | None, _option("NAMES", "Of an array, such as sequence,time,y,x.")] = None
@@ -57,32 +49,31 @@ class Job:
     device: Device = "cpu"
 
     @property
-    def hints(self) -> "HintOptions":
-        from strode.io.known import HintOptions
-
-        return cast(HintOptions, {name: getattr(self, name) for name in HintOptions.__annotations__})
-
-    @property
     def wanted_columns(self) -> list[str] | None:
         return None if self.columns is None else [name.strip() for name in self.columns.split(",") if name.strip()]
 
 
 def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of `Job` in place of the command's first argument."""
+    """Show typer the fields of `Job` and the registered hints in place of the command's first argument."""
     shared = dict(inspect.signature(Job).parameters)
     # As text, since a path drops the final slash that asks for a folder.
     shared["output"] = shared["output"].replace(annotation=Annotated[str, *shared["output"].annotation.__metadata__])
-    own = list(inspect.signature(command).parameters.values())[1:]
 
     @functools.wraps(command)
     def wrapped(**given: Any) -> None:
-        with plain_messages(), teamwork(given["device"]):
+        with plain_messages(), process_group(given["device"]):
             if given["output"].endswith(os.sep):
                 make_folder(Path(given["output"]))
             given["output"] = Path(given["output"])
+            given["hints"] = {option.name: given.pop(option.name) for option in HINTS}
             command(Job(**{name: given.pop(name) for name in shared}), **given)
 
-    in_order = [*list(shared.values())[:2], *own, *list(shared.values())[2:]]
+    hints = [
+        shared["hints"].replace(name=name, default=None, annotation=Annotated[kind | None, _option(metavar, words)])
+        for name, _, _, kind, metavar, words in HINTS
+    ]
+    in_order = [own for name, parameter in shared.items() for own in (hints if name == "hints" else [parameter])]
+    in_order[2:2] = list(inspect.signature(command).parameters.values())[1:]
     wrapped.__signature__ = inspect.Signature(in_order)  # type: ignore[attr-defined]
     wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in in_order}
     return wrapped

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from strode.cli.console import Device, plain_messages, progress_bar, teamwork
+from strode.cli.console import Device, plain_messages, process_group, progress_bar
 
 
 def reproduce(
@@ -28,12 +28,12 @@ def reproduce(
     device: Device = "cpu",
 ) -> None:
     """Run one of the STRODE paper's experiments, with controls, and write its scores and figures."""
-    with plain_messages(), teamwork(device) as leads:
-        from strode.extras import require_video
+    with plain_messages(), process_group(device) as is_leader:
         from strode.paper.experiments.folder import Folder
         from strode.paper.experiments.plans import DEFAULT, make_plan
         from strode.paper.experiments.results import write_figures, write_scores
         from strode.paper.experiments.running import run_missing
+        from strode.support.extras import require_video
         from strode.training.setting import checked_device, checked_seed
 
         plan = make_plan(experiment, size, epochs, mnist)
@@ -45,7 +45,7 @@ def reproduce(
             for run in run_missing(folder, models, seeds, device, progress):
                 write_scores(folder)
                 print(f"Finished {run.model} on {run.dataset}, seed {run.seed}.", flush=True)
-        if not leads:
+        if not is_leader:
             return
         table, figures = write_scores(folder), write_figures(folder)
         typer.echo(f"\n{table}\n\nCS is no evidence of timing: compare the controls, and read the skill.")

@@ -5,19 +5,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from strode.cli.options import Job, with_job_options
+from strode.cli.options import Job
 from strode.errors import StrodeError
+from strode.hints.registry import Trait
+from strode.support.checks import check_positive
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from strode.cli.inputs import Input
     from strode.cli.job import Product
     from strode.cli.targets import Target
-    from strode.timing import Timing
+    from strode.data import Stream, Timing
+    from strode.hints.base import Hints
 
 
-@with_job_options
 def resample(
     job: Job,
     to_rate: Annotated[
@@ -25,34 +26,31 @@ def resample(
     ] = None,
 ) -> None:
     """Write an evenly spaced table or video with invented rows flagged, or a video with corrected timestamps."""
-    from strode.cli.inputs import mostly_frames
+    from strode.cli.job import mostly_frames
 
-    has_scale = any(hint is not None for hint in (job.rate, job.duration, job.stamps, job.anchors))
     if mostly_frames(job):
-        _resample_video(job, to_rate, has_scale)
+        _resample_video(job, to_rate)
     elif to_rate is None:
         raise StrodeError("give --to-rate, the rate of the table to write")
     else:
-        _resample_table(job, to_rate, has_scale)
+        _resample_table(job, to_rate)
 
 
-def _resample_video(job: Job, to_rate: float | None, has_scale: bool) -> None:
+def _resample_video(job: Job, to_rate: float | None) -> None:
     from strode.cli.job import Task, run
     from strode.cli.targets import is_batch
-    from strode.extras import require_video
-    from strode.repair.footage import check_request, resample_video
-    from strode.video import Video, sequence_column
+    from strode.repair.video import check_request, resample_video
+    from strode.support.extras import require_video
 
     require_video()
     if not is_batch(job):
         check_request(job.output, to_rate, has_scale=True, sequences=1)
 
-    def added(given: "Input", target: "Target") -> list[str]:
-        if not isinstance(given.data, Video):
+    def added(stream: "Stream", hints: "Hints", target: "Target") -> list[str]:
+        if stream.frames is None:
             raise StrodeError("it is a table, and most of the inputs are videos")
-        by = sequence_column(given.data) or given.by
-        sequences = given.table[by].nunique() if by in given.table else 1
-        check_request(target.output, to_rate, has_scale or given.data.rate is not None, sequences)
+        sequences = stream.table[stream.by].nunique() if stream.by in stream.table else 1
+        check_request(target.output, to_rate, bool(hints.that(Trait.SECONDS)), sequences)
         return []
 
     def make(_: "pd.DataFrame", timing: "Timing", draft: Path) -> "Product":
@@ -63,7 +61,7 @@ def _resample_video(job: Job, to_rate: float | None, has_scale: bool) -> None:
     run(job, Task(added, make, writes_video=True))
 
 
-def _resample_table(job: Job, to_rate: float, has_scale: bool) -> None:
+def _resample_table(job: Job, to_rate: float) -> None:
     import pandas as pd
 
     from strode.cli.job import Task, run
@@ -71,11 +69,12 @@ def _resample_table(job: Job, to_rate: float, has_scale: bool) -> None:
     from strode.repair import resampling
     from strode.repair.tables import SPREAD_ENDING
 
-    resampling.check_rate(to_rate, has_scale)
+    check_positive(to_rate, "--to-rate")
 
-    def added(given: "Input", _: "Target") -> list[str]:
-        table = given.table
-        resampling.check_output_size(to_rate * (job.duration or (len(table) / job.rate if job.rate else 0)), 1)
+    def added(stream: "Stream", hints: "Hints", _: "Target") -> list[str]:
+        table, rate = stream.table, hints["rate"]
+        resampling.check_rate(to_rate, bool(hints.that(Trait.SECONDS)))
+        resampling.check_output_size(to_rate * (hints["duration"] or (len(table) / rate if rate else 0)), 1)
         return ["time_est", "invented", *(name + SPREAD_ENDING for name in unique_names(list(table.columns)))]
 
     def make(table: "pd.DataFrame", timing: "Timing", _: Path) -> "Product":

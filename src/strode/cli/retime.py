@@ -1,15 +1,14 @@
 """strode retime"""
 
-from strode.cli.options import Job, with_job_options
+from strode.cli.options import Job
 
 
-@with_job_options
 def retime(job: Job) -> None:
     """Add each row's time, its gap, 90% intervals and the chance of a loss before it."""
     import pandas as pd
 
     from strode.cli.job import Task, run
-    from strode.timing import OUTPUT_COLUMNS
+    from strode.data.timing import OUTPUT_COLUMNS
 
     run(
         job,

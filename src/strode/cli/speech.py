@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from strode.cli.console import CheckpointFile, Device, Seed, plain_messages, progress_bar, teamwork, warn
+from strode.cli.console import CheckpointFile, Device, Seed, plain_messages, process_group, progress_bar, warn
 from strode.errors import StrodeError
 
 speech = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Train and run a streaming speech recogniser.")
@@ -31,7 +31,7 @@ def train(
     device: Device = "cpu",
 ) -> None:
     """Train a recogniser, with a tenth of the speakers held out."""
-    with plain_messages(), teamwork(device) as leads:
+    with plain_messages(), process_group(device) as leads:
         from strode.speech import Recogniser
 
         _check_outputs([output, *([checkpoint] if checkpoint else [])], [data], microphone)
@@ -63,7 +63,7 @@ def transcribe(
     device: Device = "cpu",
 ) -> None:
     """Write the words of each utterance."""
-    with plain_messages(), teamwork(device) as leads:
+    with plain_messages(), process_group(device) as leads:
         from strode.io.atomic import whole_file
         from strode.speech import Recogniser
         from strode.speech.corpora.kaldi import format_transcripts
@@ -109,7 +109,7 @@ def postdict(
 ) -> None:
     """Draw the inferred ranges, and one frame's softmax as the ODE is read further ahead."""
     with plain_messages():
-        from strode.report.pictures import check_picture, save_picture
+        from strode.report.style import check_picture, save_picture
         from strode.speech import Recogniser
 
         check_picture(output)

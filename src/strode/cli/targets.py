@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from strode.cli.options import Job
+from strode.data.timing import OUTPUT_COLUMNS
 from strode.errors import StrodeError
+from strode.hints.base import Hints
+from strode.hints.registry import Trait
 from strode.io.atomic import check_distinct, check_outputs, make_folder
-from strode.io.files import check_table_name, column_names, table_ending
+from strode.io.tables import check_table_name, column_names, table_ending
 from strode.repair.tables import SPREAD_ENDING
-from strode.timing import OUTPUT_COLUMNS
 
 ENDINGS = (".html", ".htm", ".mp4")
 
@@ -61,9 +63,8 @@ def _as_named(job: Job, writes_video: bool) -> Target:
 
 def _in_folders(job: Job, writes_video: bool) -> list[Target]:
     """Inputs keep their paths below the folder that holds them all, since many may share one name."""
-    for flag in ("table", "missing", "duration") if len(job.sources) > 1 else ():
-        if getattr(job, flag) is not None:
-            raise StrodeError(f"--{flag} describes one input, and there are several; run them one by one, with --model")
+    if len(job.sources) > 1 and (own := ["table"] * bool(job.table) + Hints.of(job.hints).that(Trait.TOTAL)):
+        raise StrodeError(f"--{own[0]} describes one input, and there are several; run them one by one, with --model")
     for flag, folder in (("-o", job.output), ("--report", job.report)):
         if folder and not folder.is_dir() and (folder.exists() or table_ending(folder) or folder.suffix in ENDINGS):
             raise StrodeError(f"with several inputs, {flag} names a folder; got {folder}")

@@ -1,1 +1,1 @@
-"""Reading and writing tables, arrays and model files."""
+"""Files in and out, and model files. `registry.py` lists the readers."""

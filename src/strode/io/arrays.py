@@ -1,20 +1,21 @@
-"""Arrays and tensors as tables."""
+"""Arrays and tensors as tables, and arrays whose axes the user names."""
 
-import zlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from pathlib import Path
-from zipfile import BadZipFile
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from strode.errors import StrodeError
 from strode.io.limits import check_size
 
 Data = pd.DataFrame | torch.Tensor | ArrayLike
 SEQUENCE_COLUMN = "sequence"
+AXES = ("sequence", "time", "y", "x", "channel")
+SPELLINGS = {"colour": "channel", "color": "channel"}
 
 
 def as_table(data: Data, by: Hashable | None) -> tuple[pd.DataFrame, Hashable | None]:
@@ -53,18 +54,19 @@ def as_table(data: Data, by: Hashable | None) -> tuple[pd.DataFrame, Hashable | 
     return table, SEQUENCE_COLUMN
 
 
-def read_array(path: Path) -> ArrayLike:
-    """The array in a .npy file, or the only one in a .npz file. Pickles are never opened."""
-    try:
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return loaded
-        with loaded:
-            names = list(loaded.files)
-            if len(names) == 1:
-                return np.asarray(loaded[names[0]])
-    except OSError as error:
-        raise StrodeError(f"cannot read {path}: {error.strerror or error}") from error
-    except (ValueError, EOFError, BadZipFile, zlib.error) as error:
-        raise StrodeError(f"{path} is not a whole NumPy file of numbers") from error
-    raise StrodeError(f"{path} holds {len(names)} arrays; save the recording alone with numpy.save")
+def axis_names(axes: str | Sequence[str]) -> list[str]:
+    names = [str(name).strip().lower() for name in (axes.split(",") if isinstance(axes, str) else axes)]
+    names = [SPELLINGS.get(name, name) for name in names]
+    if not {"time"} <= set(names) <= set(AXES) or len(set(names)) < len(names) or ("x" in names) != ("y" in names):
+        raise StrodeError(
+            f"--axes must name time, and may name sequence, y with x, and colour or channel, each once; got {axes!r}"
+        )
+    return names
+
+
+def arranged(array: NDArray[Any], names: list[str]) -> NDArray[Any]:
+    """A view with all five axes, in the order of `AXES`."""
+    if array.ndim != len(names):
+        raise StrodeError(f"--axes names {len(names)} axes, and the array has shape {array.shape}")
+    ordered = array.transpose([names.index(axis) for axis in AXES if axis in names])
+    return np.expand_dims(ordered, [place for place, axis in enumerate(AXES) if axis not in names])

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from strode.recording import Floats, Ints
+from strode.data import Floats, Ints
 
 CLOCK_WORDS = {
     *("t", "ts", "time", "times", "timestamp", "stamp", "clock", "date", "datetime", "epoch", "elapsed", "utc"),

@@ -6,18 +6,22 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from strode.data import FRAMES, TABLE, Floats, Frames, Ints, Recording, Stream, VideoRecording
+from strode.data.timing import OUTPUT_COLUMNS
+from strode.data.video import SUMMARY_COLUMNS
 from strode.errors import StrodeError
 from strode.io.clocks import is_clock
 from strode.io.limits import check_size
 from strode.io.numbers import to_numbers
-from strode.recording import Floats, Ints, Recording
-from strode.timing import OUTPUT_COLUMNS
 
 LEAST_OBSERVED = 0.5
+NO_COLUMNS = "--columns applies to tables; to choose a part of a video, use --crop"
 
 
 class Columns:
     """A table's columns under unique names. `order` groups its rows into sequences by the column `by`."""
+
+    kind = TABLE
 
     def __init__(self, table: pd.DataFrame, by: Hashable | None) -> None:
         if table.empty:
@@ -67,19 +71,22 @@ class Columns:
             raise StrodeError("; ".join(["no numeric column holds a signal", *notes]))
         return replace(self._recording(kept), notes=tuple(notes))
 
-    def exactly(self, names: Sequence[str]) -> Recording:
-        """These columns, whatever they look like."""
+    def matching(self, wanted: Sequence[str], known: Sequence[str]) -> Recording:
+        """The columns that a model reads, whatever they look like. Only `known` ones may hold any other signal."""
+        names = [name for name in map(self.match, wanted) if name is not None]
+        settled = {*names, *map(self.match, known)}
+        if len(names) < len(wanted) or any(self._holds_signal(n) for n in self.names if n not in settled):
+            raise StrodeError(
+                f"the model was fitted on other columns: it reads {listed(wanted)}, "
+                f"and the data has {listed(self.names)}"
+            )
         kept = {name: self._required_numbers(name) for name in names}
         for name, values in kept.items():
             if np.isnan(values).all():
                 raise StrodeError(f"column {name!r} is empty, and the model needs it")
         return self._recording(kept)
 
-    def layout(self) -> Recording:
-        """The sequences, with no signal."""
-        return self._recording({"": np.zeros(len(self.order))})
-
-    def holds_signal(self, name: str) -> bool:
+    def _holds_signal(self, name: str) -> bool:
         values = self._numbers(name)
         return values is not None and not self._flaw(name, values, chosen=False)
 
@@ -135,6 +142,32 @@ class Columns:
         lengths = np.bincount(self.sequence)
         labels = () if self._by is None else tuple(self.column(self._by).iloc[self.order[np.cumsum(lengths) - lengths]])
         return Recording(values, tuple(kept), lengths, self.order, tuple(notes), self._by, labels)
+
+
+class FrameColumns(Columns):
+    """The columns that describe frames. They can be hints, and the frames themselves are the signal."""
+
+    kind = FRAMES
+
+    def __init__(self, table: pd.DataFrame, by: Hashable | None, frames: Frames) -> None:
+        super().__init__(table, by)
+        self._frames = frames
+
+    def choose(self, wanted: Sequence[Hashable] | None, hints: Sequence[str] = ()) -> Recording:
+        if wanted is not None:
+            raise StrodeError(NO_COLUMNS)
+        if (np.diff(self.order) != 1).any():
+            raise StrodeError("--by: the frames of each sequence must come together")
+        changes = self._frames.changes * (np.diff(self.sequence, prepend=-1) == 0)[:, None]
+        summary = self._recording(dict(zip(SUMMARY_COLUMNS, changes.T, strict=True)))
+        return VideoRecording(**vars(summary), frames=self._frames)
+
+    def matching(self, wanted: Sequence[str], known: Sequence[str]) -> Recording:
+        return replace(self.choose(None), notes=tuple(self._frames.notes))
+
+
+def columns_of(stream: Stream) -> Columns:
+    return FrameColumns(stream.table, stream.by, stream.frames) if stream.frames else Columns(stream.table, stream.by)
 
 
 def unique_names(labels: list[Hashable]) -> list[str]:

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from strode.data import Floats, Ints
 from strode.errors import StrodeError
-from strode.recording import Floats, Ints
 
 Pixels = NDArray[np.uint8]
 SIDE = 28

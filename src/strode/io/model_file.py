@@ -10,6 +10,7 @@ import safetensors.torch
 from torch import Tensor
 
 from strode.errors import StrodeError
+from strode.io.atomic import whole_file
 
 FORMAT = 1
 ENTRY = "strode"
@@ -25,6 +26,11 @@ def encode_model(settings: dict[str, Any], tensors: dict[str, Tensor]) -> bytes:
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     entry = {"format": FORMAT, "settings": settings, "sha256": _digest(settings, tensors)}
     return safetensors.torch.save(tensors, {ENTRY: json.dumps(entry)})
+
+
+def write_model(path: Path, settings: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    with whole_file(path) as draft:
+        draft.write_bytes(encode_model(settings, tensors))
 
 
 def read_model(path: Path, kind: str = "retimer") -> tuple[dict[str, Any], dict[str, Tensor]]:

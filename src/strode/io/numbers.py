@@ -7,8 +7,8 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
+from strode.data import Floats
 from strode.errors import StrodeError
-from strode.recording import Floats
 
 EMPTY_WORDS = ("", "na", "nan", "-nan", "n/a", "#n/a", "<na>", "null", "none", "-", "--", "\N{EN DASH}", "\N{EM DASH}")
 GROUP_SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"

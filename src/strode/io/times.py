@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from strode.data import Floats, Ints, Readings, known_pairs
 from strode.errors import StrodeError
-from strode.hints import Readings, known_pairs
 from strode.io.dates import parse_dates
 from strode.io.numbers import EMPTY_WORDS, to_numbers
-from strode.recording import Floats, Ints
 
 UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 UNIT_WORDS = {

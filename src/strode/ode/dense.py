@@ -1,7 +1,5 @@
 """Dense output: cubic Hermite interpolation between the integrator's steps."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,7 +19,7 @@ class Solution:
     def end(self) -> Tensor:
         return self.states[..., -1]
 
-    def leading(self, count: int) -> Solution:
+    def leading(self, count: int) -> "Solution":
         """The first `count` coordinates alone."""
         return Solution(self.states[:, :count], self.increments[:, :count])
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from strode.errors import StrodeError
-from strode.io.known import check_count, check_positive
 from strode.paper.clocks import Reading
+from strode.support.checks import check_count, check_positive
 
 EPSILON = 0.1
 MOST_POINTS = 10_000_000

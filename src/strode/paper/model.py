@@ -16,18 +16,18 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
+from strode.data import Floats
 from strode.errors import StrodeError
-from strode.io.atomic import check_outputs, whole_file
-from strode.io.model_file import encode_model, read_model
+from strode.io.atomic import check_outputs
+from strode.io.model_file import read_model, write_model
 from strode.paper.network import Network, Pass, targets
 from strode.paper.sequences import Array, Scaling, checked_sequences, checked_times, fingerprint, finite_array
 from strode.paper.settings import FOR_IMAGES, FOR_VECTORS, VARIANTS, Settings
-from strode.progress import Progress, silent
-from strode.recording import Floats
+from strode.support.progress import Progress, silent
 from strode.training.checkpoint import Checkpoint
+from strode.training.distributed import shared_loss
 from strode.training.loop import plain_adam, train
 from strode.training.setting import checked_device, checked_seed, seeded
-from strode.training.team import shared_loss
 
 Data = ArrayLike | Tensor
 ONE_HELD_IN = 10
@@ -197,8 +197,7 @@ class Model:
             "supervised": supervised,
             "usual_gaps": usual_gaps.tolist(),
         }
-        with whole_file(Path(path)) as draft:
-            draft.write_bytes(encode_model(settings, network.state_dict()))
+        write_model(Path(path), settings, network.state_dict())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, device: str | torch.device = "cpu") -> Model:

@@ -1,7 +1,5 @@
 """Users' arrays as the published networks read them."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import dataclass
 from typing import Any
@@ -11,9 +9,9 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from strode.data import Floats
 from strode.errors import StrodeError
 from strode.io.limits import MOST_CHANNELS
-from strode.recording import Floats
 
 Array = NDArray[Any]
 LONGEST_SIDE = 256
@@ -80,7 +78,7 @@ class Scaling:
     spread: Floats
 
     @classmethod
-    def of(cls, sequences: Array, standardise: bool) -> Scaling:
+    def of(cls, sequences: Array, standardise: bool) -> "Scaling":
         """Images must fit the decoder's tanh: bytes are divided by 255, and other pixels by the largest if over 1."""
         shape = sequences.shape[2:]
         if len(shape) > 1:

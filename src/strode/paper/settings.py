@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 from strode.errors import StrodeError
-from strode.io.known import check_count, check_positive
+from strode.support.checks import check_count, check_positive
 
 
 class Variant(NamedTuple):

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from scipy.interpolate import CubicSpline
 
-from strode.dynamics.linear_training import ROWS_PER_COEFFICIENT, on_clock, regress_component
-from strode.recording import Floats
+from strode.data import Floats
+from strode.evidence.linear.source import ROWS_PER_COEFFICIENT, on_clock, regress_component
 from strode.repair.series import Series
 from strode.training.holdout import spread_sample
 
@@ -67,7 +67,7 @@ def gram(covariance: Covariance, distances: Floats) -> Floats:
 def learn_covariances(series: Series, forwards: bool) -> list[Covariance]:
     """For each channel, the candidate that best predicts a row from its neighbours, or from those before it."""
     signal = series.signal
-    width = int(min(TRIAL_ROWS, np.median(signal.lengths[signal.sequence])))
+    width = int(min(TRIAL_ROWS, signal.usual_length))
     starts = np.flatnonzero((signal.before % width == 0) & (signal.after >= width - 1))
     rows = starts[spread_sample(len(starts), TRIAL_WINDOWS * TRIAL_ROWS // width, 1), None] + np.arange(width)
     distances = np.abs(series.clock[rows][:, :, None] - series.clock[rows][:, None])

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from strode.dynamics.context import Track
-from strode.dynamics.flow import Flow
-from strode.dynamics.neural_ode import MODES
+from strode.data import Floats
+from strode.evidence.flow.context import Track
+from strode.evidence.flow.neural_ode import MODES
+from strode.evidence.flow.source import Flow
 from strode.ode.runge_kutta import solve_each
-from strode.recording import Floats
 from strode.repair.series import Places, Series
 
 REACH = 24.0

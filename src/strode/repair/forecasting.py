@@ -4,17 +4,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaincinv
 
+from strode.data import Floats, Ints, Timing
 from strode.errors import StrodeError
-from strode.gaps.hawkes import Hawkes
-from strode.gaps.neural import Neural
-from strode.io.known import check_count
-from strode.recording import Floats, Ints
-from strode.repair.committee import Committee, Opinions, ask
+from strode.inference.band_sweeps import LEVELS
+from strode.priors.drops import Drops
+from strode.priors.hawkes import Hawkes
+from strode.priors.neural import Neural
 from strode.repair.covariance import Covariance, learn_covariances
+from strode.repair.ensemble import Ensemble, Predictions, predict
 from strode.repair.series import Places, Series
 from strode.repair.tables import repaired_table
-from strode.timeline.band_sweeps import LEVELS
-from strode.timing import Timing
+from strode.support.checks import check_count
 from strode.training.holdout import spread_sample
 from strode.training.setting import seeded
 
@@ -43,10 +43,10 @@ def forecast(timing: Timing, steps: int, *, prefix: str = "") -> pd.DataFrame:
     waits = _waits(timing, series, last, ahead)
     with seeded(0):
         covariances = learn_covariances(series, forwards=True)
-        committee = _backtest(timing, series, covariances)
-        opinions = ask_ahead(series, covariances, last, lead.round(3)[:, None, None] + waits[..., 3:])
+        ensemble = _backtest(timing, series, covariances)
+        predictions = predict_ahead(series, covariances, last, lead.round(3)[:, None, None] + waits[..., 3:])
     classes = np.tile(np.searchsorted(TESTED_STEPS, ahead), sequences)
-    values, spreads = series.in_units(*committee.decide(opinions, classes))
+    values, spreads = series.in_units(*ensemble.combine(predictions, classes))
 
     final = basis.recording.input_rows[ends]
     mean, low, high = (basis.step * waits[..., part] for part in range(3))
@@ -66,7 +66,7 @@ def check_steps(steps: int, sequences: int = 1) -> None:
 def _waits(timing: Timing, series: Series, origins: Ints, ahead: Ints) -> Floats:
     """(origin, ahead, figure), in steps: the mean wait, its 90% interval, then equally likely waits."""
     law = timing.law_parameters
-    if series.model.grid.lattice:
+    if timing.law == Drops.name:
         return np.tile(ahead[:, None].astype(float), (len(origins), 1, 4))
     levels = np.array([*LEVELS, *QUANTILES])
     rng, runs = np.random.default_rng(0), int(np.clip(SIMULATED_GAPS // ahead[-1], 100, 1000))
@@ -76,7 +76,7 @@ def _waits(timing: Timing, series: Series, origins: Ints, ahead: Ints) -> Floats
         return np.asarray(np.c_[sums.mean(0), np.quantile(sums, levels, axis=0).T])
 
     if timing.law == Neural.name:
-        gaps = rng.choice(series.model.grid.values.numpy(), (runs, ahead[-1]), p=series.model.masses.numpy())
+        gaps = rng.choice(series.model.grid.values.numpy(), (runs, ahead[-1]), p=series.model.prior.numpy())
         return np.tile(figures_of(gaps), (len(origins), 1, 1))
     if timing.law != Hawkes.name:
         variance = law.get("spread", 1.0) ** 2
@@ -97,22 +97,22 @@ def _waits(timing: Timing, series: Series, origins: Ints, ahead: Ints) -> Floats
     return np.stack(figures)[kind]
 
 
-def ask_ahead(series: Series, covariances: list[Covariance], origins: Ints, waits: Floats) -> Opinions:
-    """Opinions for each origin and step, over equally likely waits. Only the rows up to an origin are shown."""
+def predict_ahead(series: Series, covariances: list[Covariance], origins: Ints, waits: Floats) -> Predictions:
+    """Predictions for each origin and step, over equally likely waits. Only the rows up to an origin are shown."""
     lengths = np.minimum(series.signal.before[origins] + 1, PAST_ROWS)
     ends = np.cumsum(lengths) - 1
     past = series.take((origins - ends).repeat(lengths) + np.arange(ends[-1] + 1), ends.repeat(lengths))
-    means, variances = ask(past, covariances, Places(ends.repeat(waits[0].size), waits.ravel()))
+    means, variances = predict(past, covariances, Places(ends.repeat(waits[0].size), waits.ravel()))
     means, variances = (part.reshape(-1, waits.shape[-1], *part.shape[1:]) for part in (means, variances))
-    return Opinions(means.mean(1), variances.mean(1) + means[..., 0].var(1))
+    return Predictions(means.mean(1), variances.mean(1) + means[..., 0].var(1))
 
 
-def _backtest(timing: Timing, series: Series, covariances: list[Covariance]) -> Committee:
+def _backtest(timing: Timing, series: Series, covariances: list[Covariance]) -> Ensemble:
     """Forecast from earlier rows, and weigh the members by what came next."""
     signal = series.signal
     origins = np.flatnonzero(signal.before >= np.minimum(PAST_ROWS // 2, signal.lengths[signal.sequence] // 2))
     origins = origins[spread_sample(len(origins), ORIGINS, 1)]
-    opinions = ask_ahead(series, covariances, origins, _waits(timing, series, origins, TESTED_STEPS)[..., 3:])
+    predictions = predict_ahead(series, covariances, origins, _waits(timing, series, origins, TESTED_STEPS)[..., 3:])
     targets = origins[:, None] + TESTED_STEPS
     exists = signal.after[origins, None] >= TESTED_STEPS
     if series.model.grid.lattice:
@@ -121,4 +121,4 @@ def _backtest(timing: Timing, series: Series, covariances: list[Covariance]) -> 
         exists = clock.take(targets, mode="clip") == clock[origins, None] + TESTED_STEPS
     targets, classes = targets.ravel().clip(max=len(signal) - 1), np.tile(np.arange(len(TESTED_STEPS)), len(origins))
     known = signal.observed[targets] & exists.reshape(-1, 1)
-    return Committee.fit(opinions, signal.values[targets], known, classes, len(TESTED_STEPS) + 1)
+    return Ensemble.fit(predictions, signal.values[targets], known, classes, len(TESTED_STEPS) + 1)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from strode.recording import Floats
+from strode.data import Floats
 from strode.repair.covariance import Covariance, gram
 from strode.repair.series import Places, Series
 

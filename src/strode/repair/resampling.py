@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from strode.data import Floats, Ints, Timing
 from strode.errors import StrodeError
-from strode.io.known import check_positive
-from strode.recording import Floats, Ints
-from strode.repair.committee import Committee, ask
 from strode.repair.covariance import learn_covariances
+from strode.repair.ensemble import Ensemble, predict
 from strode.repair.series import Places, Series
 from strode.repair.tables import repaired_table
-from strode.timing import Timing
+from strode.support.checks import check_positive
 from strode.training.holdout import spread_sample
 from strode.training.setting import seeded
 
@@ -86,12 +85,12 @@ def fill(series: Series, places: Places) -> tuple[Floats, Floats]:
     truth, known = series.signal.values[hidden], series.signal.observed[hidden]
     classes = np.searchsorted(SPANS, shown.span(trial_places))
     known = known & (classes < len(SPANS))[:, None]
-    committee = Committee.fit(ask(shown, covariances, trial_places), truth, known, classes, len(SPANS) + 1)
+    ensemble = Ensemble.fit(predict(shown, covariances, trial_places), truth, known, classes, len(SPANS) + 1)
     parts = []
     for chosen in np.array_split(np.arange(len(places.row)), 1 + len(places.row) * len(covariances) // (6 * CHUNK)):
         part = places.take(chosen)
         kinds = np.where(part.ahead > 0, np.searchsorted(SPANS, series.span(part)), len(SPANS))
-        parts.append(committee.decide(ask(series, covariances, part), kinds))
+        parts.append(ensemble.combine(predict(series, covariances, part), kinds))
     means, spreads = (np.concatenate(column) for column in zip(*parts, strict=True))
     return means, spreads
 

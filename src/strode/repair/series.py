@@ -1,16 +1,13 @@
 """A recording's real rows at their recovered times, and places among them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from strode.data import TABLE, Floats, Ints, Signal, Timing, basis_of
 from strode.errors import StrodeError
-from strode.estimator.model import Model
-from strode.recording import Floats, Ints, Signal
-from strode.timing import Timing, basis_of
+from strode.evidence.model import Model, model_of
 
 
 class Places(NamedTuple):
@@ -19,7 +16,7 @@ class Places(NamedTuple):
     row: Ints
     ahead: Floats
 
-    def take(self, chosen: Ints) -> Places:
+    def take(self, chosen: Ints) -> "Places":
         return Places(self.row[chosen], self.ahead[chosen])
 
 
@@ -32,18 +29,17 @@ class Series:
     model: Model
 
     @classmethod
-    def of(cls, timing: Timing) -> tuple[Series, Ints]:
+    def of(cls, timing: Timing) -> "tuple[Series, Ints]":
         """The series, and the rows of the recording that it holds. Filler is left out."""
         basis = basis_of(timing)
-        model, recording = basis.model, basis.recording
-        assert isinstance(model, Model)
-        if recording.frames is not None:
+        model, recording = model_of(timing), basis.recording
+        if recording.kind != TABLE:
             raise StrodeError("this is the timing of a video, which has no columns to predict; see resample_video")
         filler = timing.filler[recording.input_rows]
         clock = basis.path / basis.step if basis.ticks is None else basis.ticks.astype(float)
         return cls(model.signal(recording.without(filler)), clock[~filler], model), np.flatnonzero(~filler)
 
-    def take(self, rows: Ints, labels: Ints) -> Series:
+    def take(self, rows: Ints, labels: Ints) -> "Series":
         return Series(self.signal.take(rows, labels), self.clock[rows], self.model)
 
     def span(self, places: Places) -> Floats:

@@ -5,9 +5,9 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
+from strode.data import Floats, Ints, Timing
+from strode.data.timing import DATE_COLUMN
 from strode.io.columns import check_names
-from strode.recording import Floats, Ints
-from strode.timing import DATE_COLUMN, Timing
 
 SPREAD_ENDING = "_sd"
 
@@ -16,7 +16,7 @@ def repaired_table(
     timing: Timing, sequence: Ints, values: Floats, spreads: Floats, added: dict[str, NDArray[Any]], prefix: str
 ) -> pd.DataFrame:
     """The times in `added` count from the origin of the anchors or stamps."""
-    recording, clock = timing._basis.recording, timing._basis.hints.clock
+    recording, clock = timing._basis.recording, timing._basis.clock
     own = pd.DataFrame(values, columns=list(recording.columns))
     if recording.by is not None:
         own.insert(0, recording.by, pd.Series(recording.labels).iloc[sequence].array)

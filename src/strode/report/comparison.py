@@ -3,10 +3,9 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from strode.metrics import skill
-from strode.recording import Floats
+from strode.data import Floats, Timing
+from strode.report.metrics import skill
 from strode.report.style import EVEN, OURS, TRUTH, unframed
-from strode.timing import Timing
 
 SHOWN_ROWS = 70
 

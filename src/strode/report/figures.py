@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from strode.data import Floats, Ints, Timing, basis_of
+from strode.data.rests import silent_stretches
 from strode.errors import StrodeError
 from strode.io.columns import listed
-from strode.recording import Floats, Ints
-from strode.report.findings import in_order, silent_stretches, telling_channel
+from strode.report.findings import in_order, telling_channel
 from strode.report.style import EVEN, LOSS, MOST_POINTS, OURS, TRUTH, WIDTH, envelope, unframed
-from strode.timing import Timing, basis_of
 
 WINDOW_ROWS = 80
 CLOSE_ROWS = 10
@@ -71,14 +71,14 @@ def close_ups(timing: Timing, gaps: Ints) -> Figure:
 def drift(timing: Timing) -> Figure:
     """The stamps, or failing those even spacing, less the recovered times."""
     basis, rows = basis_of(timing), in_order(timing)
-    stamps, sequence = basis.hints.stamps, rows.sequence
+    stamps, sequence = basis.stamps, rows.sequence
     figure = Figure(figsize=(WIDTH, 2.9), layout="constrained")
     panel = figure.subplots()
     if stamps is None:
         rival = basis.step * rows.groupby(sequence).cumcount() - basis.times
     else:
         rival = stamps.seconds - basis.times - rows.assign(jump=basis.jumps).groupby(sequence).jump.cumsum()
-    if stamps is None or basis.hints.anchors is not None:
+    if stamps is None or basis.clock is not stamps:
         rival -= rival.groupby(sequence).transform("first")
     sides = ((rows[name] - rows.time_est).to_numpy() for name in ("time_low", "time_high"))
     panel.fill_between(*envelope(*sides), color=OURS, alpha=0.3, label="90% interval of the recovered times")
@@ -111,7 +111,7 @@ def _draw_gaps(panel: Axes, timing: Timing) -> None:
     numbers, least, most = envelope(rows.gap_est.to_numpy(), rows.gap_est.to_numpy())
     label = "gap" if len(rows) < MOST_POINTS else f"longest and shortest of {1 + len(rows) // MOST_POINTS:,} gaps"
     panel.plot(numbers.repeat(2), np.c_[least, most].ravel(), ".", color=OURS, markersize=2.5, label=label)
-    if len(silent := silent_stretches(timing)):
+    if len(silent := silent_stretches(basis_of(timing).vague)):
         bars, across = [(first + 1, last - first) for first, last in silent], panel.get_xaxis_transform()
         panel.broken_barh(bars, (0, 1), transform=across, color=TRUTH, alpha=0.3, lw=0, label="content says nothing")
     if np.nanmax(most) > 30 * basis_of(timing).step:

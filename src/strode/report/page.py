@@ -10,12 +10,14 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
+from strode.data import FRAMES, Timing, basis_of
+from strode.data.rests import silent_stretches
+from strode.data.timing import DATE_COLUMN, WEAK
 from strode.io.atomic import whole_file
 from strode.report.figures import close_ups, drift, plot
-from strode.report.findings import in_order, ranked_gaps, silent_stretches
+from strode.report.findings import in_order, ranked_gaps
 from strode.report.self_check import self_check
 from strode.report.strips import frame_strips
-from strode.timing import DATE_COLUMN, WEAK, Timing, basis_of
 
 LISTED = 40
 CLOSE_UPS = 12
@@ -31,8 +33,8 @@ def write_report(timing: Timing, path: str | os.PathLike[str], *, title: str = "
 
 def _page(timing: Timing, title: str) -> str:
     basis, rows = basis_of(timing), in_order(timing)
-    ranked, silent = ranked_gaps(timing), silent_stretches(timing)
-    lengths = np.diff(silent)[:, 0] + 1
+    ranked, silent = ranked_gaps(timing), silent_stretches(basis.vague)
+    lengths, video = np.diff(silent)[:, 0] + 1, basis.recording.kind == FRAMES
     decimals = max(0, 1 - int(np.floor(np.log10(basis.step))))
 
     def describe(place: int) -> dict[str, object]:
@@ -49,15 +51,15 @@ def _page(timing: Timing, title: str) -> str:
         title=title,
         timing=timing,
         by=basis.recording.by,
-        video=basis.recording.frames is not None,
+        video=video,
         weak=timing.carried < WEAK,
         steady=timing.p_lost is not None,
-        stamped=basis.hints.stamps is not None,
+        stamped=basis.stamps is not None,
         time_heading="Date" if timing.datetime_est is not None else f"Time ({timing.unit})",
         check=self_check(timing),
         main=_embedded(plot(timing)),
         drift=_embedded(drift(timing)),
-        close_ups=_embedded((frame_strips if basis.recording.frames else close_ups)(timing, ranked[:CLOSE_UPS]))
+        close_ups=_embedded((frame_strips if video else close_ups)(timing, ranked[:CLOSE_UPS]))
         if len(ranked)
         else None,
         ranked=[describe(place) for place in ranked[:LISTED]],

@@ -1,11 +1,12 @@
 """The frames around each suspected loss."""
 
+from typing import cast
+
 import numpy as np
 from matplotlib.figure import Figure
 
-from strode.recording import Ints
+from strode.data import Ints, Timing, VideoRecording, basis_of
 from strode.report.style import LOSS, WIDTH
-from strode.timing import Timing, basis_of
 
 EACH_SIDE = 2
 SHOWN_PIXELS = 240
@@ -13,8 +14,7 @@ SHOWN_PIXELS = 240
 
 def frame_strips(timing: Timing, gaps: Ints) -> Figure:
     """A strip for each gap: the frames, then what changed between them, since a jump is plainest there."""
-    recording = basis_of(timing).recording
-    assert recording.frames is not None
+    recording = cast(VideoRecording, basis_of(timing).recording)
     around = gaps[:, None] + np.arange(-EACH_SIDE, EACH_SIDE)
     shown = recording.sequence.take(around, mode="clip") == recording.sequence[gaps, None]
     shown &= (around >= 0) & (around < len(timing))

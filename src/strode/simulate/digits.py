@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch.nn.functional import affine_grid, grid_sample
 
+from strode.data import Floats
 from strode.errors import StrodeError
-from strode.gaps.hawkes import hawkes_gaps
 from strode.io.mnist import SIDE, Pixels, read_digits
-from strode.recording import Floats
+from strode.priors.hawkes import hawkes_gaps
 from strode.simulate.splits import Split, Splits, check_request
 from strode.training.setting import checked_seed
 

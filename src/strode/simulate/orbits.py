@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.integrate import solve_ivp
 
-from strode.recording import Floats
+from strode.data import Floats
 
 VectorField = Callable[[float, Floats], list[float]]
 SETTLING_TIME = 10.0

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from strode.gaps.hawkes import hawkes_gaps
+from strode.priors.hawkes import hawkes_gaps
 from strode.simulate.splits import Split, Splits, check_request
 from strode.training.setting import checked_seed
 

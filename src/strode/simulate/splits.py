@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from strode.data import Floats
 from strode.errors import StrodeError
-from strode.io.known import check_count
-from strode.recording import Floats
+from strode.support.checks import check_count
 
 MOST_SEQUENCES = 100_000
 

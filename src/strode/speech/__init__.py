@@ -3,7 +3,7 @@
 It is a reconstruction: STRODE's speech model has no public code.
 """
 
-from strode.extras import require_speech
+from strode.support.extras import require_speech
 
 require_speech()
 

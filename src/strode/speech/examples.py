@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from strode.progress import Progress
 from strode.speech.audio import opened
 from strode.speech.corpora.corpus import Corpus, Unusable, Utterance, predecessors
 from strode.speech.features import log_mel
 from strode.speech.relations import RECENT
 from strode.speech.settings import FRAMES_PER_STEP, STEP_MS
 from strode.speech.units import Units
+from strode.support.progress import Progress
 
 LONGEST_SECONDS = 60
 ONE_HELD_IN = 10

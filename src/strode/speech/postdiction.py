@@ -5,10 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from strode.gaps.grid import Grid
-from strode.gaps.neural import Neural
+from strode.data import Grid
 from strode.ode.dense import Solution
 from strode.ode.runge_kutta import MIDPOINT, solve
+from strode.priors.neural import Neural
 from strode.speech.features import BANDS
 from strode.speech.settings import STEP
 
@@ -70,5 +70,5 @@ class Postdiction(nn.Module):
         """KL(posterior || prior) at each step. Over cells it is an exact sum."""
         if self.prior is None or future.log_posterior is None:
             return torch.zeros_like(future.ranges)
-        log_prior = self.prior.masses(GRID).log().to(future.log_posterior)
+        log_prior = self.prior.pmf(GRID).log().to(future.log_posterior)
         return (future.log_posterior.exp() * (future.log_posterior - log_prior)).sum(-1)

@@ -14,10 +14,8 @@ from typing import TYPE_CHECKING
 import torch
 
 from strode.errors import StrodeError
-from strode.io.atomic import check_outputs, whole_file
-from strode.io.known import check_count
-from strode.io.model_file import encode_model, read_model
-from strode.progress import Progress, silent
+from strode.io.atomic import check_outputs
+from strode.io.model_file import read_model, write_model
 from strode.speech.corpora.chime import WORN
 from strode.speech.corpora.corpus import Corpus
 from strode.speech.corpora.opening import open_corpus
@@ -30,9 +28,11 @@ from strode.speech.stream import Stream
 from strode.speech.training import fit_network, usual_epochs, validation_score
 from strode.speech.transcription import transcribed
 from strode.speech.units import Units
+from strode.support.checks import check_count
+from strode.support.progress import Progress, silent
 from strode.training.checkpoint import Checkpoint
+from strode.training.distributed import all_gather
 from strode.training.setting import checked_device, checked_seed, seeded
-from strode.training.team import gathered
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -119,7 +119,7 @@ class Recogniser:
         """The words for each id, from a data folder, a part of CHiME, or audio files."""
         (network, units), corpus = self._fitted(), _opened(source, microphone)
         heard = transcribed(network, units, corpus, self._progress)
-        texts = ChainMap(*gathered({own.name: " ".join(word.text for word in words) for own, words in heard}))
+        texts = ChainMap(*all_gather({own.name: " ".join(word.text for word in words) for own, words in heard}))
         transcripts = {own.name: texts[own.name] for own in corpus.utterances if own.name in texts}
         if not transcripts:
             raise corpus.omissions.refusal("there is no audio to transcribe")
@@ -150,8 +150,7 @@ class Recogniser:
             "shape": asdict(network.shape),
             "units": units.spellings,
         }
-        with whole_file(Path(path)) as draft:
-            draft.write_bytes(encode_model(settings, network.state_dict()))
+        write_model(Path(path), settings, network.state_dict())
 
     @classmethod
     def load(

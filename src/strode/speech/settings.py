@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from strode.errors import StrodeError
-from strode.io.known import check_count
 from strode.speech.features import HOP
+from strode.support.checks import check_count
 
 MODELS = ("strode", "ode-rnn", "rtn", "rnn", "dnn")
 BASES = ("rnn", "rtn")

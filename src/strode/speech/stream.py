@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from strode.errors import StrodeError
-from strode.io.known import check_count
 from strode.speech.audio import BLOCK_SECONDS, HIGHEST_RATE, LOUDEST, LOWEST_RATE, Samples
 from strode.speech.features import BANDS, HOP, WINDOW, LogMel
 from strode.speech.layers import Memory, padded
@@ -18,6 +17,7 @@ from strode.speech.network import FLUSH_FRAMES, Network
 from strode.speech.relations import RECENT, SKETCHED_FRAMES, History, sketch
 from strode.speech.settings import FRAMES_PER_STEP, STEP
 from strode.speech.units import Decoder, Units
+from strode.support.checks import check_count
 
 MOST_CHANNELS = 32
 

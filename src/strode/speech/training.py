@@ -19,8 +19,8 @@ from strode.speech.scoring import TAG, Score, score
 from strode.speech.settings import FRAMES_PER_STEP, STEP
 from strode.speech.units import Decoder, Units
 from strode.training.checkpoint import Checkpoint
+from strode.training.distributed import shared_loss
 from strode.training.loop import Recipe, train
-from strode.training.team import shared_loss
 
 BATCH = 16
 USUAL_UPDATES, FEWEST_EPOCHS = 3_000, 10

@@ -7,7 +7,6 @@ from itertools import chain
 
 from torch import Tensor
 
-from strode.progress import Progress
 from strode.speech.audio import opened
 from strode.speech.corpora.corpus import Corpus, Unusable, Utterance, predecessors
 from strode.speech.features import log_mel
@@ -15,7 +14,8 @@ from strode.speech.network import Network
 from strode.speech.relations import RECENT, sketch
 from strode.speech.stream import Stream, Word
 from strode.speech.units import Units
-from strode.training.team import gathered, own_share
+from strode.support.progress import Progress
+from strode.training.distributed import all_gather, own_share
 
 
 class Pasts:
@@ -52,5 +52,5 @@ def transcribed(
             faults.append((utterance.name, fault.cause, fault.detail))
         else:
             yield utterance, words
-    for named in chain(*gathered(faults)):
+    for named in chain(*all_gather(faults)):
         corpus.omissions.add(*named)

@@ -1,7 +1,5 @@
 """What the network emits: common words whole, and other words letter by letter."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -17,7 +15,7 @@ class Units:
         self._index = {spelling.lower(): index for index, spelling in enumerate(spellings)}
 
     @classmethod
-    def of(cls, words: Iterable[str], most_words: int = MOST_WORDS) -> Units:
+    def of(cls, words: Iterable[str], most_words: int = MOST_WORDS) -> "Units":
         """Letter case makes no new word: each keeps its commonest spelling."""
         written, counts, usual = Counter(words), Counter[str](), dict[str, str]()
         for word, count in written.most_common():

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from strode.progress import Progress, silent
+from strode.support.progress import Progress, silent
 from strode.training.checkpoint import Checkpoint
 
 

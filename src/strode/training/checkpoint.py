@@ -10,14 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from strode.errors import StrodeError
-from strode.io.atomic import whole_file
-from strode.io.model_file import encode_model, read_model
-from strode.training import team
+from strode.io.model_file import read_model, write_model
+from strode.training import distributed
 from strode.training.optimiser import Optimiser
 
 
 @dataclass
-class Standing:
+class TrainingState:
     """How far training has come. `stale` counts the checks since the best one."""
 
     step: int = 0
@@ -47,11 +46,11 @@ class Checkpoint:
                 raise StrodeError(f"{path} is a checkpoint for other data or settings; remove it or name another")
             self._settings, self._tensors = settings, {name: tensor.clone() for name, tensor in tensors.items()}
 
-    def resume(self, networks: nn.Module, optimiser: Optimiser) -> Standing:
+    def resume(self, networks: nn.Module, optimiser: Optimiser) -> TrainingState:
         """Begin the next training."""
         self._stage += 1
         if self._key("standing") not in self._settings:
-            return Standing()
+            return TrainingState()
         parts: dict[str, dict[str, Tensor]] = {"best": {}}
         for key, tensor in self._tensors.items():
             part, _, name = key.rpartition(":")[2].partition("/")
@@ -59,25 +58,24 @@ class Checkpoint:
                 parts.setdefault(part, {})[name] = tensor
         torch.set_rng_state(self._tensors[self._key("generator")])
         networks.load_state_dict(parts.pop("now"))
-        standing = Standing(**self._settings[self._key("standing")], best_weights=parts.pop("best"))
+        state = TrainingState(**self._settings[self._key("standing")], best_weights=parts.pop("best"))
         optimiser.load({int(key): own for key, own in parts.items()})
-        return standing
+        return state
 
-    def save(self, networks: nn.Module, optimiser: Optimiser, standing: Standing) -> None:
-        if not team.leads():
+    def save(self, networks: nn.Module, optimiser: Optimiser, state: TrainingState) -> None:
+        if not distributed.is_leader():
             return
         parts = {
             "now": networks.state_dict(),
-            "best": standing.best_weights,
+            "best": state.best_weights,
             **{str(index): own for index, own in optimiser.state.items()},
         }
         tensors = {f"{part}/{name}": tensor for part, own in parts.items() for name, tensor in own.items()}
         tensors["generator"] = torch.get_rng_state()
         self._tensors |= {self._key(name): tensor.to("cpu", copy=True) for name, tensor in tensors.items()}
-        counts = {"step": standing.step, "stale": standing.stale, "best_loss": standing.best_loss}
+        counts = {"step": state.step, "stale": state.stale, "best_loss": state.best_loss}
         self._settings[self._key("standing")] = counts
-        with whole_file(self._path) as draft:
-            draft.write_bytes(encode_model(self._settings, self._tensors))
+        write_model(self._path, self._settings, self._tensors)
 
     def _key(self, name: str) -> str:
         return f"{self._stage}:{name}" if self._stage else name

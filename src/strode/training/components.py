@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.ndimage import uniform_filter1d
 
-from strode.recording import Floats, Signal
+from strode.data import Floats, Signal
 
 REDUNDANT_VARIANCE = 1e-7
 
@@ -25,7 +25,7 @@ def principal_components(signal: Signal, most: int) -> Floats:
 def smooth_components(signal: Signal, most: int) -> Floats:
     """A projection onto uncorrelated components, smoothest first, as in slow feature analysis."""
     basis = _independent_directions(signal.values)
-    rough_order = int(min(3, np.median(signal.lengths[signal.sequence]) - 1))
+    rough_order = int(min(3, signal.usual_length - 1))
     motion, roughness = (_steady_covariance(signal.differences(order) @ basis) for order in (1, max(1, rough_order)))
     projection = (basis @ eigh(motion, roughness)[1])[:, ::-1][:, :most]
     return np.asarray(projection / np.sqrt(np.mean((signal.values @ projection) ** 2, axis=0)))

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from strode.errors import StrodeError
-from strode.training import team
-from strode.training.checkpoint import Checkpoint, Standing
+from strode.training import distributed
+from strode.training.checkpoint import Checkpoint, TrainingState
+from strode.training.distributed import Network
 from strode.training.optimiser import Optimiser
-from strode.training.team import Network
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def train(
 ) -> float:
     """Leave `network` at the weights that did best on held-out rows, and return that loss.
 
-    `batch_loss` passes its batch through `team.shared_loss`. `constrain` follows every step.
+    `batch_loss` passes its batch through `distributed.shared_loss`. `constrain` follows every step.
     A checkpoint is written at every check, and resumed from if it exists.
     """
     parameters = list(network.parameters())
@@ -62,10 +62,10 @@ def train(
     checked = copy.deepcopy(network) if recipe.averaged else network
     averages = list(checked.parameters())
     networks = nn.ModuleList([network, checked] if recipe.averaged else [network])
-    standing = checkpoint.resume(networks, optimiser) if checkpoint else Standing()
-    next_loss = team.synchronised(network.train(), batch_loss)
-    while standing.step < steps and standing.stale < recipe.patience:
-        standing.step = step = standing.step + 1
+    state = checkpoint.resume(networks, optimiser) if checkpoint else TrainingState()
+    next_loss = distributed.synchronised(network.train(), batch_loss)
+    while state.step < steps and state.stale < recipe.patience:
+        state.step = step = state.step + 1
         share = min(1.0, step / recipe.warm_up, 2 * (1 - step / steps) + 0.02) if recipe.scheduled else 1.0
         for parameter in parameters:
             parameter.grad = None
@@ -79,13 +79,13 @@ def train(
                 for averaged, current in zip(averages, parameters, strict=True):
                     averaged.lerp_(current, max(0.02, 5 / (step + 4)))
             if step % recipe.check_every == 0 or step == steps:
-                standing.note(team.agreed(held_out_loss(checked.eval()).item()), checked)
+                state.note(distributed.broadcast(held_out_loss(checked.eval()).item()), checked)
                 network.train()
                 if checkpoint:
-                    checkpoint.save(networks, optimiser, standing)
+                    checkpoint.save(networks, optimiser, state)
         report(step / steps)
-    if not standing.best_weights:
+    if not state.best_weights:
         raise StrodeError("training gave no finite loss; look for extreme values in the data")
-    network.load_state_dict(standing.best_weights)
+    network.load_state_dict(state.best_weights)
     network.eval()
-    return standing.best_loss
+    return state.best_loss

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from strode.recording import Floats
+from strode.data import Floats
 
 
 def maximise(

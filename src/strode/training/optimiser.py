@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from strode.training.team import agreed
+from strode.training.distributed import broadcast
 
 EPSILON = 1e-8
 STEPS_PER_BASIS = 20
@@ -74,7 +74,7 @@ class Optimiser:
         state["columns"].addmm_(gradient.T, gradient, beta=self._betas[1])
         if int(state["step"]) % STEPS_PER_BASIS == 0:
             mean = state["left"] @ state["exp_avg"] @ state["right"].T
-            bases = agreed([torch.linalg.eigh(state[side].cpu().double())[1] for side in ("rows", "columns")])
+            bases = broadcast([torch.linalg.eigh(state[side].cpu().double())[1] for side in ("rows", "columns")])
             state["left"], state["right"] = (basis.to(gradient).contiguous() for basis in bases)
             state["exp_avg"] = state["left"].T @ mean @ state["right"]
         return state["left"].T @ gradient @ state["right"]

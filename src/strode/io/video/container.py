@@ -12,12 +12,11 @@ import numpy as np
 from av.container import InputContainer
 from numpy.typing import NDArray
 
+from strode.data import Floats, Ints, Picture
 from strode.errors import StrodeError
-from strode.frames import Picture, Rows
 from strode.io.limits import check_size
 from strode.io.video.damage import SHOW_STATED_SIZE, Complaints, check_length
 from strode.io.video.source import Crop, Levels, Source
-from strode.recording import Floats
 
 TIME_COLUMN = "container_time"
 RATE_TOLERANCE = 0.25
@@ -34,7 +33,7 @@ class VideoFile(Source):
         with self._complaints.listening():
             return super().scan()
 
-    def pictures(self, rows: Rows | None, colour: bool) -> Iterator[Picture]:
+    def pictures(self, rows: Ints | None, colour: bool) -> Iterator[Picture]:
         wanted, count, matrix = None if rows is None else set(rows.tolist()), 0, None
         if wanted is not None and not wanted:
             return

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from strode.data import Ints, Picture
 from strode.errors import StrodeError
-from strode.frames import Picture, Rows
 from strode.io.columns import listed
 from strode.io.limits import check_size
 from strode.io.video.source import Crop, Levels, Source, sampled_rows
@@ -41,7 +41,7 @@ class ImageFolder(Source):
     def label(self, row: int) -> str:
         return self.paths[row].name
 
-    def pictures(self, rows: Rows | None, colour: bool) -> Iterator[Picture]:
+    def pictures(self, rows: Ints | None, colour: bool) -> Iterator[Picture]:
         for row in range(len(self.paths)) if rows is None else rows.tolist():
             yield self.levels.as_bytes(self._read(row), self.label(row))
 
@@ -80,11 +80,11 @@ class ImageStack(Source):
         check_size(rows=self.count)
         self.levels = Levels(self._pages(sampled_rows(self.count)))
 
-    def pictures(self, rows: Rows | None, colour: bool) -> Iterator[Picture]:
+    def pictures(self, rows: Ints | None, colour: bool) -> Iterator[Picture]:
         for pixels in self._pages(np.arange(self.count) if rows is None else rows):
             yield self.levels.as_bytes(pixels, self.name)
 
-    def _pages(self, rows: Rows) -> Iterator[NDArray[Any]]:
+    def _pages(self, rows: Ints) -> Iterator[NDArray[Any]]:
         with _opened(self.paths[0], self.name) as image:
             for row in rows.tolist():
                 image.seek(row)
@@ -119,7 +119,7 @@ class ImageArray(Source):
         check_size(rows=self.count)
         self.levels = Levels(map(self._read, sampled_rows(self.count).tolist()))
 
-    def pictures(self, rows: Rows | None, colour: bool) -> Iterator[Picture]:
+    def pictures(self, rows: Ints | None, colour: bool) -> Iterator[Picture]:
         for row in range(self.count) if rows is None else rows.tolist():
             yield self.levels.as_bytes(self._read(row), self.label(row))
 

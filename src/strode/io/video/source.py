@@ -2,16 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from strode.data import Floats, Frames, Ints, Picture
+from strode.data.frames import CELL, SMALLEST_SIDE
 from strode.errors import StrodeError
-from strode.frames import CELL, SMALLEST_SIDE, Frames, Picture, Rows
 from strode.io.limits import check_size
-from strode.recording import Floats
 
 WORKING_PIXELS = 320 * 180
 LONGEST_SIDE = 640
@@ -37,7 +38,7 @@ class Crop(NamedTuple):
 
 
 class Source(Frames):
-    """`columns` describe the frames in the output. Like `notes`, they are complete only after `scan`."""
+    """`columns` describe the frames in the output. Like `notes`, they are complete once `changes` is read."""
 
     def __init__(self, name: str, crop: Crop | None) -> None:
         self.name, self.crop = name, crop
@@ -46,19 +47,23 @@ class Source(Frames):
         self.rate: float | None = None
 
     @abstractmethod
-    def pictures(self, rows: Rows | None, colour: bool) -> Iterator[Picture]:
+    def pictures(self, rows: Ints | None, colour: bool) -> Iterator[Picture]:
         """Whole frames, or all of them if `rows` is None. Without `colour` they may still have it."""
 
     def label(self, row: int) -> str:
         return f"frame {row:,}"
 
-    def colour(self, rows: Rows, cropped: bool = False) -> Iterator[Picture]:
+    def colour(self, rows: Ints, cropped: bool = False) -> Iterator[Picture]:
         for picture in self.pictures(rows, colour=True):
             picture = self._cropped(picture) if cropped else picture
             yield np.ascontiguousarray(picture if picture.ndim == 3 else np.dstack([picture] * 3))
 
-    def grey(self, rows: Rows) -> Iterator[Picture]:
+    def grey(self, rows: Ints) -> Iterator[Picture]:
         return map(self._working, self.pictures(rows, colour=False))
+
+    @cached_property
+    def changes(self) -> Floats:  # type: ignore[override]
+        return self.scan()
 
     def scan(self) -> Floats:
         """For every frame, its mean change in grey level from the one before, and that in the liveliest cell."""
@@ -126,5 +131,5 @@ def _range_without_specks(picture: NDArray[Any]) -> tuple[float, float]:
     return (smooth.min(), smooth.max()) if np.ptp(smooth) else (low, float(picture.max()))
 
 
-def sampled_rows(count: int) -> Rows:
+def sampled_rows(count: int) -> Ints:
     return np.unique(np.linspace(0, count - 1, RANGE_FRAMES).astype(np.int64))

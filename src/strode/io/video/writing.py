@@ -7,9 +7,8 @@ from pathlib import Path
 import av
 import numpy as np
 
+from strode.data import Floats, Picture
 from strode.errors import StrodeError
-from strode.frames import Picture
-from strode.recording import Floats
 
 LOSSLESS = ".mkv"
 ENDINGS = (".mp4", ".mov", LOSSLESS)

@@ -6,14 +6,13 @@ import numpy as np
 import torch
 
 from strode.errors import WeakTimingWarning
-from strode.estimator.model import Model
+from strode.evidence.advection.source import Advection
+from strode.evidence.model import model_of
+from strode.io.formats.video import Video
 from strode.paper.experiments.outcomes import Answer
 from strode.paper.sequences import Array
 from strode.repair.forecasting import QUANTILES
 from strode.retimer import Retimer
-from strode.timing import basis_of
-from strode.video import Video
-from strode.vision.current import Current
 
 
 def as_video(clips: Array) -> Video:
@@ -21,17 +20,16 @@ def as_video(clips: Array) -> Video:
 
 
 def default_frames_answer(retimer: Retimer, validation: Array, test: Array) -> Answer:
-    """A forecast is the frame carried on by the current, averaged over the gaps inferred at its place in validation."""
+    """A forecast is the advected frame, averaged over the gaps inferred at its place in validation."""
     with warnings.catch_warnings(action="ignore", category=WeakTimingWarning):
         usual, timing = (retimer.infer(as_video(clips)) for clips in (validation, test))
-    model, (count, length) = basis_of(timing).model, test.shape[:2]
-    current = model.sources["current"] if isinstance(model, Model) else None
-    assert isinstance(current, Current)
+    advection, (count, length) = model_of(timing).sources[Advection.name], test.shape[:2]
+    assert isinstance(advection, Advection)
     waits = np.quantile(usual.gap_est.reshape(-1, length)[:, 1:], QUANTILES, axis=0).T
     inferred = np.nan_to_num(np.roll(timing.gap_est, -1)).reshape(count, length, 1)
     predictions, forecasts = np.zeros((2, *test.shape), np.float32)
     for clip, place in np.ndindex(count, length):
         gaps = np.append(inferred[clip, place], waits[min(place, length - 2)])
-        carried = current.carry(test[clip, place], torch.from_numpy(gaps)).numpy()
+        carried = advection.carry(test[clip, place], torch.from_numpy(gaps)).numpy()
         predictions[clip, place], forecasts[clip, place] = carried[0], carried[1:].mean(0)
     return Answer(timing.time_est.reshape(count, length) + np.nanmean(timing.gap_est), predictions, forecasts)

@@ -5,15 +5,14 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from strode.data import Floats, Timing
 from strode.errors import WeakTimingWarning
 from strode.paper.experiments.outcomes import Answer
-from strode.recording import Floats
-from strode.repair.committee import Committee
 from strode.repair.covariance import learn_covariances
-from strode.repair.forecasting import ask_ahead, forecast
+from strode.repair.ensemble import Ensemble
+from strode.repair.forecasting import forecast, predict_ahead
 from strode.repair.series import Series
 from strode.retimer import Retimer
-from strode.timing import Timing
 
 
 def default_answer(retimer: Retimer, validation: Floats, test: Floats) -> Answer:
@@ -40,8 +39,8 @@ def _over_inferred_gaps(timing: Timing, tested: int) -> Floats:
     signal = series.signal
     origins = np.flatnonzero(signal.after > 0)
     gaps = np.diff(series.clock)[origins, None, None]
-    opinions = ask_ahead(series, learn_covariances(series, forwards=True), origins, gaps)
+    predictions = predict_ahead(series, learn_covariances(series, forwards=True), origins, gaps)
     is_test, classes = signal.sequence[origins] < tested, np.zeros_like(origins)
     known = signal.observed[origins + 1] & ~is_test[:, None]
-    committee = Committee.fit(opinions, signal.values[origins + 1], known, classes, 1)
-    return series.in_units(*committee.decide(opinions, classes))[0][is_test]
+    ensemble = Ensemble.fit(predictions, signal.values[origins + 1], known, classes, 1)
+    return series.in_units(*ensemble.combine(predictions, classes))[0][is_test]

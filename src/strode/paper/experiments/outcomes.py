@@ -1,18 +1,16 @@
 """Scoring one model on one test set, and keeping what the table and the figures need."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
 
+from strode.data import Floats
 from strode.errors import StrodeError
 from strode.io.atomic import whole_file
-from strode.metrics import cosine_similarity, skill
 from strode.paper.sequences import Array
-from strode.recording import Floats
+from strode.report.metrics import cosine_similarity, skill
 from strode.simulate.splits import Split
 
 SCORES = ("cs", "skill", "mse", "forecast_mse")
@@ -38,7 +36,7 @@ class Outcome(NamedTuple):
     forecasts: Array
 
     @classmethod
-    def of(cls, answer: Answer, test: Split) -> Outcome:
+    def of(cls, answer: Answer, test: Split) -> "Outcome":
         """Pixels count from 0 to 1. A clock that stands still has the skill of even spacing."""
         unit = np.float32(255 if test.sequences.dtype == np.uint8 else 1)
         seen, predictions, forecasts = (part / unit for part in (test.sequences, *answer[1:]))
@@ -57,7 +55,7 @@ class Outcome(NamedTuple):
             np.savez_compressed(draft, **self._asdict())
 
     @classmethod
-    def load(cls, path: Path) -> Outcome:
+    def load(cls, path: Path) -> "Outcome":
         try:
             with path.open("rb") as file, np.load(file) as stored:
                 return cls(*(stored[name] for name in cls._fields))

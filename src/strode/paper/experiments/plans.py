@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from strode.errors import StrodeError
-from strode.io.known import check_count
 from strode.paper.settings import LARGEST, VARIANTS
 from strode.simulate import digits, sine
 from strode.simulate.splits import Splits
+from strode.support.checks import check_count
 
 SUPERVISED = ("node-supervised", "ode-rnn-supervised")
 DEFAULT = "default"

@@ -10,7 +10,7 @@ from strode.paper.experiments.figures import predictions_figure, times_figure
 from strode.paper.experiments.folder import Folder
 from strode.paper.experiments.outcomes import SCORES
 from strode.paper.experiments.plans import CONTROLS
-from strode.report.pictures import save_picture
+from strode.report.style import save_picture
 
 Row = dict[str, object]
 HEADINGS = ("Data", "Model", "Seeds", "CS", "Skill", "MSE, thousandths", "Forecast MSE, thousandths")

@@ -10,10 +10,10 @@ from strode.paper.experiments.folder import Folder, Run
 from strode.paper.experiments.outcomes import Answer, Outcome
 from strode.paper.experiments.plans import CONTROLS, DEFAULT, SUPERVISED
 from strode.paper.model import Model
-from strode.progress import Progress
 from strode.retimer import Retimer
 from strode.simulate.splits import Splits
-from strode.training.team import agreed, leads
+from strode.support.progress import Progress
+from strode.training.distributed import broadcast, is_leader
 
 
 def run_missing(
@@ -22,13 +22,13 @@ def run_missing(
     """Yields each run as it ends, in the process that leads. A seed draws the data too, so controls have a spread."""
     for seed, dataset in product(seeds, folder.plan.datasets):
         runs = [run for model in models if not folder.file(run := Run(dataset, model, seed), ".npz").exists()]
-        if not (runs := agreed(runs)):
+        if not (runs := broadcast(runs)):
             continue
         progress(f"Drawing the {dataset} set", 0.0)
         data = folder.plan.data(dataset, seed)
         for run in runs:
             model = _trained(folder, run, data, device, progress)
-            if not leads():
+            if not is_leader():
                 continue
             if model:
                 model.save(folder.file(run, ".safetensors"))

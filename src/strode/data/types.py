@@ -1,0 +1,10 @@
+"""Names for kinds of array, and for the two kinds of recording."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+TABLE, FRAMES = "a table", "frames"

@@ -1,1 +1,0 @@
-"""Generative models of the signal, and the evidence on gaps that their predictions give."""

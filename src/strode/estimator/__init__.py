@@ -1,1 +1,0 @@
-"""Joining the sources of evidence into one fitted model."""

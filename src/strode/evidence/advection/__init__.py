@@ -1,0 +1,1 @@
+"""Evidence from frames whose content is carried along by one steady velocity field."""

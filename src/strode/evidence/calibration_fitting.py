@@ -1,0 +1,139 @@
+"""Weighing the sources of evidence, by how well they find rows hidden in stretches that training never saw."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.special import stdtrit
+from torch import Tensor
+
+from strode.data import Grid
+from strode.data.grid import summed_pmfs
+from strode.evidence.calibration import Calibration, shrunk
+from strode.evidence.source import EvidenceSource
+from strode.priors.drops import Drops
+from strode.priors.law import logit
+from strode.training.maximising import maximise
+from strode.training.thinning import MOST_SPANNED, HiddenRowTest, span_log_chance
+
+LONG_ROWS = 50_000
+STARTING_LOSSES = (0.03, 0.3)
+"""Started too low, the fit can settle on blaming the sources for losses that are real."""
+SHARE_SD = 0.5
+"""Thinning shows whole multiples of a gap and little of its fine scale, so shares move only on strong grounds."""
+CONTINUOUS_TOTAL = 1.1
+NEGLIGIBLE_SHARE = 0.001
+FALSE_PASS_CHANCE = 0.001
+FEWEST_HIDDEN_ROWS = 5
+USEFUL_COPIES = 4
+"""A row can be asked about in only so many different ways."""
+
+
+def calibrate(
+    sources: Mapping[str, EvidenceSource], test: HiddenRowTest, grid: Grid, prior: Tensor, rows: int
+) -> Calibration:
+    """The sources' weights, for a recording of so many `rows`. With no clear gain over guessing, none has any."""
+    needed = [source for source in sources.values() if not source.is_redundant(grid, sources)]
+    answers = {source: evidence_on(test, source, grid, prior) for source in needed}
+    calibration, share = _scored(answers, test, grid, prior)
+    if rows > LONG_ROWS and any(sources[name].slow for name in calibration.weights):
+        without, lesser = _scored(
+            {source: own for source, own in answers.items() if not source.slow}, test, grid, prior
+        )
+        if share - lesser < NEGLIGIBLE_SHARE * share:
+            return without
+    return calibration
+
+
+def evidence_on(test: HiddenRowTest, source: EvidenceSource, grid: Grid, prior: Tensor) -> Tensor:
+    """Evidence (asked row, bin). What a source says at rest is never used, so it is not held against it."""
+    thinned = test.chances @ summed_pmfs(prior, MOST_SPANNED)
+    moving = torch.from_numpy(~test.signal.at_rest()).unsqueeze(1)
+    return (source.discounted(test.signal, grid, thinned) * moving)[test.asked]
+
+
+def _scored(
+    answers: Mapping[EvidenceSource, Tensor], test: HiddenRowTest, grid: Grid, prior: Tensor
+) -> tuple[Calibration, float]:
+    """The calibration, and its information before clipping: chance can take that past 1."""
+    if not answers or (test.spans > 1).sum() < FEWEST_HIDDEN_ROWS:
+        return Calibration({}), 0.0
+    stacked = torch.stack([shrunk(evidence, grid).double() for evidence in answers.values()], -1)
+    if grid.lattice:
+        weights, bias, prior = _fit_on_lattice([source.lattice_weight for source in answers], stacked, test, grid)
+        lookalikes = max(source.most_lookalikes for source in answers)
+    else:
+        weights = _fit_continuous([source.continuous_share for source in answers], stacked, test, prior)
+        bias = lookalikes = 0.0
+
+    evidence = stacked @ weights + bias * (grid.points > 1)
+    if not _sees_hidden_rows(evidence, test, grid, prior):
+        return Calibration({}), 0.0
+    gains = span_log_chance(evidence, test.spans, test.chances, prior) - test.chances[test.spans - 1].log()
+    share = gains.mean().item() / _perfect_gain(test, prior)
+    information = float(np.clip(share, 0, 1))
+    used = {source.name: weight for source, weight in zip(answers, weights.tolist(), strict=True) if weight > 0}
+    return Calibration(used, bias, information, lookalikes * (1 - information) ** 2), share
+
+
+def _fit_on_lattice(
+    priors: list[tuple[float, float]], stacked: Tensor, test: HiddenRowTest, grid: Grid
+) -> tuple[Tensor, float, Tensor]:
+    """The weights and bias for `stacked` (asked row, bin, source), and the gaps' prior.
+
+    The recording's own loss rate is fitted too, since its losses look like hidden rows that are not there.
+    """
+    usual, spread = torch.tensor([*priors, (0.0, 1.0)], dtype=torch.float64).T
+    features = torch.cat([stacked, (grid.points > 1).double().expand(len(stacked), -1).unsqueeze(-1)], -1)
+    repeats = max(1.0, test.copies / USEFUL_COPIES)
+    bounds = torch.tensor([*([[0.0, 3.0]] * len(priors)), [-5.0, 5.0]], dtype=torch.float64)
+
+    def fit_from(loss: float) -> tuple[float, Tensor, Drops]:
+        weights, law = usual.clone().requires_grad_(), Drops(0.03)
+        law.raw.data[0] = logit(loss)
+
+        def objective() -> Tensor:
+            fit = span_log_chance(features @ weights, test.spans, test.chances, law.pmf(grid)).sum() / repeats
+            return fit + law.log_prior() - torch.square((weights - usual) / spread).sum() / 2
+
+        return maximise(objective, [weights, law.raw], torch.cat([bounds, law.bounds()])), weights.detach(), law
+
+    _, weights, law = max(map(fit_from, STARTING_LOSSES), key=lambda fit: fit[0])
+    return weights[:-1], weights[-1].item(), law.pmf(grid).detach()
+
+
+def _fit_continuous(shares: list[float], stacked: Tensor, test: HiddenRowTest, prior: Tensor) -> Tensor:
+    """The sources read the same rows, so their weights share a total that can only be lowered."""
+    usual = torch.tensor(shares, dtype=torch.float64).log()
+    shift, trust = torch.zeros_like(usual).requires_grad_(), torch.ones(1, dtype=torch.float64, requires_grad=True)
+    copies = test.copies
+
+    def weights() -> Tensor:
+        return CONTINUOUS_TOTAL * trust * (usual + shift).softmax(0)
+
+    def objective() -> Tensor:
+        fit = span_log_chance(stacked @ weights(), test.spans, test.chances, prior).sum() / copies
+        return fit - (shift / SHARE_SD).square().sum() - ((trust - 1) / SHARE_SD).square().sum() * 2
+
+    maximise(objective, [shift, trust], torch.tensor([*([[-4.0, 4.0]] * len(shares)), [0.0, 1.0]]))
+    return weights().detach()
+
+
+def _sees_hidden_rows(evidence: Tensor, test: HiddenRowTest, grid: Grid, prior: Tensor) -> bool:
+    """A paired t-test: is the gap before a row judged longer in the copies where rows were hidden in it?"""
+    judged = ((evidence + prior.log()).softmax(1) @ grid.values).log().numpy()
+    table = pd.DataFrame({"row": test.origins, "hidden": test.spans.numpy() > 1, "judged": judged})
+    means = table.pivot_table("judged", "row", "hidden").reindex(columns=[False, True]).dropna().to_numpy()
+    longer = means[:, 1] - means[:, 0]
+    if len(longer) < FEWEST_HIDDEN_ROWS:
+        return False
+    margin = stdtrit(len(longer) - 1, 1 - FALSE_PASS_CHANCE) * longer.std(ddof=1) / np.sqrt(len(longer))
+    return bool(longer.mean() > margin + 1e-6)
+
+
+def _perfect_gain(test: HiddenRowTest, prior: Tensor) -> float:
+    """The mutual information between a gap's exact length and the number of original gaps in it."""
+    joint = test.chances[:, None] * summed_pmfs(prior, MOST_SPANNED)
+    independent = joint.sum(1, keepdim=True) * joint.sum(0)
+    return (torch.xlogy(joint, joint) - torch.xlogy(joint, independent)).sum().item()

@@ -1,0 +1,1 @@
+"""Evidence from a neural ODE that predicts the next rows at every possible gap."""

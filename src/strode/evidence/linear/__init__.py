@@ -1,0 +1,1 @@
+"""Evidence from a linear autoregression, for a steady clock."""

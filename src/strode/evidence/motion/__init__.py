@@ -1,0 +1,1 @@
+"""Evidence from frames, by following points with optical flow."""

@@ -1,0 +1,1 @@
+"""What the user knows about time. `registry.py` lists the hints."""

@@ -1,0 +1,130 @@
+"""What every hint provides, and the set of hints that goes with one recording."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from strode.data import Floats, Ints, Readings, Stream
+from strode.errors import StrodeError
+from strode.hints.registry import HINTS, Trait
+from strode.inference.position_model import PositionModel
+from strode.inference.timeline import Timeline
+from strode.io.columns import Columns
+from strode.io.numbers import to_numbers
+
+LISTED_ROWS = 5
+
+
+class Hint:
+    """One kind of knowledge about time. It holds no state: its value is `hints[name]`. Each method is optional."""
+
+    def check(self, value: Any) -> None:
+        """Refuse a bad value, before any file is read."""
+
+    def parse(self, cells: pd.Series, table: Columns, hints: Hints, notes: list[str]) -> Floats | Readings:
+        """A column's `cells` as one value for each row, in `table.order`. `notes` gets what had to be assumed."""
+        if (numbers := to_numbers(cells, str(cells.name))) is None:
+            raise StrodeError(f"column {cells.name!r} holds no numbers")
+        return numbers[table.order]
+
+    def weigh(self, model: PositionModel, hints: Hints) -> PositionModel:
+        """The model with this hint's likelihood on the rows' positions added."""
+        return model
+
+    def describe(self, line: Timeline, hints: Hints, input_rows: Ints) -> list[str]:
+        """Notes on what it found, once all hints have been weighed."""
+        return []
+
+
+@dataclass(frozen=True)
+class Hints:
+    """The value of each hint that was given. `columns` names those that hold hints, and so are no signal."""
+
+    values: Mapping[str, Any] = field(default_factory=dict)
+    columns: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Hints:
+        """From the user's options, with the columns among them still unread."""
+        if unknown := keywords.keys() - {option.name for option in HINTS}:
+            raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+        hints = cls({name: value for name, value in keywords.items() if value is not None})
+        for name, hint in hints:
+            hint.check(hints[name])
+        return hints
+
+    def __getitem__(self, name: str) -> Any:
+        return self.values.get(name)
+
+    def __iter__(self) -> Iterator[tuple[str, Hint]]:
+        """Each given hint with its name, in the registry's order."""
+        for name, hint, *_ in (option for option in HINTS if option.name in self.values):
+            yield name, (resolve_name(f"strode.hints.{hint}") if isinstance(hint, str) else hint)()
+
+    def that(self, trait: Trait) -> list[str]:
+        """The names of the given hints that have this trait."""
+        return [option.name for option in HINTS if option.name in self.values and trait in option.traits]
+
+    def flags(self, *names: str) -> str:
+        """The flags of those of `names` that were given, as a phrase."""
+        flags = [f"--{name}" for name in names if name in self.values]
+        return " and ".join([", ".join(flags[:-1]), flags[-1]]) if len(flags) > 1 else "".join(flags)
+
+    def with_declared(self, stream: Stream) -> Hints:
+        """With what the stream's format declares, where the user has not said otherwise."""
+        return Hints.of({"rate": None if self.that(Trait.SECONDS) else stream.rate, **stream.hints, **self.values})
+
+    def parsed(self, table: Columns) -> Hints:
+        """With every column read, in the order of the recording's rows."""
+        if table.sequence[-1] > 0 and (totals := self.that(Trait.TOTAL)):
+            raise StrodeError(
+                f"--{totals[0]} describes one sequence, and there are several; use --anchors or --counter"
+            )
+        values, notes, wanted = dict(self.values), list(self.notes), self.that(Trait.COLUMN)
+        for name, hint in self:
+            if name in wanted:
+                values[name] = hint.parse(_cells(table, self[name], f"--{name}"), table, self, notes)
+        columns = tuple(table.find(self[name], f"--{name}") for name in wanted if np.isscalar(self[name]))
+        return Hints(values, columns, tuple(notes))
+
+    def take(self, rows: Ints) -> Hints:
+        return replace(
+            self, values={**self.values, **{name: self[name].take(rows) for name in self.that(Trait.COLUMN)}}
+        )
+
+    def describe(self, line: Timeline, input_rows: Ints) -> list[str]:
+        """Each hint's notes, and then what none of them could settle."""
+        notes = [note for _, hint in self for note in hint.describe(line, self, input_rows)]
+        if self.that(Trait.CLOCK) and not self["rate"]:
+            notes.insert(0, f"the {line.grid.rate_name} rate is {1 / line.step:.6g} Hz")
+        if line.unmeasured.any():
+            what, rows = "a gap is too long to measure", listed_rows(input_rows[line.unmeasured])
+            if self["counter"] is not None:
+                what = "the counter and the content cannot tell whether whole turns were lost"
+            notes.append(f"{what} before {rows}; later times may be too early, which --stamps would settle")
+        return notes
+
+
+def listed_rows(rows: Ints) -> str:
+    more = f" and {len(rows) - LISTED_ROWS:,} more" if len(rows) > LISTED_ROWS else ""
+    return f"row{'s' * (len(rows) > 1)} {', '.join(str(row + 1) for row in rows[:LISTED_ROWS])}{more}"
+
+
+def _cells(table: Columns, wanted: Any, flag: str) -> pd.Series:
+    if np.isscalar(wanted):
+        name = table.find(wanted, flag)
+        return table.column(name).rename(name)
+    if isinstance(wanted, torch.Tensor):
+        wanted = wanted.detach().cpu().numpy()
+    cells = pd.Series(wanted if isinstance(wanted, pd.Series | pd.Index) else np.ravel(np.asarray(wanted)))
+    if len(cells) != len(table.order):
+        raise StrodeError(f"{flag}: {len(cells):,} values for {len(table.order):,} rows; use NaN where none is known")
+    return cells

@@ -1,0 +1,33 @@
+"""Reading a hint that is a column of times."""
+
+import pandas as pd
+
+from strode.data import Readings
+from strode.errors import StrodeError
+from strode.hints.base import Hint, Hints
+from strode.io.columns import Columns
+from strode.io.times import UNITS, guess_unit, in_seconds, read_times, unit_named
+
+
+class TimeUnit(Hint):
+    def check(self, value: str) -> None:
+        if unit_named(value) is None:
+            raise StrodeError(f"--time-unit must be one of {', '.join(UNITS)}; got {value!r}")
+
+
+def parse_times(cells: pd.Series, name: str, table: Columns, hints: Hints, notes: list[str]) -> Readings:
+    """Dates, or numbers whose unit is given or guessed, as seconds in the order of the recording's rows."""
+    label = f"--{name}: column {cells.name!r}" if cells.name else f"--{name}"
+    readings, plain = read_times(cells, label, hints["date_format"])
+    readings = readings.take(table.order)
+    if not plain:
+        return readings
+    if unit := hints["time_unit"] and unit_named(hints["time_unit"]):
+        return in_seconds(readings, unit)
+    per_row = 1 / hints["rate"] if hints["rate"] else hints["duration"] and hints["duration"] / len(cells)
+    unit, grounds = guess_unit(readings, str(cells.name), table.sequence, per_row)
+    if unit != "s" or per_row is None:
+        notes.append(
+            f"the {name} were read in {'seconds' if unit == 's' else unit}, {grounds}; --time-unit overrides that"
+        )
+    return in_seconds(readings, unit)

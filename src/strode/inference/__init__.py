@@ -1,0 +1,1 @@
+"""The posterior over gaps and over positions in time, and its intervals."""

@@ -1,0 +1,67 @@
+"""Whether each run of suspected filler takes up time, and the evidence on the rows that do."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from strode.data import Flags, Floats, Grid, Recording
+
+MOST_DUPLICATES = 3
+"""A longer run after which the signal goes on where it stopped is a real pause."""
+IMPOSSIBLE = -40.0
+EM_ROUNDS = 20
+
+
+class FillerAssignment(NamedTuple):
+    timed: Flags
+    """The rows that have a time of their own. The others were sent twice."""
+    filler: Flags
+    evidence: Tensor
+    """(timed row, bin)"""
+
+
+def assign_filler(
+    recording: Recording, suspects: Flags, evidence: Tensor, prior: Tensor, grid: Grid, counter: Floats | None
+) -> FillerAssignment:
+    """`evidence` (row, bin) is on the recording without its suspects, so the gap after a run spans the run."""
+    if not suspects.any():
+        return FillerAssignment(~suspects, suspects, evidence)
+    real, run_of = np.flatnonzero(~suspects), np.cumsum(~suspects)
+    lengths = np.bincount(run_of[suspects], minlength=len(real) + 1)
+    closed = np.append(np.diff(recording.sequence[real], prepend=-1) == 0, False)
+    unlike, blank = suspects & ~recording.repeats(real[run_of - 1]), suspects & np.isnan(recording.values).all(1)
+    runs = np.flatnonzero((lengths > 0) & closed)
+    fills, shifted = np.bincount(run_of, unlike, len(lengths)) > 0, torch.zeros(len(runs), grid.size)
+    if grid.lattice:
+        # An empty row may be an unobserved sample, or a spacer that takes no time. Whole ticks can tell which.
+        fills = np.bincount(run_of, unlike & ~blank, len(lengths)) > 0
+        reach = (torch.arange(grid.size) + torch.from_numpy(lengths[runs])[:, None]).clamp(max=grid.size - 1)
+        shifted = evidence[runs].gather(1, reach)
+        odds = ((shifted + prior.log()).logsumexp(1) - (evidence[runs] + prior.log()).logsumexp(1)).sigmoid().numpy()
+        share = _share_that_fills(odds[~fills[runs]])
+        fills[runs] |= odds * share > (1 - odds) * (1 - share)
+        fills[~closed] |= share > 0.5
+    pauses = ~fills & (lengths > MOST_DUPLICATES) & (np.bincount(run_of, blank, len(lengths)) == 0)
+    timed = ~suspects | (fills | pauses)[run_of]
+    if counter is not None:
+        advance = np.diff(counter, prepend=np.nan)
+        timed = np.where(suspects & np.isfinite(advance), advance != 0, timed)
+        fills = np.bincount(run_of, suspects & timed, len(lengths)) > 0
+        fills &= ~pauses
+
+    spread = torch.zeros(len(suspects), grid.size)
+    spread[real] = evidence
+    spread[real[runs[fills[runs]]]] = shifted[torch.from_numpy(fills[runs])]
+    spread[torch.from_numpy(suspects), grid.losses] = IMPOSSIBLE
+    return FillerAssignment(timed, suspects & ~(pauses[run_of] & timed), spread[timed])
+
+
+def _share_that_fills(chances: Floats) -> float:
+    """A logger does one or the other, so clear runs settle the unclear ones. With no evidence, runs fill."""
+    share = 0.6
+    for _ in range(EM_ROUNDS):
+        fills = chances * share / (chances * share + (1 - chances) * (1 - share))
+        share = float((fills.sum() + 0.6) / (len(fills) + 1))
+    return share

@@ -1,0 +1,73 @@
+"""From the posterior on gaps to estimates and 90% intervals, for gaps and for times."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.special import gammaincinv, ndtri
+from torch import Tensor
+
+from strode.data import Floats, Grid, Ints, Lattice
+from strode.inference.band_sweeps import LEVELS
+from strode.inference.gap_posterior import BLOCK_ROWS
+
+SPEED_ROWS = 300
+"""The stretch over which a misjudged speed is taken to persist."""
+
+
+class Estimate(NamedTuple):
+    value: Floats
+    low: Floats
+    high: Floats
+
+
+def gap_estimates(posterior: Tensor, grid: Grid) -> tuple[Estimate, Floats]:
+    """From `posterior` (row, bin), each gap's mean with its interval, and its variance. Rows without a gap get NaN."""
+    columns = []
+    for block in posterior.split(BLOCK_ROWS):
+        chances = block.double() / block.double().sum(1, keepdim=True)
+        mean = chances @ grid.values
+        variance = (chances * (grid.values - mean[:, None]).square()).sum(1)
+        low, high = (grid.quantile(chances, level) for level in LEVELS)
+        # A skewed posterior can leave its mean outside the central 90%.
+        columns.append(torch.stack([mean, low.minimum(mean), high.maximum(mean), variance]))
+    value, lows, highs, variances = torch.cat(columns, 1).numpy()
+    return Estimate(value, lows, highs), variances
+
+
+def speed_variance(rows: Floats | Ints, gaps: Floats, variances: Floats) -> Floats:
+    """Only the prior fixes the speed, so over many rows time is as unsure as the prior leaves it."""
+    return np.asarray((gaps.var() + variances.mean()) * rows**2.0 / (rows + min(SPEED_ROWS, len(gaps))))
+
+
+def time_estimates(gaps: Floats, variances: Floats, sequence: Ints, p_lost: Floats | None) -> Estimate:
+    """Running sums from 0, taken as gamma. Their variance is the gaps' own plus that of errors which they share.
+
+    `p_lost` is given on a steady clock, and None otherwise.
+    """
+
+    def running(values: Floats) -> Floats:
+        return np.array(pd.Series(np.nan_to_num(values)).groupby(sequence).cumsum(), dtype=np.float64)
+
+    time, variance, has_gap = running(gaps), running(variances), np.isfinite(gaps)
+    if p_lost is None:
+        certain = np.zeros_like(time)
+        variance += speed_variance(time / np.nanmean(gaps), gaps[has_gap], variances[has_gap])
+    else:
+        # An error in the log odds of loss moves every doubtful gap at once.
+        certain, information = running(has_gap.astype(float)), p_lost[has_gap].var() * has_gap.sum()
+        variance += running((gaps - 1) * (1 - p_lost)) ** 2 * (1 / (information + 1) + Lattice.odds_error**2)
+    mean, variance = (time - certain).clip(min=1e-12), variance.clip(min=1e-18)
+    low, high = (certain + _gamma_quantile(mean**2 / variance, level) * variance / mean for level in LEVELS)
+    if p_lost is not None:
+        low, high = low.round(), high.round()
+    started = time > 0
+    return Estimate(time, np.minimum(low, time) * started, np.maximum(high, time) * started)
+
+
+def _gamma_quantile(shape: Floats, level: float) -> Floats:
+    """At large shapes, Wilson and Hilferty's cube is within 1e-5 standard deviations, and far quicker."""
+    cube = shape * (1 - 1 / (9 * shape) + ndtri(level) / (3 * np.sqrt(shape))) ** 3
+    cube[shape < 1e4] = gammaincinv(shape[shape < 1e4], level)
+    return np.asarray(cube)

@@ -1,0 +1,102 @@
+"""What each hint takes in turn and adds to: the model of the rows' positions, and their scale in seconds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from strode.data import Flags, Floats
+from strode.inference.position_posterior import PositionPosterior, infer_positions
+from strode.inference.positions import PositionLikelihood, PositionTransitions
+
+MOST_RATE_ERROR = 0.05
+"""A nominal rate may be off by this much. Beyond it, the rate or another hint is wrong."""
+SPREADS = 3.0
+
+
+@dataclass(frozen=True)
+class TimeScale:
+    """How positions become seconds: offset + period * position."""
+
+    period: float
+    offset: Floats | float = 0.0
+    error: float = 0.0
+    """Seconds by which the offset may be wrong."""
+    slack: float | None = None
+    """Cells by which a row may stray from its stamp. None if no stamp places any row."""
+    jumps: Floats | float = 0.0
+    """Seconds by which the clock was reset before each row."""
+    inflation: float = 1.0
+    """Widens the intervals of the positions."""
+    exact: Flags | bool = False
+    """Flags on the rows whose times are known."""
+
+    def seconds(self, cells: Floats) -> Floats:
+        return self.period * cells + self.offset
+
+
+@dataclass(frozen=True)
+class PositionModel:
+    transitions: PositionTransitions
+    unbroken: Flags
+    """The rows before which the content rules out a long gap."""
+    likelihoods: tuple[PositionLikelihood, ...] = ()
+    counted: bool = False
+    """Whether the hints so far count the cells better than the content alone does."""
+    nominal: float | None = None
+    """The seconds in a tick, by the nominal rate."""
+    scale: TimeScale | None = None
+    notes: tuple[str, ...] = ()
+
+    def adding(self, *likelihoods: PositionLikelihood, notes: Sequence[str] = (), **changes: Any) -> PositionModel:
+        return replace(self, likelihoods=self.likelihoods + likelihoods, notes=(*self.notes, *notes), **changes)
+
+    @cached_property
+    def posterior(self) -> PositionPosterior:
+        return infer_positions(self.transitions, self.likelihoods)
+
+    @property
+    def elapsed(self) -> ElapsedCells:
+        return ElapsedCells.of(self.posterior) if self.counted else ElapsedCells.by_content(self.transitions)
+
+
+class ElapsedCells(NamedTuple):
+    """The best guess at each row's position so far, against which a clock's rate is measured."""
+
+    cells: Floats
+    doubt: float
+    """The spread of the count from end to end, in cells."""
+
+    @classmethod
+    def by_content(cls, transitions: PositionTransitions) -> ElapsedCells:
+        mean, variance = transitions.moments
+        shared = transitions.shared_error.sum()
+        return cls(
+            transitions.cells(transitions.running(mean)),
+            float(np.sqrt(variance.sum() + shared**2)) * transitions.stride,
+        )
+
+    @classmethod
+    def of(cls, posterior: PositionPosterior) -> ElapsedCells:
+        ends = np.roll(posterior.transitions.first, -1) | posterior.transitions.first
+        widths = (posterior.positions.high - posterior.positions.low)[ends] * posterior.transitions.stride
+        return cls(posterior.transitions.cells(posterior.positions.mean), float(np.linalg.norm(widths)) / 3)
+
+    def unit(self, transitions: PositionTransitions) -> float:
+        """The cells in what a rate counts."""
+        return transitions.grid.unit(np.diff(self.cells)[~transitions.first[1:]])
+
+
+def choose_period(measured: float, relative_doubt: float, nominal: float | None) -> float:
+    """The nominal period, unless the measured one shows that it is slightly off.
+
+    A count far below the nominal one is taken to have missed losses.
+    """
+    if nominal is None:
+        return measured
+    error = measured / nominal - 1
+    return nominal if abs(error) <= SPREADS * relative_doubt or error > MOST_RATE_ERROR else measured

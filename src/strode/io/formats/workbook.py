@@ -1,0 +1,119 @@
+"""Excel workbooks. Cells keep their types, and text never becomes a formula or a link."""
+
+import datetime
+import math
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import xlsxwriter
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+
+from strode.data import Stream
+from strode.errors import StrodeError
+from strode.io.columns import listed
+from strode.io.layout import HEAD_LINES, find_start, headed
+from strode.io.limits import check_size
+from strode.io.numbers import as_typed
+from strode.io.reader import Reader, ReadOptions
+
+MOST_SHEET_ROWS = 1_048_575
+MOST_SHEET_COLUMNS = 16_384
+MOST_CELL_CHARACTERS = 32_767
+MOST_EXACT_INTEGER = 10**15
+"""Excel keeps 15 digits, so longer whole numbers are written as text."""
+DATE_FORMATS = {
+    datetime.datetime: "yyyy-mm-dd hh:mm:ss.000",
+    datetime.date: "yyyy-mm-dd",
+    datetime.time: "hh:mm:ss.000",
+    datetime.timedelta: "[h]:mm:ss.000",
+}
+
+
+class WorkbookReader(Reader):
+    endings, options = (".xlsx", ".xlsm"), ("sheet",)
+
+    def read(self, path: Path, options: ReadOptions) -> list[Stream]:
+        table, notes = read_workbook(path, options.sheet)
+        return [Stream(table, notes=tuple(notes))]
+
+
+def read_workbook(path: Path, sheet: str | None) -> tuple[pd.DataFrame, list[str]]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_size(unpacked=sum(member.file_size for member in archive.infolist()))
+        with CalamineWorkbook.from_path(path) as book:
+            cells = _chosen_sheet(book, sheet).to_python()
+    except (zipfile.BadZipFile, CalamineError) as error:
+        raise StrodeError(f"{path} is damaged, or is not an xlsx workbook without a password") from error
+    rows = [[_whole_if_it_is(cell) for cell in row] for row in cells]
+    head = [[str(cell) for cell in row] for row in rows[:HEAD_LINES]]
+    header, start = find_start(head)
+    table = pd.DataFrame(rows[start:], columns=range(len(rows[0])), dtype=object)
+    # As with blank lines in text: only in a single column is an empty row an empty cell.
+    spacers = table.eq("").all(axis=1) & (table.shape[1] > 1)
+    table, notes = headed(table[~spacers], head, header, start)
+    return table, notes + [f"empty rows were left out ({spacers.sum():,} of them)"] * bool(spacers.any())
+
+
+def _chosen_sheet(book: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
+    names = [name for name in book.sheet_names if wanted is None or name.casefold() == wanted.strip().casefold()]
+    if not names:
+        raise StrodeError(f"--sheet: there is no sheet {wanted!r}; the sheets are {listed(book.sheet_names)}")
+    filled = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+    if len(filled) > 1:
+        raise StrodeError(f"the workbook has the sheets {listed([s.name for s in filled])}; choose one with --sheet")
+    if not filled:
+        raise StrodeError("the sheet is empty")
+    return filled[0]
+
+
+def _whole_if_it_is(cell: object) -> object:
+    """A workbook stores 7 as 7.0."""
+    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < MOST_EXACT_INTEGER else cell
+
+
+def check_fits_a_sheet(rows: int, columns: int) -> None:
+    if rows > MOST_SHEET_ROWS or columns > MOST_SHEET_COLUMNS:
+        raise StrodeError(f"{rows:,} rows of {columns:,} columns do not fit an Excel sheet; write .csv or .parquet")
+
+
+class _EveryDigit(float):
+    """XlsxWriter formats numbers to 16 digits, and a float needs up to 17."""
+
+    def __format__(self, spec: str) -> str:
+        return float.__repr__(self)
+
+
+def write_workbook(table: pd.DataFrame, path: Path) -> None:
+    check_fits_a_sheet(*table.shape)
+    columns = [[str(name), *(cells if cells.dtype == object else as_typed(cells))] for name, cells in table.items()]
+    with path.open("wb") as file, xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True}) as book:
+        sheet = book.add_worksheet()
+        styles = {kind: book.add_format({"num_format": spelling}) for kind, spelling in DATE_FORMATS.items()}
+        sheet.freeze_panes(1, 0)
+        for place, cells in enumerate(columns):
+            sheet.set_column(place, place, min(40, max(11, 2 + max(len(str(cell)) for cell in cells[:2]))))
+        for row, cells in enumerate(zip(*columns, strict=True)):
+            for place, cell in enumerate(cells):
+                if pd.isna(cell) is True or (isinstance(cell, str) and not cell):
+                    continue
+                if isinstance(cell, bool):
+                    sheet.write_boolean(row, place, cell)
+                elif isinstance(cell, float) and math.isfinite(cell):
+                    sheet.write_number(row, place, _EveryDigit(cell))
+                elif isinstance(cell, int) and abs(cell) < MOST_EXACT_INTEGER:
+                    sheet.write_number(row, place, cell)
+                elif _excel_has(cell):
+                    sheet.write_datetime(row, place, cell, next(s for k, s in styles.items() if isinstance(cell, k)))
+                elif len(str(cell)) <= MOST_CELL_CHARACTERS:
+                    sheet.write_string(row, place, str(cell))
+                else:
+                    raise StrodeError(f"row {row} has a cell too long for Excel; write .csv or .parquet")
+
+
+def _excel_has(cell: object) -> bool:
+    """Its dates have no zone, begin in 1900 and stop short of microseconds."""
+    finer = getattr(cell, "microsecond", 0) % 1000 or getattr(cell, "nanosecond", 0)
+    plain = getattr(cell, "tzinfo", None) is None and getattr(cell, "year", 2000) > 1900
+    return isinstance(cell, tuple(DATE_FORMATS)) and plain and not finer

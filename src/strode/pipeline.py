@@ -1,0 +1,165 @@
+"""The whole method, from top to bottom:
+
+    read -> Recording -> evidence -> calibrate -> prior x evidence x hints -> Timing
+
+A `Stream` comes from `io.registry.read_stream`, or from the user's own data. `prepare` makes a recording of it,
+`fit` learns a model from that, and `infer` gives the `Timing` that is then written, repaired or drawn.
+"""
+
+import json
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from strode.data import Recording, Stream, Timing
+from strode.data.timing import WEAK
+from strode.errors import StrodeError, WeakTimingWarning
+from strode.evidence.fitting import fit_sources
+from strode.evidence.model import Model, ModelBasis
+from strode.hints.base import Hints
+from strode.hints.registry import Trait
+from strode.inference.filler import assign_filler
+from strode.inference.gap_posterior import GapPosterior
+from strode.inference.law_fitting import fit_law
+from strode.inference.position_model import PositionModel
+from strode.inference.positions import PositionTransitions
+from strode.inference.result import assemble
+from strode.inference.timeline import timeline_from_gaps, timeline_from_positions
+from strode.io.atomic import check_outputs
+from strode.io.columns import columns_of
+from strode.priors.drops import Drops
+from strode.priors.registry import candidates, checked_name
+from strode.support.checks import check_positive
+from strode.support.progress import Progress, silent
+from strode.training.budget import Budget
+from strode.training.checkpoint import Checkpoint
+from strode.training.holdout import FEWEST_GAPS
+from strode.training.setting import checked_device, checked_seed, seeded
+
+
+class Dataset(NamedTuple):
+    """A recording, the hints in the order of its rows, and the names of all its columns, signal or not."""
+
+    recording: Recording
+    hints: Hints
+    names: Sequence[str]
+    notes: Sequence[str] = ()
+
+
+class Settings:
+    """The user's choices for fitting, checked."""
+
+    def __init__(self, gaps: str, seed: int, device: str | torch.device, effort: float, progress: Progress) -> None:
+        check_positive(effort, "--effort")
+        self.gaps, self.seed = checked_name(gaps), checked_seed(seed)
+        self.budget = Budget(effort, checked_device(device), progress)
+
+
+def prepare(stream: Stream, given: Hints, columns: Sequence[Hashable] | Model | None) -> Dataset:
+    """Read the hints, and take the signal: the named `columns`, those that a model reads, or all that look like one."""
+    table = columns_of(stream)
+    hints = given.with_declared(stream).parsed(table)
+    if not isinstance(columns, Model):
+        recording = table.choose([columns] if isinstance(columns, str) else columns, hints.columns)
+    elif columns.reads == table.kind:
+        recording = table.matching(columns.columns, [*columns.unused, *hints.columns])
+    else:
+        raise StrodeError(f"the model was fitted on {columns.reads}, and reads nothing else")
+    if hints["rate"] and not given["rate"]:
+        hints = replace(hints, notes=(*hints.notes, recording.describe_rate(hints["rate"])))
+    return Dataset(recording, hints, table.names, stream.notes)
+
+
+def fit(data: Dataset, settings: Settings, checkpoint: Path | None = None) -> Model:
+    """Learn what gaps look like in this signal. No time from the hints reaches training."""
+    recording, budget, gaps, notes = data.recording, settings.budget, settings.gaps, data.recording.notes
+    if gaps == "auto" and data.hints.that(Trait.COUNTS):
+        gaps, notes = Drops.name, (f"chose {Drops.name}, the only law under which samples can be counted", *notes)
+    _check_law(gaps, data.hints)
+    if checkpoint is not None:
+        check_outputs([checkpoint], recording.paths)
+        job = json.dumps([recording.fingerprint, gaps, settings.seed, float(budget.effort)])
+        budget = replace(budget, checkpoint=Checkpoint(checkpoint, job))
+
+    # Filler holds no observation, so the sources never see it.
+    real = recording.without(recording.suspected_filler())
+    if real.gap_count < FEWEST_GAPS:
+        raise StrodeError(
+            f"too few rows: they make {real.gap_count} gaps and fitting needs at least {FEWEST_GAPS}; "
+            "join similar recordings with --by, or use --model"
+        )
+
+    # Each source learns to give evidence, and earns its weight on rows that it did not train on.
+    centre, spread = real.scaling()
+    with seeded(settings.seed):
+        fitted, calibration = fit_sources(real.signal(centre, spread), gaps, budget)
+    if gaps == "auto":
+        grounds = fitted.grounds or ("from the data" if calibration.weights else "as the law that promises least")
+        notes = (f"chose {fitted.law} {grounds}; --gaps overrides that", *notes)
+    unused = tuple(name for name in data.names if name not in real.columns)
+    learned = fitted.law, fitted.grid, fitted.prior, fitted.sources, calibration
+    return Model(real.columns, centre, spread, *learned, real.fingerprint, unused, notes)
+
+
+@seeded(0)
+def infer(model: Model, data: Dataset, progress: Progress = silent) -> Timing:
+    """When each row happened."""
+    recording, hints, grid = data.recording, data.hints, model.grid
+    _check_law(model.law, hints)
+    if recording.lengths.max() < 2:
+        raise StrodeError("too few rows: no sequence has two, so there is no gap to measure")
+    notes, suspects = [*data.notes, *model.notes, *recording.notes], recording.suspected_filler()
+
+    # Evidence: what the content says of each gap, calibrated on this very recording.
+    if (real := recording.without(suspects)).gap_count >= FEWEST_GAPS:
+        model = model.calibrated_for(real, progress)
+    else:
+        notes.append("too few rows to check the model on, so it is trusted as it was fitted")
+    evidence = model.evidence(model.signal(real), progress)
+    del real
+
+    # Filler either stands in for a lost sample and takes up time, or was sent twice and takes none.
+    progress("Placing the rows", 0.0)
+    filler = assign_filler(recording, suspects, evidence, model.prior, grid, hints["counter"])
+    timed = np.flatnonzero(filler.timed)
+    sequence, timed_hints = recording.sequence[timed], hints.take(timed)
+
+    # Prior x evidence: the law is fitted to this recording, and gives the posterior of each gap.
+    law = fit_law(candidates(model.law), filler.evidence, torch.from_numpy(np.diff(sequence, prepend=-1) > 0), grid)
+    gaps = GapPosterior(filler.evidence, sequence, law.chain(grid), grid)
+    information = model.calibration.information if gaps.too_long.sum() < recording.gap_count / 2 else 0.0
+
+    # x hints: they speak of sums of gaps, so each in turn weighs the rows' positions in time.
+    if hints.that(Trait.POSITIONS):
+        positions = PositionModel(content := PositionTransitions.of(gaps.pmfs.numpy(), sequence, grid), gaps.unbroken)
+        for _, hint in hints:
+            positions = hint.weigh(positions, timed_hints)
+        line, found = timeline_from_positions(positions, content), positions.notes
+    else:
+        line, found = timeline_from_gaps(gaps, hints["rate"]), ()
+    notes += [*hints.notes, *found, *timed_hints.describe(line, recording.input_rows[timed])]
+    notes += recording.describe_vague(gaps.vague[np.cumsum(filler.timed) - 1], line.p_lost is not None)
+
+    rate, unit = (1 / line.step, "seconds") if hints.that(Trait.SECONDS) else (None, "steps")
+    facts = {"law": law.name, "law_parameters": law.describe(), "carried": information, "notes": tuple(notes)}
+    clocks = hints["anchors"] or hints["stamps"], hints["stamps"]
+    timing = assemble(recording, filler, line, gaps.vague, clocks, rate=rate, unit=unit, **facts)
+    if not np.isfinite([timing.time_est, timing.time_low, timing.time_high]).all():
+        raise StrodeError("the times came out as not finite; look for extreme values in the data or the hints")
+    if information < WEAK:
+        left = "the hints alone" if hints.that(Trait.POSITIONS) else "even spacing"
+        message = f"the content carries next to no timing, so these times are little more than {left}"
+        warnings.warn(message, WeakTimingWarning, stacklevel=4)
+    return replace(timing, _basis=ModelBasis(**vars(timing._basis), model=model))
+
+
+def _check_law(law: str, hints: Hints) -> None:
+    if (counts := hints.that(Trait.COUNTS)) and law != Drops.name:
+        raise StrodeError(
+            f"{hints.flags(*counts[::-1])} can count samples only on a steady clock, which contradicts --gaps {law}"
+        )

@@ -1,0 +1,16 @@
+"""Checks on the numbers that users pass."""
+
+import math
+import numbers
+
+from strode.errors import StrodeError
+
+
+def check_positive(value: float | None, option: str) -> None:
+    if value is not None and not (isinstance(value, numbers.Real) and abs(math.log10(max(value, 1e-300))) < 100):
+        raise StrodeError(f"{option} must be a positive, finite number; got {value!r}")
+
+
+def check_count(value: int, option: str, least: int, most: int) -> None:
+    if not (isinstance(value, numbers.Real) and least <= float(value) <= most and value == int(value)):
+        raise StrodeError(f"{option} must be a whole number from {least} to {most:,}; got {value!r}")

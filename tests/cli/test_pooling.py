@@ -1,0 +1,29 @@
+import numpy as np
+import pandas as pd
+from footage import as_video, lossy_ticks, panning
+from recordings import lossy
+
+from strode.cli.pooling import pooled, share_of
+from strode.data import Recording, Stream
+from strode.hints.base import Hints
+from strode.io.formats.video import video_stream
+from strode.pipeline import prepare
+
+
+def prepared(stream, **hints):
+    return prepare(stream, Hints.of(hints), None)
+
+
+def test_the_pool_is_bounded_lines_columns_up_and_leaves_out_a_wild_input(monkeypatch):
+    monkeypatch.setattr(Recording, "most_pooled", 600)
+    table = pd.DataFrame(lossy(1000)[0], columns=["x", "y", "z"])
+    tables = table, table[["z", "x", "y"]].rename(columns=str.upper), table * 1e6
+    pool = pooled([share_of(prepared(Stream(own)), 3) for own in tables]).recording
+    assert len(pool.values) == pool.lengths.sum() == 400
+    np.testing.assert_array_equal(pool.values[:200], pool.values[200:])
+
+
+def test_pooled_videos_keep_their_frames():
+    clips = [panning(lossy_ticks(count, seed=count)) for count in (7, 5)]
+    frames = pooled([prepared(video_stream(as_video(clip), None)) for clip in clips]).recording.frames
+    np.testing.assert_array_equal(list(frames.grey(np.array([1, 6, 7, 11]))), np.concatenate(clips)[[1, 6, 7, 11]])

@@ -1,0 +1,188 @@
+import contextlib
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from strode import StrodeError
+from strode.io.columns import Columns
+from strode.io.formats.text import parse_table
+from strode.io.numbers import to_numbers
+
+RNG = np.random.default_rng(0)
+VALUES = RNG.standard_normal((40, 2)).round(4)
+CLEAN = "left,right\n" + "".join(f"{left},{right}\n" for left, right in VALUES)
+WAVE = np.sin(np.arange(600) / 5)
+
+
+def read(content):
+    return Columns(parse_table(content if isinstance(content, bytes) else content.encode())[0], None).choose(None)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", "   "),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("-", "\N{MINUS SIGN}"),
+        CLEAN + ",\n,\n",
+        "Bench test, day 2\n\nRate,100\n" + CLEAN,
+        "Bench test,\n,\n" + CLEAN,
+        CLEAN.replace("right\n", "right\nmm,mm\n"),
+        CLEAN.replace("right\n", "right\n[m],[kg]\n"),
+        CLEAN.replace("right\n", "right\n-,-\n"),
+        CLEAN.replace(",", ",\t"),
+        CLEAN.replace("\n", ",x|y\n"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+    ],
+)
+def test_files_as_people_save_them(content):
+    recording = read(content)
+    assert recording.columns == ("left", "right")
+    np.testing.assert_array_equal(recording.values, VALUES)
+
+
+@pytest.mark.parametrize("header", ["", "0,1\n"])
+def test_unnamed_columns_lose_no_row_and_gain_none(header):
+    np.testing.assert_array_equal(read(header + CLEAN.split("\n", 1)[1]).values, VALUES)
+
+
+@pytest.mark.parametrize("header", ["0,1,note\n", "Run 7\n0,1,note\n"])
+def test_unnamed_columns_may_stand_beside_named_ones(header):
+    table = parse_table((header + CLEAN.split("\n", 1)[1].replace("\n", ",ok\n")).encode())[0]
+    assert list(table) == ["0", "1", "note"] and len(table) == len(VALUES)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_names_keep_their_letters(encoding):
+    assert read(CLEAN.replace("left,right", "T °C,Größe").encode(encoding)).columns == ("T °C", "Größe")
+
+
+def test_a_blank_line_in_a_single_column_is_an_empty_cell():
+    np.testing.assert_array_equal(read("x\n1.5\n4\n\n2\n7\n3\n").values[:, 0], [1.5, 4, np.nan, 2, 7, 3])
+
+
+def test_a_saved_pandas_index_does_not_take_a_columns_name():
+    table = parse_table(pd.DataFrame(VALUES).to_csv().encode())[0]
+    np.testing.assert_array_equal(Columns(table, None).choose(["0"]).values[:, 0], VALUES[:, 0])
+
+
+def test_cells_stay_as_typed():
+    table, _ = parse_table(b'id,stamp,note,x\n007,1700000000123456789,"a, b",1.50\n008,1700000000123456790,NA,2.0\n')
+    assert table.to_numpy().tolist()[0] == ["007", "1700000000123456789", "a, b", "1.50"]
+    assert table.note[1] == "NA"
+
+
+def test_a_row_of_empty_cells_inside_the_table_stays():
+    np.testing.assert_array_equal(read("a,b\n1,5\n4,2\n,\n2,NA\n0,7\n").values[2:4], [[np.nan, np.nan], [2, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1,234.5", "12"], [1234.5, 12]),
+        (["1.234,5", "12"], [1234.5, 12]),
+        (["0,125", "3"], [0.125, 3]),
+        (["1 234,5", " 1E-2 "], [1234.5, 0.01]),
+        (["+.5", "5.", "n/a"], [0.5, 5, np.nan]),
+    ],
+)
+def test_spellings_of_numbers(cells, numbers):
+    np.testing.assert_array_equal(to_numbers(pd.Series(cells), "x"), numbers)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        ("\n \n", "empty"),
+        ("a,b\n", "no rows"),
+        ("a,b\nx,y\nz,w\n", "no numeric column"),
+        (CLEAN + "inf,1\n", "'left', row 41: the value is infinite"),
+        (CLEAN + "1,ERR\n", "'right', row 41: 'err' is not a number"),
+        (CLEAN.replace("\n", "\nERR,ERR\n", 2).replace("ERR,ERR\n", "", 1), "row 2: 'err'"),
+        ("x;y\n999;1\n1,234;5\n1,001;2\n", "decimals or thousands"),
+        (CLEAN.replace(".", ","), "semicolons"),
+        (CLEAN * 6 + "1,2,3\n", "line 246"),
+        (bytes(range(256)) * 4, "not text"),
+    ],
+)
+def test_bad_tables_are_named(content, cause):
+    with pytest.raises(StrodeError, match=cause):
+        read(content)
+
+
+@settings(max_examples=300)
+@given(st.text('ab01.,;\t "-e\n\r', max_size=60))
+def test_any_text_gives_a_table_or_a_clear_error(text):
+    with contextlib.suppress(StrodeError):
+        assert not np.isinf(read(text).values).any()
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "reason"),
+    [
+        ("a", np.full(600, 3.0), "constant"),
+        ("a", np.full(600, np.nan), "empty"),
+        ("a", np.where(np.arange(600) % 10, np.nan, WAVE), "mostly empty"),
+        ("gap_est", WAVE + 1, "earlier run"),
+        ("a", np.arange(600), "clock"),
+        ("a", np.arange(600)[::-1], "clock"),
+        ("a", np.arange(600) % 16, "clock"),
+        ("a", 1.7e9 + np.arange(600) // 10, "clock"),
+        ("a", 1.7e9 + np.cumsum(RNG.geometric(0.8, 600)) / 100, "clock"),
+        ("a", RNG.exponential(size=600).cumsum(), "clock"),
+        ("a", np.random.default_rng(0).exponential(10, 600).cumsum(), "clock"),
+        ("a", RNG.geometric(0.55, 600).cumsum() % 256, "clock"),
+        ("a", np.arange(600) % 4, "clock"),
+        ("a", [b"\xff"] * 600, "not numeric"),
+        ("sampleTime (ms)", RNG.exponential(size=600).cumsum() % 100, "clock"),
+        ("a", pd.date_range("2020-01-01", periods=600), "not numeric"),
+    ],
+)
+def test_columns_that_are_no_signal_are_left_out_with_a_note(name, values, reason):
+    recording = Columns(pd.DataFrame({name: values, "wave": WAVE}), None).choose(None)
+    assert recording.columns == ("wave",)
+    assert name in recording.notes[0] and reason in recording.notes[0]
+
+
+@pytest.mark.parametrize("values", [np.tanh(np.linspace(-2, 2, 600)), np.round(3 * WAVE), RNG.standard_normal(600)])
+def test_signals_that_rise_or_repeat_are_kept(values):
+    assert Columns(pd.DataFrame({"a": values}), None).choose(None).columns == ("a",)
+
+
+def test_a_named_column_is_used_whatever_it_looks_like():
+    table = pd.DataFrame({"Depth": np.arange(600), "wave": WAVE})
+    assert Columns(table, None).choose(["depth"]).columns == ("Depth",)
+
+
+def test_a_row_of_totals_is_left_out_and_a_label_is_not():
+    labelled = "what," + CLEAN.replace("\n", "\nwalk,").removesuffix("walk,")
+    table, notes = parse_table((labelled + ",,\nTotal:,3.5,9.5\n").encode())
+    assert len(table) == len(VALUES) and "totals" in notes[-1]
+    assert len(parse_table(labelled.replace("walk", "sum").encode())[0]) == len(VALUES)
+
+
+@pytest.mark.parametrize("negative", ["(1.5)", "1.5-"])
+def test_an_accountants_negatives_are_named(negative):
+    with pytest.raises(StrodeError, match="row 2"):
+        to_numbers(pd.Series(["2.5", negative, negative]), "x")
+
+
+@given(st.integers(0, 999), st.sampled_from(",;\t|"), st.sampled_from(["\n", "\r\n"]), st.integers(2, 5))
+def test_any_regular_table_gives_its_numbers(seed, separator, ending, width):
+    values = np.random.default_rng(seed).standard_normal((12, width))
+    text = pd.DataFrame(values).add_prefix("c").to_csv(index=False, sep=separator, lineterminator=ending)
+    np.testing.assert_array_equal(read(text).values, values)

@@ -1,0 +1,80 @@
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from command import strode as command
+from recordings import at_random, lossy, tones, with_a_rest, without
+
+import strode
+from strode.data.rests import silent_stretches
+from strode.report.self_check import self_check
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.pieces = set(), [], []
+        self.feed(path.read_text(encoding="utf-8"))
+        self.text = " ".join(" ".join(self.pieces).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, text):
+        self.pieces.append(text)
+
+
+def test_the_command_writes_one_self_contained_page_that_lists_the_losses(folder):
+    ticks = without(400, 100, 250, 251)
+    dates = pd.Timestamp("2024-03-01 08:00") + pd.to_timedelta(ticks // 10, "s")
+    pd.DataFrame(tones(ticks)).assign(when=dates).to_csv("in.csv", index=False)
+    command("retime", "in.csv", "-o", "out.csv", "--model", "model", "--stamps", "when", "--report", "page.html")
+    page = Page(folder / "page.html")
+    assert len(page.links) == 3 and all(link.startswith("data:image/png;base64,") for link in page.links)
+    assert re.search(r"1 250 2024-03-01 08:00:25\S* over 99% 2 .* 2 101 2024-03-01 08:00:10\S* over 99% 1 ", page.text)
+    assert "Drift against the stamps" in page.text and "rows were hidden" in page.text
+
+
+def test_users_text_stays_text(tmp_path, drops_model):
+    markup = "<script>alert(1)</script> $x_$"
+    table = pd.DataFrame(lossy(120)[0]).assign(**{markup: [markup] * 60 + ["<b>two"] * 60})
+    strode.write_report(drops_model.infer(table, by=markup), tmp_path / "page.html", title=markup)
+    page = Page(tmp_path / "page.html")
+    assert "script" not in page.tags and f"{markup}: recovered timing" in page.text and "<b>two" in page.text
+
+
+def test_the_self_check_finds_hidden_rows_in_a_clear_signal(drops_model):
+    check = self_check(drops_model.infer(lossy(1500)[0]))
+    assert check.own_model and check.places > 50 and check.strode > 0.95 > check.places / check.gaps
+
+
+def test_the_self_check_fails_on_noise_and_the_page_warns(tmp_path, drops_model):
+    with pytest.warns(strode.WeakTimingWarning):
+        timing = drops_model.infer(np.random.default_rng(0).standard_normal((500, 3)))
+    check = self_check(timing)
+    assert not check.own_model and check.strode < check.places / check.gaps + 0.05
+    strode.write_report(timing, tmp_path / "page.html")
+    assert "These times rest on the hints and the gap law alone" in Page(tmp_path / "page.html").text
+
+
+def test_a_rest_is_reported_as_a_silent_stretch(drops_model):
+    (stretch,) = silent_stretches(drops_model.infer(with_a_rest(np.arange(900.0), 400, 600))._basis.vague)
+    np.testing.assert_allclose(stretch, [400, 600], atol=25)
+
+
+def test_a_few_rows_at_random_times_make_a_page(tmp_path, poisson_model):
+    strode.write_report(poisson_model.infer(at_random(3)[0]), tmp_path / "page.html")
+    text = Page(tmp_path / "page.html").text
+    assert "too few unbroken rows" in text and "Longest gaps" in text
+
+
+def test_the_plot_draws_the_chosen_column_at_its_recovered_times(drops_model):
+    rows = lossy(50)[0]
+    timing = drops_model.infer(rows)
+    drawn = [line.get_xydata() for axes in strode.plot(timing, column=1).axes for line in axes.lines]
+    assert any(np.array_equal(points, np.c_[timing.time_est, rows[:, 1]]) for points in drawn)
+    with pytest.raises(strode.StrodeError, match="no signal column"):
+        strode.plot(timing, column="speed")

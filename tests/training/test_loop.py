@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+import torch
+from recordings import lossy
+
+from strode import Retimer
+from strode.errors import StrodeError
+from strode.training.loop import QUICK_RECIPE, train
+
+
+@pytest.mark.parametrize("stop_in", ["Trying uneven gaps", "Learning to recognise gaps"])
+def test_a_fit_resumes_to_the_same_model(stop_in, tmp_path, monkeypatch):
+    def stop(stage, done):
+        if stage == stop_in and done > 0.7:
+            raise KeyboardInterrupt
+
+    def fit(progress=None, **options):
+        return Retimer("jitter", effort=0.04, progress=progress).fit(lossy(150)[0], **options)
+
+    monkeypatch.setitem(QUICK_RECIPE.__dict__, "check_every", 3)
+    fit().save(tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        fit(stop, checkpoint=tmp_path / "state")
+    reports = []
+    fit(lambda *report: reports.append(report), checkpoint=tmp_path / "state").save(tmp_path / "resumed")
+    assert reports[0][0] == stop_in and reports[0][1] > 0.6
+    assert (tmp_path / "resumed").read_bytes() == (tmp_path / "whole").read_bytes()
+    with pytest.raises(StrodeError, match="other data or settings"):
+        Retimer("jitter", effort=0.04).fit(lossy(151)[0], checkpoint=tmp_path / "state")
+
+
+def fit_line(spoil_batch, spoil_check):
+    torch.manual_seed(0)
+    line, points = torch.nn.Linear(2, 2), torch.randn(32, 2)
+
+    def error(line):
+        return (line(points) - 2 * points).square().mean()
+
+    losses = (lambda line: error(line) * spoil_batch(), lambda line: error(line) * spoil_check)
+    train(line, *losses, steps=200, learning_rate=0.1, report=lambda _: None, recipe=QUICK_RECIPE)
+    return error(line).item()
+
+
+def test_training_passes_over_batches_that_are_not_finite():
+    assert fit_line(lambda: [1.0, 1.0, np.nan, np.inf][torch.randint(4, ())], 1.0) < 1e-3
+
+
+@pytest.mark.parametrize("spoil", [np.nan, np.inf, -np.inf])
+def test_training_that_never_has_a_finite_loss_says_so(spoil):
+    with pytest.raises(StrodeError, match="no finite loss"):
+        fit_line(lambda: spoil, spoil)
