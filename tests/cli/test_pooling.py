@@ -3,15 +3,16 @@ import pandas as pd
 from footage import as_video, lossy_ticks, panning
 from recordings import lossy
 
+from strode import pipeline
 from strode.cli.pooling import pooled, share_of
 from strode.data import Recording, Stream
 from strode.hints.base import Hints
 from strode.io.formats.video import video_stream
-from strode.pipeline import prepare
+from strode.support.progress import silent
 
 
 def prepared(stream, **hints):
-    return prepare(stream, Hints.of(hints), None)
+    return pipeline.prepare(stream, Hints.of(hints), None)
 
 
 def test_the_pool_is_bounded_lines_columns_up_and_leaves_out_a_wild_input(monkeypatch):
@@ -27,3 +28,21 @@ def test_pooled_videos_keep_their_frames():
     clips = [panning(lossy_ticks(count, seed=count)) for count in (7, 5)]
     frames = pooled([prepared(video_stream(as_video(clip), None)) for clip in clips]).recording.frames
     np.testing.assert_array_equal(list(frames.grey(np.array([1, 6, 7, 11]))), np.concatenate(clips)[[1, 6, 7, 11]])
+
+
+def test_the_pool_keeps_every_inputs_hints_beside_its_own_rows():
+    rows, ticks = lossy(100)
+    table = pd.DataFrame(rows).assign(t=50 + ticks, n=ticks)
+    streams = (
+        Stream(table),
+        Stream(table * [1e6, 1e6, 1e6, 1, 1]),
+        Stream(table + np.eye(5)[3] * 900, hints={"counter": "n"}),
+    )
+    pool = pooled([prepared(stream, stamps="t", time_unit="s") for stream in streams])
+    assert len(pool.recording.values) == 200 and pool.hints["time_unit"] == "s"
+    np.testing.assert_array_equal(
+        pool.hints["stamps"].origin + pool.hints["stamps"].seconds, np.r_[50 + ticks, 950 + ticks]
+    )
+    np.testing.assert_array_equal(pool.hints["counter"], np.r_[np.full(100, np.nan), ticks])
+    model = pipeline.fit(pool, pipeline.Settings("auto", 0, "cpu", 0.002, silent))
+    assert "the only law under which samples can be counted" in model.notes[0]

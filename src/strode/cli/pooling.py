@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from strode.data import TABLE, Flags, Recording
+from strode.hints.base import Hints
 from strode.pipeline import Dataset
 from strode.training.holdout import spread_sample
 
@@ -32,15 +33,16 @@ def spread_order(count: int) -> Iterator[int]:
 
 
 def pooled(shares: Sequence[Dataset]) -> Dataset:
-    """Those of the commonest layout, end to end."""
+    """Those of the commonest layout, end to end, with their hints."""
     layouts = [share.recording.layout for share in shares]
     usual = Counter(layouts).most_common(1)[0][0]
     alike = [share for share, layout in zip(shares, layouts, strict=True) if layout == usual]
     parts = [_in_order_of(alike[0].recording, share.recording) for share in alike]
-    if parts[0].kind == TABLE:
-        parts = [part for part, tame in zip(parts, _of_usual_scale(parts), strict=True) if tame] or parts
+    kept = np.flatnonzero(_of_usual_scale(parts) if parts[0].kind == TABLE else []).tolist() or range(len(parts))
+    first, *others = (parts[index] for index in kept)
+    hints = Hints.joined([alike[index].hints for index in kept], [len(parts[index].values) for index in kept])
     names = list(dict.fromkeys(name for share in alike for name in share.names))
-    return Dataset(replace(parts[0].followed_by(parts[1:]), notes=alike[0].recording.notes), alike[0].hints, names)
+    return Dataset(replace(first.followed_by(others), notes=parts[0].notes), hints, names)
 
 
 def _in_order_of(first: Recording, other: Recording) -> Recording:

@@ -1,5 +1,6 @@
 """A column of times that the user gave."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,6 +26,14 @@ class Readings:
     def dates(self, seconds: Floats) -> pd.DatetimeIndex | None:
         """The dates at times that count from `origin`, to the microsecond."""
         return None if self.date is None else self.date + pd.TimedeltaIndex((seconds * 1e6).round().astype("m8[us]"))
+
+
+def join_columns(columns: Sequence[Readings | Floats | None], lengths: Sequence[int]) -> Readings | Floats:
+    """End to end, with NaN for a part that has none. Times count from the origin of the first."""
+    clocks = [column for column in columns if isinstance(column, Readings)]
+    parts = (own.seconds + (own.origin - clocks[0].origin) if isinstance(own, Readings) else own for own in columns)
+    whole = np.concatenate([np.full(n, np.nan) if own is None else own for own, n in zip(parts, lengths, strict=True)])
+    return replace(clocks[0], seconds=whole, resolution=min(own.resolution for own in clocks)) if clocks else whole
 
 
 def known_pairs(values: Floats, sequence: Ints) -> tuple[Ints, Ints]:

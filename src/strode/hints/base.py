@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 from typing import Any
@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 
 from strode.data import Floats, Ints, Readings, Stream
+from strode.data.readings import join_columns
 from strode.errors import StrodeError
 from strode.hints.registry import HINTS, Trait
 from strode.inference.position_model import PositionModel
@@ -60,6 +61,18 @@ class Hints:
         for name, hint in hints:
             hint.check(hints[name])
         return hints
+
+    @classmethod
+    def joined(cls, parts: Sequence[Hints], lengths: Sequence[int]) -> Hints:
+        """For recordings of so many rows, laid end to end. A single value is kept if all that give it agree."""
+        values = {}
+        for option in (option for option in HINTS if any(option.name in part.values for part in parts)):
+            own = [part[option.name] for part in parts]
+            if Trait.COLUMN in option.traits:
+                values[option.name] = join_columns(own, lengths)
+            elif len(distinct := set(own) - {None}) == 1:
+                values[option.name] = distinct.pop()
+        return cls(values)
 
     def __getitem__(self, name: str) -> Any:
         return self.values.get(name)
