@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint check-install
+.PHONY: install demo test test-lowest lint check-install
 
 install: $(READY)
 
@@ -16,6 +16,12 @@ demo: $(READY)
 
 test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+test-lowest:
+	$(PYTHON) -m venv .venv-lowest
+	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | grep -v '^hatch' | sed 's/>=/==/' > .venv-lowest/lowest.txt
+	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/lowest.txt --editable '.[all]' hypothesis pytest pytest-xdist torchdiffeq
+	OMP_NUM_THREADS=1 .venv-lowest/bin/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -186,3 +186,9 @@ def test_any_regular_table_gives_its_numbers(seed, separator, ending, width):
     values = np.random.default_rng(seed).standard_normal((12, width))
     text = pd.DataFrame(values).add_prefix("c").to_csv(index=False, sep=separator, lineterminator=ending)
     np.testing.assert_array_equal(read(text).values, values)
+
+
+def test_numbers_are_read_to_the_last_digit_from_python_strings():
+    """pandas 2 keeps text as objects, and its own parser rounds."""
+    values = np.random.default_rng(0).standard_normal(500)
+    np.testing.assert_array_equal(to_numbers(pd.Series([*map(repr, values.tolist())], dtype=object), "a"), values)

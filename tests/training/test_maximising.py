@@ -24,5 +24,6 @@ def test_blas_has_one_thread_during_the_search_and_the_callers_count_after():
         return -point.square().sum()
 
     with blas.limit(limits=2):
+        before = [library["num_threads"] for library in blas.info()]
         maximise(objective, [point], BOUNDS)
-        assert during == {1} and {library["num_threads"] for library in blas.info()} == {2}
+        assert during == {1} and 2 in before and [library["num_threads"] for library in blas.info()] == before

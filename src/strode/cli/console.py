@@ -13,7 +13,7 @@ import rich.progress
 import typer
 
 from strode.errors import StrodeError, WeakTimingWarning
-from strode.support.progress import Progress
+from strode.support.progress import Progress, silent
 
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same output.")]
 Device = Annotated[str, typer.Option(metavar="NAME", help="Where the networks run, such as cpu or cuda.")]
@@ -66,14 +66,16 @@ def warn(message: str) -> None:
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """Shown only on a terminal, and cleared at the end."""
+    if not sys.stderr.isatty() or os.environ.get("LOCAL_RANK", "0") != "0":
+        yield silent
+        return
     columns = (
         rich.progress.TextColumn("{task.description:<28}"),
         rich.progress.BarColumn(),
         rich.progress.TimeElapsedColumn(),
     )
-    shown = sys.stderr.isatty() and os.environ.get("LOCAL_RANK", "0") == "0"
     console = rich.console.Console(stderr=True)
-    with rich.progress.Progress(*columns, console=console, transient=True, disable=not shown) as bar:
+    with rich.progress.Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task("Starting", total=1.0)
         # Just short of complete, which would stop the clock between stages.
         yield lambda stage, done: bar.update(task, description=stage, completed=min(done, 0.999))

@@ -94,13 +94,13 @@ class Columns:
         return self._table.iloc[:, self._names.index(name)]
 
     def _labels(self, name: str) -> Ints:
-        cells = self.column(name).astype("string").str.strip().replace("", None)
-        blank = self._table.astype("string").fillna("").eq("").all(axis=1) if cells.hasnans else False
+        cells = self.column(name).astype("string[pyarrow]").str.strip().replace("", None)
+        blank = self._table.astype("string[pyarrow]").fillna("").eq("").all(axis=1) if cells.hasnans else False
         unlabelled = np.flatnonzero(cells.isna() & ~np.asarray(blank))
         if len(unlabelled):
             raise StrodeError(f"--by: column {name!r} is empty in row {unlabelled[0] + 1}; every row needs a sequence")
         labels, distinct = pd.factorize(cells.ffill().bfill())
-        spellings = pd.Series(distinct, dtype="string")
+        spellings = pd.Series(distinct, dtype="string[pyarrow]")
         plain = spellings.str.normalize("NFKC").str.casefold().str.rstrip(".")
         if plain.duplicated().any():
             alike = list(spellings[plain == plain[plain.duplicated()].iloc[0]])

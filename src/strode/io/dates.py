@@ -82,7 +82,7 @@ def _formats(cell: str) -> tuple[str, str]:
     sample, short_year = re.subn(r"^([0-9]{1,2}[ ./-]\w+[ ./-])([0-9]{2})(?![0-9:])", r"\g<1>20\2", cell)
     sample = re.sub(r"[0-9]{1,2}(:[0-9:.]+) [AP]M", r"11\1 AM", sample)
     sample = re.sub("[A-Z]{3,}", lambda word: word[0].title(), sample)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
+    with warnings.catch_warnings(action="ignore"):
         guess = guess_datetime_format(sample) or "%Y-%m-%d"
     guess = guess.replace("%Y", "%y") if short_year else guess
     parts = re.match("%[dm]([ ./-])%[dm]", guess)

@@ -36,7 +36,7 @@ def as_typed(column: pd.Series) -> pd.Series:
     """A column of text as numbers, if no digit or leading zero would be lost. Any other column is unchanged."""
     if pd.api.types.infer_dtype(column) != "string":
         return column
-    cells = column.astype("string").replace("", None)
+    cells = column.astype("string[pyarrow]").replace("", None)
     filled = cells.dropna()
     if filled.str.fullmatch("0|-?[1-9][0-9]{0,17}|[1-8][0-9]{18}").all():
         return cells.astype("int64[pyarrow]") if len(filled) else column
@@ -58,9 +58,9 @@ def to_numbers(column: pd.Series, name: str) -> Floats | None:
         return None
     with suppress(ValueError):
         # Most columns are plain, and this is many times quicker.
-        plain = column.astype("string").replace("", None).astype("float64[pyarrow]")
+        plain = column.astype("string[pyarrow]").replace("", None).astype("float64[pyarrow]")
         return np.array(plain.to_numpy(np.float64, na_value=np.nan), np.float64)
-    cells = column.astype("string").fillna("").str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")
+    cells = column.astype("string[pyarrow]").fillna("").str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")
     cells = cells.reset_index(drop=True)
     cells = cells[~cells.isin(EMPTY_WORDS)]
     sample = cells.iloc[:: 1 + len(cells) // SAMPLE_CELLS]
@@ -80,7 +80,7 @@ def with_decimal_mark(table: pd.DataFrame, mark: str) -> pd.DataFrame:
     table = table.copy()
     for place, (_, column) in enumerate(list(table.items())):
         if pd.api.types.infer_dtype(column) == "string":
-            cells = column.astype("string").fillna("").str.strip().str.replace("\N{MINUS SIGN}", "-")
+            cells = column.astype("string[pyarrow]").fillna("").str.strip().str.replace("\N{MINUS SIGN}", "-")
             plain = cells.str.replace("." if comma else ",", "").str.replace(",", ".")
             numeric = cells.str.lower().str.fullmatch(WITH_COMMA if comma else WITH_POINT)
             table.isetitem(place, plain.where(numeric, cells).array)

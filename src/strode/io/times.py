@@ -35,7 +35,7 @@ def read_times(column: pd.Series, label: str, date_format: str | None) -> tuple[
     if pd.api.types.is_datetime64_any_dtype(column) or column.dtype.kind == "m":
         cells = pd.Series(column.dropna().astype(object).tolist(), column.dropna().index)
     else:
-        cells = column.astype("string").str.strip().dropna()
+        cells = column.astype("string[pyarrow]").str.strip().dropna()
         cells = cells[~cells.str.lower().isin([*EMPTY_WORDS, "nat"])]
     if cells.empty:
         raise StrodeError(f"{label} is empty")

@@ -132,6 +132,6 @@ def _as_text(cells: pd.Series) -> pyarrow.Array:
     if cells.dtype == bool:
         return pyarrow.array(["False", "True"]).take(cells.to_numpy(np.int8))
     if cells.dtype not in (np.float64, np.int64, "str"):
-        bytes_as_text = cells.map(str, na_action="ignore") if pd.api.types.infer_dtype(cells) == "bytes" else cells
-        cells = bytes_as_text.astype(str).where(cells.notna())
+        text = cells.astype(object).map(str) if cells.dtype.kind == "O" else cells.astype(str)
+        cells = text.where(cells.notna())
     return pyarrow.array(cells).cast(pyarrow.large_string())
