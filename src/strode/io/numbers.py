@@ -38,7 +38,7 @@ def as_typed(column: pd.Series) -> pd.Series:
         return column
     cells = column.astype("string[pyarrow]").replace("", None)
     filled = cells.dropna()
-    if filled.str.fullmatch("0|-?[1-9][0-9]{0,17}|[1-8][0-9]{18}").all():
+    if filled.str.fullmatch("(?:0|-?[1-9][0-9]{0,17}|[1-8][0-9]{18})").all():
         return cells.astype("int64[pyarrow]") if len(filled) else column
     digits = filled.str.replace(r"[eE].*|[-.]", "", regex=True).str.strip("0").str.len()
     if filled.str.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?").all() and digits.max() <= 17:

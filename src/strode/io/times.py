@@ -41,7 +41,7 @@ def read_times(column: pd.Series, label: str, date_format: str | None) -> tuple[
         raise StrodeError(f"{label} is empty")
     if cells.dtype.kind not in "mM":
         if date_format is None or not _starts_as_date(cells, date_format):
-            if cells.str.fullmatch("-?[0-9]{1,18}|[0-8][0-9]{18}").all():
+            if cells.str.fullmatch("(?:-?[0-9]{1,18}|[0-8][0-9]{18})").all():
                 return _from_counts(cells.astype("int64[pyarrow]"), len(column), 1.0), True
             if (numbers := to_numbers(column, str(column.name))) is not None:
                 return _from_numbers(numbers, label), True
