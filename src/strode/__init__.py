@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from strode.errors import StrodeError, WeakTimingWarning
+from strode.errors import HintWarning, StrodeError, WeakTimingWarning
 
 if TYPE_CHECKING:
     from strode.data import Timing
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from strode.retimer import Retimer, retime
 
 __version__ = "0.1.0"
-__all__ = ["Retimer", "StrodeError", "Timing", "Video", "WeakTimingWarning"]
+__all__ = ["HintWarning", "Retimer", "StrodeError", "Timing", "Video", "WeakTimingWarning"]
 __all__ += ["forecast", "plot", "resample", "resample_video", "retime", "write_report"]
 
 # Imported on first use, so that `strode --help` does not wait for torch.

@@ -7,3 +7,7 @@ class StrodeError(ValueError):
 
 class WeakTimingWarning(UserWarning):
     """The content says too little about timing for the result to differ from the prior."""
+
+
+class HintWarning(UserWarning):
+    """A hint was followed, though the content and the other hints make it hard to believe."""

@@ -17,6 +17,7 @@ import numpy as np
 import torch
 
 from strode.data import Recording, Stream, Timing
+from strode.data.events import Arrangement
 from strode.data.timing import WEAK
 from strode.errors import StrodeError, WeakTimingWarning
 from strode.evidence.fitting import fit_sources
@@ -49,6 +50,11 @@ class Dataset(NamedTuple):
     hints: Hints
     names: Sequence[str]
     notes: Sequence[str] = ()
+
+    def arranged(self, arrangement: Arrangement | None = None) -> "Dataset":
+        """Without the rows that the hints show were sent twice, and with the rest in their true order."""
+        kept = (arrangement or self.hints.arrangement(self.recording)).kept
+        return self._replace(recording=self.recording.take(kept), hints=self.hints.take(kept))
 
 
 class Settings:
@@ -109,8 +115,9 @@ def fit(data: Dataset, settings: Settings, checkpoint: Path | None = None) -> Mo
 @seeded(0)
 def infer(model: Model, data: Dataset, progress: Progress = silent) -> Timing:
     """When each row happened."""
-    recording, hints, grid = data.recording, data.hints, model.grid
-    _check_law(model.law, hints)
+    _check_law(model.law, data.hints)
+    arrangement, grid = data.hints.arrangement(data.recording), model.grid
+    recording, hints, *_ = data.arranged(arrangement)
     if recording.lengths.max() < 2:
         raise StrodeError("too few rows: no sequence has two, so there is no gap to measure")
     notes, suspects = [*data.notes, *model.notes, *recording.notes], recording.suspected_filler()
@@ -131,27 +138,32 @@ def infer(model: Model, data: Dataset, progress: Progress = silent) -> Timing:
 
     # Prior x evidence: the law is fitted to this recording, and gives the posterior of each gap.
     law = fit_law(candidates(model.law), filler.evidence, torch.from_numpy(np.diff(sequence, prepend=-1) > 0), grid)
-    gaps = GapPosterior(filler.evidence, sequence, law.chain(grid), grid)
-    information = model.calibration.information if gaps.too_long.sum() < recording.gap_count / 2 else 0.0
+    gaps = GapPosterior(filler.evidence, sequence, law.chain(grid), grid, model.calibration.information)
 
     # x hints: they speak of sums of gaps, so each in turn weighs the rows' positions in time.
     if hints.that(Trait.POSITIONS):
-        positions = PositionModel(content := PositionTransitions.of(gaps.pmfs.numpy(), sequence, grid), gaps.unbroken)
+        content, rearranged = PositionTransitions.of(gaps.pmfs.numpy(), sequence, grid), recording is not data.recording
+        positions = PositionModel(content, gaps, recording.input_rows[timed], rearranged)
         for _, hint in hints:
             positions = hint.weigh(positions, timed_hints)
-        line, found = timeline_from_positions(positions, content), positions.notes
+        line, found = timeline_from_positions(positions), positions.notes
     else:
         line, found = timeline_from_gaps(gaps, hints["rate"]), ()
     notes += [*hints.notes, *found, *timed_hints.describe(line, recording.input_rows[timed])]
     notes += recording.describe_vague(gaps.vague[np.cumsum(filler.timed) - 1], line.p_lost is not None)
+    if moved := int(arrangement.moved.sum()):
+        done = "were put back in order" if hints["reorder"] else "keep their places; --reorder puts them back in order"
+        notes.append(f"{moved:,} rows arrived out of order, and {done}")
 
     rate, unit = (1 / line.step, "seconds") if hints.that(Trait.SECONDS) else (None, "steps")
-    facts = {"law": law.name, "law_parameters": law.describe(), "carried": information, "notes": tuple(notes)}
-    clocks = hints["anchors"] or hints["stamps"], hints["stamps"]
-    timing = assemble(recording, filler, line, gaps.vague, clocks, rate=rate, unit=unit, **facts)
-    if not np.isfinite([timing.time_est, timing.time_low, timing.time_high]).all():
+    facts = {"law": law.name, "law_parameters": law.describe(), "carried": gaps.information, "notes": tuple(notes)}
+    clocks, reorder = (data.hints["anchors"] or data.hints["stamps"], data.hints["stamps"]), bool(hints["reorder"])
+    timing = assemble(
+        data.recording, arrangement, filler, line, gaps.vague, clocks, reorder, rate=rate, unit=unit, **facts
+    )
+    if not np.isfinite(timing.time_est).all() or np.isnan([timing.time_low, timing.time_high]).any():
         raise StrodeError("the times came out as not finite; look for extreme values in the data or the hints")
-    if information < WEAK:
+    if gaps.information < WEAK:
         left = "the hints alone" if hints.that(Trait.POSITIONS) else "even spacing"
         message = f"the content carries next to no timing, so these times are little more than {left}"
         warnings.warn(message, WeakTimingWarning, stacklevel=4)

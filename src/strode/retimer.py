@@ -55,7 +55,9 @@ class Retimer:
         are kept out of the signal, and a count of samples implies a steady clock.
         """
         prepared = _prepared(data, by, hints, columns)
-        self._model = pipeline.fit(prepared, self._settings, None if checkpoint is None else Path(checkpoint))
+        self._model = pipeline.fit(
+            prepared.arranged(), self._settings, None if checkpoint is None else Path(checkpoint)
+        )
         return self
 
     def infer(self, data: Data | Video, *, by: Hashable | None = None, **hints: Any) -> Timing:
@@ -68,6 +70,9 @@ class Retimer:
         - `missing`: samples lost between the first row and the last.
         - `stamps`, `counter`, `anchors`: unreliable times, a sample counter, and trusted times on a few rows.
           Each is a column's name, or one value for each row.
+        - `packet`: the rows in a packet, if the stamps or counter do not show it.
+        - `hints`: "auto" finds the table's own stamp and counter columns.
+        - `reorder`: give swapped rows their own times, which then do not rise from row to row.
         - `time_unit`, `date_format`: how to read stamps and anchors, where that is in doubt.
         """
         model = self._fitted()

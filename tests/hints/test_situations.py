@@ -65,7 +65,7 @@ class TestAnEightBitCounter:
         timing = drops_model.infer(tones(self.ticks), counter=self.ticks % 256)
         assert timing.lost_est[300] == 3 and "wraps every 256" in timing.summary()
         assert timing.gap_high[300] == pytest.approx(4) and timing.gap_high[897] > 4.01
-        assert "whole turns were lost before row 898;" in timing.summary()
+        assert "cannot tell how long the gap before row 898 was" in timing.summary()
 
     def test_stamps_decide_where_the_signal_rests(self, drops_model):
         rows = with_a_rest(self.ticks, 800, 1300)
@@ -78,7 +78,7 @@ class TestAnEightBitCounter:
 
     def test_otherwise_the_output_says_that_it_cannot_tell(self, drops_model):
         timing = drops_model.infer(with_a_rest(self.ticks, 800, 1300), counter=self.ticks % 256)
-        assert re.search("cannot tell whether whole turns were lost before row.* 898;", timing.summary())
+        assert re.search("cannot tell whether whole turns were lost before row.* 898", timing.summary())
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -69,8 +70,9 @@ def vague_content_with_one_long_gap(missing):
     chances = np.zeros((3001, 17))
     chances[:, 1:3], chances[1000] = [0.95, 0.05], (np.arange(17) > 10) / 6
     transitions = PositionTransitions.of(chances, np.zeros(3001, int), Lattice.of())
-    model = Total().weigh(PositionModel(transitions, np.ones(3001, bool)), Hints.of({"missing": missing}))
-    return timeline_from_positions(model, transitions)
+    gaps = SimpleNamespace(information=1.0, too_long=np.arange(3001) == 1000)
+    model = Total().weigh(PositionModel(transitions, gaps, np.arange(3001)), Hints.of({"missing": missing}))
+    return timeline_from_positions(model)
 
 
 def test_a_long_gap_takes_up_an_outage_but_not_a_small_miscount():

@@ -65,7 +65,7 @@ def test_time_intervals_hold_nine_in_ten_draws_from_the_posterior():
     chances[0] = 0
     gaps, variances = gap_estimates(chances, grid)
     p_lost = chances[:, 2:].sum(1).numpy()
-    times = time_estimates(gaps.value, variances, np.zeros(rows + 1, dtype=int), p_lost)
+    times = time_estimates(gaps.value, variances, np.zeros(rows + 1, dtype=int), p_lost, 1.0)
     rng = np.random.default_rng(0)
     odds = p_lost[1:] / (1 - p_lost[1:]) * np.exp(grid.odds_error * rng.standard_normal((4000, 1)))
     totals = rows + (rng.random(odds.shape) < odds / (1 + odds)).sum(1)

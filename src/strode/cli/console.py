@@ -12,7 +12,7 @@ import rich.console
 import rich.progress
 import typer
 
-from strode.errors import StrodeError, WeakTimingWarning
+from strode.errors import HintWarning, StrodeError, WeakTimingWarning
 from strode.support.progress import Progress, silent
 
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same output.")]
@@ -27,6 +27,7 @@ Effort = Annotated[float, typer.Option(metavar="X", help="Scales the training: 0
 def plain_messages() -> Iterator[None]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", WeakTimingWarning)
+        warnings.simplefilter("always", HintWarning)
         try:
             yield
         except (StrodeError, MemoryError) as error:

@@ -18,7 +18,7 @@ from strode.cli.targets import Target, checked_targets, is_batch
 from strode.data import FRAMES, Stream, Timing
 from strode.data.recording import counted
 from strode.data.timing import DATE_COLUMN
-from strode.errors import StrodeError, WeakTimingWarning
+from strode.errors import HintWarning, StrodeError, WeakTimingWarning
 from strode.evidence.model import Model
 from strode.hints.base import Hints
 from strode.hints.registry import Trait
@@ -41,6 +41,7 @@ class Task(NamedTuple):
     make: Callable[[pd.DataFrame, Timing, Path], Product]
     """Is also given the draft of the output, in case it writes a video there."""
     writes_video: bool = False
+    events: Callable[[Timing], pd.DataFrame] = lambda timing: timing.events
 
 
 def mostly_frames(job: Job) -> bool:
@@ -50,7 +51,7 @@ def mostly_frames(job: Job) -> bool:
 
 def run(job: Job, task: Task) -> None:
     targets = checked_targets(job, task.writes_video)
-    hints = Hints.of(job.hints)
+    hints = Hints.of(job.known)
     with progress_bar() as progress:
         settings = pipeline.Settings(job.gaps, job.seed, job.device, job.effort, progress)
         model = Model.load(job.model, settings.budget.device) if job.model else None
@@ -73,7 +74,7 @@ class _Runner:
     def one(self, target: Target, model: Model | None) -> str:
         job, stream = self.job, self._read(target)
         model = model or pipeline.fit(
-            pipeline.prepare(stream, self.hints, job.wanted_columns), self.settings, job.checkpoint
+            pipeline.prepare(stream, self.hints, job.wanted_columns).arranged(), self.settings, job.checkpoint
         )
         if not distributed.is_leader():
             return ""
@@ -102,7 +103,7 @@ class _Runner:
             self.settings.budget.progress("Reading", filled)
             try:
                 whole = pipeline.prepare(self._read(targets[index]), self.hints, self.job.wanted_columns)
-                shares[index] = share = share_of(whole, len(targets))
+                shares[index] = share = share_of(whole.arranged(), len(targets))
             except Exception as error:
                 faults.append(f"{targets[index].source}: {reason_for(error)}")
                 continue
@@ -117,6 +118,7 @@ class _Runner:
         try:
             with warnings.catch_warnings(record=True) as caught, ExitStack() as drafts:
                 warnings.simplefilter("always", WeakTimingWarning)
+                warnings.simplefilter("always", HintWarning)
                 stream = self._read(target)
                 for path in target.written:
                     make_folder(path.parent)
@@ -149,6 +151,8 @@ class _Runner:
         draft = drafts.enter_context(whole_file(target.output))
         table, words = self.task.make(stream.cells, timing, draft)
         write_table(table, drafts.enter_context(whole_file(target.table)) if self.task.writes_video else draft)
+        if target.events:
+            write_table(self.task.events(timing), drafts.enter_context(whole_file(target.events)))
         if target.report:
             from strode.report.page import write_report
 

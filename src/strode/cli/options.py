@@ -30,7 +30,7 @@ class Job:
     columns: Annotated[str | None, _option("A,B", "The signal. By default, numeric columns that are not clocks.")] = (
         None
     )
-    hints: Mapping[str, Any] = field(default_factory=dict)
+    known: Mapping[str, Any] = field(default_factory=dict)
     """The command line shows the options of `HINTS` here."""
     decimal: Annotated[str | None, _option("MARK", "comma or point, where the numbers could have either.")] = None
     sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook that has several.")] = None
@@ -41,6 +41,9 @@ class Job:
     report: Annotated[Path | None, _option("FILE", "Also write a page, .html, that shows and checks the result.")] = (
         None
     )
+    events: Annotated[
+        Path | None, _option("FILE", "Also write a table of the losses, clock steps and other events.")
+    ] = None
     model: Annotated[Path | None, _option("FILE", "Use this saved model, and do not train.")] = None
     save_model: Annotated[Path | None, _option("FILE", "Save the fitted model.")] = None
     checkpoint: CheckpointFile = None
@@ -65,14 +68,18 @@ def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
             if given["output"].endswith(os.sep):
                 make_folder(Path(given["output"]))
             given["output"] = Path(given["output"])
-            given["hints"] = {option.name: given.pop(option.name) for option in HINTS}
+            given["known"] = {option.name: given.pop(option.name) for option in HINTS}
             command(Job(**{name: given.pop(name) for name in shared}), **given)
 
     hints = [
-        shared["hints"].replace(name=name, default=None, annotation=Annotated[kind | None, _option(metavar, words)])
+        shared["known"].replace(
+            name=name,
+            default=False if kind is bool else None,
+            annotation=Annotated[kind | None, _option(metavar, words, f"--{name}".replace("_", "-"))],
+        )
         for name, _, _, kind, metavar, words in HINTS
     ]
-    in_order = [own for name, parameter in shared.items() for own in (hints if name == "hints" else [parameter])]
+    in_order = [own for name, parameter in shared.items() for own in (hints if name == "known" else [parameter])]
     in_order[2:2] = list(inspect.signature(command).parameters.values())[1:]
     wrapped.__signature__ = inspect.Signature(in_order)  # type: ignore[attr-defined]
     wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in in_order}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from strode.cli.options import Job
+from strode.data.events import EVENT_COLUMNS
 from strode.data.timing import OUTPUT_COLUMNS
 from strode.errors import StrodeError
 from strode.hints.base import Hints
@@ -24,10 +25,11 @@ class Target(NamedTuple):
     table: Path
     """The output itself, or the list of frames beside a video."""
     report: Path | None
+    events: Path | None
 
     @property
     def written(self) -> list[Path]:
-        return [*dict.fromkeys(filter(None, (self.output, self.table, self.report)))]
+        return [*dict.fromkeys(filter(None, (self.output, self.table, self.report, self.events)))]
 
 
 def is_batch(job: Job) -> bool:
@@ -48,7 +50,7 @@ def checked_targets(job: Job, writes_video: bool) -> list[Target]:
             _check_only_results_are_replaced(target)
         make_folder(job.output)
     elif writes_video:
-        _check_only_results_are_replaced(targets[0]._replace(output=targets[0].table, report=None))
+        _check_only_results_are_replaced(targets[0]._replace(output=targets[0].table, report=None, events=None))
     check_outputs(shared if is_batch(job) else outputs)
     return targets
 
@@ -56,16 +58,17 @@ def checked_targets(job: Job, writes_video: bool) -> list[Target]:
 def _as_named(job: Job, writes_video: bool) -> Target:
     if job.report and job.report.suffix.lower() not in (".html", ".htm"):
         raise StrodeError(f"--report writes a web page; end the name {job.report.name} in .html")
-    target = Target(job.sources[0], job.output, _table_of(job.output, writes_video), job.report)
-    check_table_name(target.table)
+    target = Target(job.sources[0], job.output, _table_of(job.output, writes_video), job.report, job.events)
+    for table in filter(None, (target.table, target.events)):
+        check_table_name(table)
     return target
 
 
 def _in_folders(job: Job, writes_video: bool) -> list[Target]:
     """Inputs keep their paths below the folder that holds them all, since many may share one name."""
-    if len(job.sources) > 1 and (own := ["table"] * bool(job.table) + Hints.of(job.hints).that(Trait.TOTAL)):
+    if len(job.sources) > 1 and (own := ["table"] * bool(job.table) + Hints.of(job.known).that(Trait.TOTAL)):
         raise StrodeError(f"--{own[0]} describes one input, and there are several; run them one by one, with --model")
-    for flag, folder in (("-o", job.output), ("--report", job.report)):
+    for flag, folder in (("-o", job.output), ("--report", job.report), ("--events", job.events)):
         if folder and not folder.is_dir() and (folder.exists() or table_ending(folder) or folder.suffix in ENDINGS):
             raise StrodeError(f"with several inputs, {flag} names a folder; got {folder}")
     places = [Path(os.path.normpath(source.absolute())) for source in job.sources]
@@ -75,9 +78,8 @@ def _in_folders(job: Job, writes_video: bool) -> list[Target]:
         # log.1 and log.2 keep their endings, which alone tell them apart.
         name = (place if stems[_without_ending(place)] > 1 else _without_ending(place)).relative_to(root)
         output = job.output / f"{name}{'.mp4' if writes_video else table_ending(place) or '.csv'}"
-        targets.append(
-            Target(source, output, _table_of(output, writes_video), job.report and job.report / f"{name}.html")
-        )
+        report, events = job.report and job.report / f"{name}.html", job.events and job.events / f"{name}.events.csv"
+        targets.append(Target(source, output, _table_of(output, writes_video), report, events))
     return targets
 
 
@@ -92,7 +94,8 @@ def _check_only_results_are_replaced(target: Target) -> None:
     # A video is known by the list of frames beside it.
     is_result = _are_result_columns(column_names(target.table))
     for path in existing:
-        if not (_is_report(path) if path == target.report else is_result):
+        is_ours = column_names(path) == list(EVENT_COLUMNS) if path == target.events else is_result
+        if not (_is_report(path) if path == target.report else is_ours):
             raise StrodeError(f"{path} exists and is no earlier result; remove it, or write somewhere else")
 
 

@@ -24,8 +24,8 @@ class Grid:
     """The first bin that a gap can fall in."""
     bin_width = 1
     """In steps. It is 0 where a bin is one exact gap."""
-    ordinary, losses = slice(None), slice(0)
-    """The bins of gaps in which nothing was lost, and the rest."""
+    losses = slice(0)
+    """The bins of gaps in which samples were lost."""
     odds_error = 0.0
     """How far off the calibrated log odds of a loss are taken to be."""
     rate_name = "mean"
@@ -87,7 +87,7 @@ class Lattice(Grid):
     """The gaps of a steady clock: 1 tick, or n + 1 ticks where n samples were lost."""
 
     lattice, shortest, bin_width, odds_error, rate_name = True, 1, 0, 0.2, "real"
-    ordinary, losses = slice(1, 2), slice(2, None)
+    losses = slice(2, None)
 
     @classmethod
     def of(cls, longest: int = LONGEST_COUNTED_GAP) -> Self:

@@ -23,6 +23,7 @@ class Recording:
     """Sequences laid end to end. `values` is (row, channel), with NaN where a cell is unobserved."""
 
     kind: ClassVar[str] = TABLE
+    can_reorder: ClassVar[bool] = True
     most_pooled: ClassVar[int] = 200_000
     """Rows on which one model is fitted, when there are many inputs."""
 
@@ -42,11 +43,15 @@ class Recording:
         """The sequence that each row belongs to."""
         return np.repeat(np.arange(len(self.lengths)), self.lengths)
 
-    def without(self, rows: Flags) -> Self:
-        if not rows.any():
+    def take(self, rows: Ints) -> Self:
+        """The given rows, which keep each sequence together."""
+        if np.array_equal(rows, np.arange(len(self.values))):
             return self
-        lengths = np.bincount(self.sequence[~rows], minlength=len(self.lengths))
-        return replace(self, values=self.values[~rows], lengths=lengths, input_rows=self.input_rows[~rows])
+        lengths = np.bincount(self.sequence[rows], minlength=len(self.lengths))
+        return replace(self, values=self.values[rows], lengths=lengths, input_rows=self.input_rows[rows])
+
+    def without(self, rows: Flags) -> Self:
+        return self.take(np.flatnonzero(~rows))
 
     @property
     def gap_count(self) -> int:

@@ -70,6 +70,8 @@ class Timing:
     """True on a row that stands in for a lost sample, or was sent twice."""
     datetime_est: pd.DatetimeIndex | None = field(repr=False)
     """`time_est` as dates. None unless the anchors or stamps were dates."""
+    events: pd.DataFrame = field(repr=False)
+    """A row for each loss, step, change of rate, or run of filler, duplicate or swapped rows."""
     rate: float | None
     """In hertz: the real rate under drops, and otherwise the mean rate. None if no hint gives seconds."""
     law: str
@@ -104,20 +106,15 @@ class Timing:
         starts, lasts = recording.input_rows[ends - recording.lengths], recording.input_rows[ends - 1]
         longest = (self.time_est[lasts] - self.time_est[starts]).argmax()
         start, last = starts[longest], lasts[longest]
-        shortest, duration, widest = (
-            max(0.0, later[last] - earlier[start])
-            for later, earlier in zip(
-                (self.time_low, self.time_est, self.time_high),
-                (self.time_high, self.time_est, self.time_low),
-                strict=True,
-            )
-        )
+        duration, widest = self.time_est[last] - self.time_est[start], self.time_high[last] - self.time_low[start]
+        shortest = max(0.0, self.time_low[last] - self.time_high[start])
+        bounds = f"{shortest:.6g} to {widest:.6g}" if np.isfinite(widest) else f"from {shortest:.6g}, with no upper end"
         lines = [
             f"Retimed {size}.",
             f"Gap law: {self.law}" + (f" ({'; '.join(details)})." if details else "."),
             f"Timing in the content: {grade}, {self.carried:.0%} of what true gaps would tell about hidden rows.",
             f"{'Longest sequence' if sequences > 1 else 'Duration'}: {duration:.6g} {self.unit} "
-            f"(90% interval {shortest:.6g} to {widest:.6g}).",
+            f"(90% interval {bounds}).",
         ]
         if self.p_lost is not None and self.lost_est is not None:
             lines.append(

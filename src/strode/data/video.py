@@ -32,7 +32,7 @@ STILL_FRAMES = 5
 
 @dataclass(frozen=True, kw_only=True)
 class VideoRecording(Recording):
-    kind, most_pooled = FRAMES, 12_000
+    kind, can_reorder, most_pooled = FRAMES, False, 12_000
     frames: Frames
 
     @property

@@ -8,8 +8,10 @@ import pandas as pd
 from strode.data import Floats, Ints, Readings, known_pairs
 from strode.errors import StrodeError
 from strode.hints.base import Hint, Hints
+from strode.hints.clock.posterior import ClockScale
 from strode.hints.registry import Trait
 from strode.hints.times import parse_times
+from strode.hints.total import warn_if_incredible
 from strode.inference.intervals import speed_variance
 from strode.inference.position_model import MOST_RATE_ERROR, PositionModel, TimeScale, choose_period
 from strode.inference.positions import PositionLikelihood, PositionTransitions
@@ -32,7 +34,7 @@ class Anchors(Hint):
             before, after = table.order[[earlier[falls[0]], later[falls[0]]]] + 1
             raise StrodeError(
                 f"--anchors contradict the order of the rows: the time in row {after} is not later than that in "
-                f"row {before}; if the times cannot be trusted, use --stamps"
+                f"row {before}" + "; if the times cannot be trusted, use --stamps" * (hints["stamps"] is None)
             )
         return anchors
 
@@ -54,11 +56,15 @@ class AnchoredScale(TimeScale):
     known: Floats
     """The time of each row, or NaN."""
     sequence: Ints
-    start: TimeScale | None
+    stamps: TimeScale | None
+    starts_at_stamps: bool
     """A duration has no origin of its own, so the stamps give the first row's time."""
 
     def seconds(self, cells: Floats) -> Floats:
         """The line is bent slightly, so that it meets every anchor."""
+        origin = self.stamps.seconds(cells)[0] if self.stamps and self.starts_at_stamps else 0.0
+        # The stamps know how the period changed, so it is their time that is bent.
+        cells = self.stamps.seconds(cells) / self.stamps.period if isinstance(self.stamps, ClockScale) else cells
         table = pd.DataFrame({"seconds": self.known, "cells": np.where(self.exact, cells, np.nan)}).groupby(
             self.sequence
         )
@@ -66,7 +72,6 @@ class AnchoredScale(TimeScale):
         between = end_cells > start_cells
         period = np.where(between, (end - start) / np.where(between, end_cells - start_cells, 1), self.period)
         seconds = np.where(np.isnan(start), end + period * (cells - end_cells), start + period * (cells - start_cells))
-        origin = self.start.seconds(cells)[0] if self.start else 0.0
         return np.asarray(origin + np.where(np.isnan(seconds), period * cells, seconds))
 
 
@@ -104,13 +109,18 @@ def _anchored(model: PositionModel, hints: Hints) -> PositionModel:
         exact=known,
         known=seconds,
         sequence=transitions.sequence,
-        start=None if hints["anchors"] else stamped,
+        stamps=stamped,
+        starts_at_stamps=not hints["anchors"],
     )
-    model = model.adding(PositionLikelihood(centre, centre - leeway, centre + leeway, log_likelihood), scale=scale)
+    model = model.adding(scale=scale, pinned=known)
     # Anchors always win, so refuse where they could win only by bending the clock.
     if stamped and stamped.slack is not None:
-        _check(hints, scale, stamped.period * elapsed.cells, 2 * period + stamped.period * stamped.slack)
-    elif transitions.grid.lattice:
+        _check(hints, scale, stamped.seconds(elapsed.cells), 2 * period + stamped.period * stamped.slack)
+        return model
+    surplus = np.diff(centre[known] - elapsed.cells[known])[np.diff(transitions.sequence[known]) == 0].max(initial=0)
+    notes = warn_if_incredible(model, float(surplus), hints.flags("anchors", "duration"))
+    model = model.adding(PositionLikelihood(centre, centre - leeway, centre + leeway, log_likelihood), notes=notes)
+    if transitions.grid.lattice:
         _check(hints, scale, period * transitions.cells(model.posterior.positions.mean), 2 * period)
     return model
 

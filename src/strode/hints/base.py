@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from strode.data import Floats, Ints, Readings, Stream
+from strode.data import Floats, Ints, Readings, Recording, Stream
+from strode.data.events import Arrangement
 from strode.data.readings import join_columns
 from strode.errors import StrodeError
 from strode.hints.registry import HINTS, Trait
@@ -35,6 +36,14 @@ class Hint:
             raise StrodeError(f"column {cells.name!r} holds no numbers")
         return numbers[table.order]
 
+    def suggest(self, stream: Stream, hints: Hints, notes: list[str]) -> dict[str, Any]:
+        """Values for other hints, which the user did not give."""
+        return {}
+
+    def arrange(self, recording: Recording, hints: Hints) -> Arrangement | None:
+        """Which rows are copies, and their true order, if it can tell. This comes before the content is read."""
+        return None
+
     def weigh(self, model: PositionModel, hints: Hints) -> PositionModel:
         """The model with this hint's likelihood on the rows' positions added."""
         return model
@@ -57,7 +66,7 @@ class Hints:
         """From the user's options, with the columns among them still unread."""
         if unknown := keywords.keys() - {option.name for option in HINTS}:
             raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
-        hints = cls({name: value for name, value in keywords.items() if value is not None})
+        hints = cls({name: value for name, value in keywords.items() if value is not None and value is not False})
         for name, hint in hints:
             hint.check(hints[name])
         return hints
@@ -88,18 +97,31 @@ class Hints:
 
     def flags(self, *names: str) -> str:
         """The flags of those of `names` that were given, as a phrase."""
-        flags = [f"--{name}" for name in names if name in self.values]
-        return " and ".join([", ".join(flags[:-1]), flags[-1]]) if len(flags) > 1 else "".join(flags)
+        return _phrase([name for name in names if name in self.values], "and")
+
+    def advice(self, *names: str) -> str:
+        """The flags of those of `names` that were not given, as a choice."""
+        return _phrase([name for name in names if name not in self.values], "or")
 
     def with_declared(self, stream: Stream) -> Hints:
-        """With what the stream's format declares, where the user has not said otherwise."""
-        return Hints.of({"rate": None if self.that(Trait.SECONDS) else stream.rate, **stream.hints, **self.values})
+        """With what the stream's format declares and what hints suggest, where the user has not said otherwise."""
+        hints, notes = (
+            Hints.of({"rate": None if self.that(Trait.SECONDS) else stream.rate, **stream.hints, **self.values}),
+            list[str](),
+        )
+        found = {name: value for _, hint in hints for name, value in hint.suggest(stream, hints, notes).items()}
+        return Hints({**found, **hints.values}, notes=tuple(notes))
+
+    def arrangement(self, recording: Recording) -> Arrangement:
+        found = (hint.arrange(recording, self) for _, hint in self if recording.can_reorder)
+        return next(filter(None, found), None) or Arrangement.unchanged(len(recording.values))
 
     def parsed(self, table: Columns) -> Hints:
         """With every column read, in the order of the recording's rows."""
         if table.sequence[-1] > 0 and (totals := self.that(Trait.TOTAL)):
+            instead = self.advice("anchors", "counter")
             raise StrodeError(
-                f"--{totals[0]} describes one sequence, and there are several; use --anchors or --counter"
+                f"--{totals[0]} describes one sequence, and there are several{instead and f'; use {instead}'}"
             )
         values, notes, wanted = dict(self.values), list(self.notes), self.that(Trait.COLUMN)
         for name, hint in self:
@@ -118,12 +140,25 @@ class Hints:
         notes = [note for _, hint in self for note in hint.describe(line, self, input_rows)]
         if self.that(Trait.CLOCK) and not self["rate"]:
             notes.insert(0, f"the {line.grid.rate_name} rate is {1 / line.step:.6g} Hz")
-        if line.unmeasured.any():
-            what, rows = "a gap is too long to measure", listed_rows(input_rows[line.unmeasured])
-            if self["counter"] is not None:
-                what = "the counter and the content cannot tell whether whole turns were lost"
-            notes.append(f"{what} before {rows}; later times may be too early, which --stamps would settle")
+        if (doubted := line.unmeasured | line.open_ended).any():
+            why = "it is too long for the content to count"
+            if (line.jumps[doubted] != 0).any():
+                why = "the stamps' clock stepped or restarted there"
+            elif self["counter"] is not None:
+                why = "the counter may have restarted, or gone round whole turns"
+            remedy = self.advice(
+                "stamps", "anchors", *(["duration"] if self["rate"] or self["stamps"] else []), "missing"
+            )
+            notes.append(
+                f"cannot tell how long the gap before {listed_rows(input_rows[doubted])} was, since {why}; "
+                f"later times may be too early{remedy and f', which {remedy} would settle'}"
+            )
         return notes
+
+
+def _phrase(names: list[str], word: str) -> str:
+    flags = [f"--{name}" for name in names]
+    return f"{', '.join(flags[:-1])} {word} {flags[-1]}" if len(flags) > 1 else "".join(flags)
 
 
 def listed_rows(rows: Ints) -> str:

@@ -22,7 +22,7 @@ class Rate(Hint):
         return model.adding(nominal=1 / hints["rate"]) if model.transitions.grid.lattice else model
 
     def describe(self, line: Timeline, hints: Hints, input_rows: Ints) -> list[str]:
-        if not hints.that(Trait.CLOCK):
+        if not hints.that(Trait.CLOCK) or any(event.kind == "rate" for event in line.events):
             return []
         error, found = 1 / (line.step * hints["rate"]) - 1, f"{1 / line.step:.6g} Hz"
         if abs(error) > MOST_RATE_ERROR if line.grid.lattice else abs(np.log1p(error)) > np.log(MEAN_RATE_TOLERANCE):

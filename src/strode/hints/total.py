@@ -1,14 +1,19 @@
 """The number of samples lost between the first row and the last."""
 
+import warnings
+
 import numpy as np
 
-from strode.errors import StrodeError
+from strode.errors import HintWarning
 from strode.hints.base import Hint, Hints
 from strode.inference.position_model import PositionModel
 from strode.inference.positions import PositionLikelihood
 from strode.support.checks import check_count
 
 MOST_MISSING = 10**12
+MOST_UNSEEN = 1.5
+"""Samples that may be lost for each row, a few at a time, without the content showing it."""
+CREDIBLE = 1e-4
 
 
 class Total(Hint):
@@ -16,22 +21,21 @@ class Total(Hint):
         check_count(value, "--missing", 0, MOST_MISSING)
 
     def weigh(self, model: PositionModel, hints: Hints) -> PositionModel:
-        transitions, missing = model.transitions, int(hints["missing"])
-        ticks, stride = np.full(len(transitions.base), np.nan), transitions.stride
-        ticks[[0, -1]] = 0, len(ticks) - 1 + missing
-        if model.likelihoods:
-            counted = transitions.base if stride > 1 else model.likelihoods[0].centre
-            known = np.flatnonzero(np.isfinite(counted))
-            least = int(counted[known[-1]] - counted[known[0]] - (known[-1] - known[0]))
-            spare, whole = missing - least, known[-1] - known[0] == len(ticks) - 1
-            if spare < 0 or (spare % stride if stride > 1 else spare and whole):
-                raise StrodeError(
-                    "--missing and --counter contradict each other: "
-                    f"the counter skips {least:,} samples, not {missing:,}"
-                )
-            if stride == 1 and known[0] > 0:
-                # The counter's positions start from its first reading, and the total from the first row.
-                head = transitions.moments[0][: known[0] + 1].sum() + 1e-9
-                early = round(spare * head / (head + transitions.moments[0][known[-1] + 1 :].sum()))
-                ticks[[0, -1]] += counted[known[0]] - known[0] - early
-        return model.adding(PositionLikelihood.exactly(ticks), counted=True)
+        ticks = np.full(len(model.input_rows), np.nan)
+        ticks[[0, -1]] = 0, len(ticks) - 1 + int(hints["missing"])
+        notes = warn_if_incredible(model, ticks[-1] - model.elapsed.cells[-1] + model.elapsed.cells[0], "--missing")
+        pinned = np.isfinite(ticks) if hints["anchors"] is None else False
+        return model.adding(PositionLikelihood.exactly(ticks), counted=True, pinned=pinned, notes=notes)
+
+
+def warn_if_incredible(model: PositionModel, surplus: float, flags: str) -> list[str]:
+    """A total that is `surplus` cells beyond the rest needs an outage. Warn if no gap could well hold one so long."""
+    transitions = model.transitions
+    ordinary = transitions.steps.shape[1] + MOST_UNSEEN * transitions.grid.unit(transitions.moments[0]) * len(
+        transitions.base
+    )
+    if surplus <= ordinary or min(transitions.long.sum(), 1) * transitions.tail / surplus > CREDIBLE:
+        return []
+    note = f"{flags} is hard to believe: it adds {surplus:,.0f} steps that nothing else shows; check its value and unit"
+    warnings.warn(note, HintWarning, stacklevel=2)
+    return [note]

@@ -46,8 +46,8 @@ def assign_filler(
     pauses = ~fills & (lengths > MOST_DUPLICATES) & (np.bincount(run_of, blank, len(lengths)) == 0)
     timed = ~suspects | (fills | pauses)[run_of]
     if counter is not None:
-        advance = np.diff(counter, prepend=np.nan)
-        timed = np.where(suspects & np.isfinite(advance), advance != 0, timed)
+        # Rows that the counter shows to be copies are gone by now, so here it can only vouch for a row.
+        timed |= np.abs(np.diff(counter, prepend=np.nan)) > 0
         fills = np.bincount(run_of, suspects & timed, len(lengths)) > 0
         fills &= ~pauses
 

@@ -16,21 +16,22 @@ from strode.priors.law import Chain
 
 BLOCK_ROWS = 8192
 DEEPEST_EVIDENCE = -200.0
-CLEAR_NATS, VAGUE_NATS = 3.0, 1.5
+VAGUE_NATS = 1.5
 
 
 class GapPosterior:
     """`pmfs` (row, bin) is the posterior of the gap before each row, given the content and the law alone."""
 
-    def __init__(self, evidence: Tensor, sequence: Ints, chain: Chain, grid: Grid) -> None:
-        self.sequence, self.grid, first = sequence, grid, torch.from_numpy(np.diff(sequence, prepend=-1) > 0)
+    def __init__(self, evidence: Tensor, sequence: Ints, chain: Chain, grid: Grid, information: float) -> None:
+        self.evidence, self.sequence, self.grid = evidence, sequence, grid
+        first = torch.from_numpy(np.diff(sequence, prepend=-1) > 0)
         self.vague: Flags = (grid.contrast(evidence) < VAGUE_NATS).numpy()
-        clear = evidence[:, grid.ordinary].amax(1) - evidence[:, -1] > CLEAR_NATS
         # A grid of cells is too large to hold twice, and only whole ticks have a likeliest path.
         self.pmfs = posterior(evidence, first, chain, overwrite=bool(grid.bin_width))
         self.likeliest = partial(likeliest_bins, evidence, first, chain)
-        self.unbroken: Flags = (clear & (self.pmfs[:, grid.size // 2 :].sum(1) < 0.5)).numpy()
         self.too_long: Flags = (self.pmfs[:, -1] > 0.5).numpy()
+        # Content that finds most gaps too long to measure is of another kind than the model knows.
+        self.information = information if self.too_long.sum() < (~first).sum() / 2 else 0.0
 
 
 def likelihoods(evidence: Tensor) -> Tensor:

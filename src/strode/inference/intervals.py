@@ -14,6 +14,8 @@ from strode.inference.gap_posterior import BLOCK_ROWS
 
 SPEED_ROWS = 300
 """The stretch over which a misjudged speed is taken to persist."""
+MOST_LOST = 0.8
+"""Samples for each row. With no evidence at all, no more than this are taken to be missing."""
 
 
 class Estimate(NamedTuple):
@@ -41,10 +43,12 @@ def speed_variance(rows: Floats | Ints, gaps: Floats, variances: Floats) -> Floa
     return np.asarray((gaps.var() + variances.mean()) * rows**2.0 / (rows + min(SPEED_ROWS, len(gaps))))
 
 
-def time_estimates(gaps: Floats, variances: Floats, sequence: Ints, p_lost: Floats | None) -> Estimate:
+def time_estimates(
+    gaps: Floats, variances: Floats, sequence: Ints, p_lost: Floats | None, information: float
+) -> Estimate:
     """Running sums from 0, taken as gamma. Their variance is the gaps' own plus that of errors which they share.
 
-    `p_lost` is given on a steady clock, and None otherwise.
+    `p_lost` is given on a steady clock, and None otherwise. `information` is the calibration's.
     """
 
     def running(values: Floats) -> Floats:
@@ -52,18 +56,36 @@ def time_estimates(gaps: Floats, variances: Floats, sequence: Ints, p_lost: Floa
 
     time, variance, has_gap = running(gaps), running(variances), np.isfinite(gaps)
     if p_lost is None:
-        certain = np.zeros_like(time)
         variance += speed_variance(time / np.nanmean(gaps), gaps[has_gap], variances[has_gap])
+        low, high = _gamma_interval(time, variance)
     else:
         # An error in the log odds of loss moves every doubtful gap at once.
-        certain, information = running(has_gap.astype(float)), p_lost[has_gap].var() * has_gap.sum()
-        variance += running((gaps - 1) * (1 - p_lost)) ** 2 * (1 / (information + 1) + Lattice.odds_error**2)
-    mean, variance = (time - certain).clip(min=1e-12), variance.clip(min=1e-18)
-    low, high = (certain + _gamma_quantile(mean**2 / variance, level) * variance / mean for level in LEVELS)
-    if p_lost is not None:
-        low, high = low.round(), high.round()
+        rows, odds_variance = running(has_gap.astype(float)), _odds_variance(p_lost[has_gap])
+        low, high = _gamma_interval(time - rows, variance + running((gaps - 1) * (1 - p_lost)) ** 2 * odds_variance)
+        unseen = unseen_losses(gaps[has_gap] - 1, variances[has_gap], p_lost[has_gap], information)
+        low, high = rows + (low * information).round(), rows + (high + rows * unseen / has_gap.sum()).round()
     started = time > 0
     return Estimate(time, np.minimum(low, time) * started, np.maximum(high, time) * started)
+
+
+def unseen_losses(lost: Floats, variances: Floats, p_lost: Floats, information: float) -> float:
+    """The most samples that may be missing beyond those that the content counts, given each gap's posterior.
+
+    Content that tells only a share of what there is to tell about hidden rows may show only that share of the losses.
+    """
+    variance = variances.sum() + (lost @ (1 - p_lost)) ** 2 * _odds_variance(p_lost)
+    seen = _gamma_interval(lost.sum(keepdims=True), np.array([variance]))[1].item()
+    return float(np.clip(seen / max(information, 1e-9), seen, max(seen, MOST_LOST * len(lost))) - seen)
+
+
+def _odds_variance(p_lost: Floats) -> float:
+    return float(1 / (p_lost.var() * len(p_lost) + 1) + Lattice.odds_error**2)
+
+
+def _gamma_interval(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    mean, variance = mean.clip(min=1e-12), variance.clip(min=1e-18)
+    low, high = (_gamma_quantile(mean**2 / variance, level) * variance / mean for level in LEVELS)
+    return low, high
 
 
 def _gamma_quantile(shape: Floats, level: float) -> Floats:

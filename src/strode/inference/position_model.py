@@ -9,12 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from strode.data import Flags, Floats
+from strode.data import Flags, Floats, Ints
+from strode.data.events import Event
+from strode.inference.gap_posterior import GapPosterior
+from strode.inference.intervals import unseen_losses
 from strode.inference.position_posterior import PositionPosterior, infer_positions
 from strode.inference.positions import PositionLikelihood, PositionTransitions
 
-MOST_RATE_ERROR = 0.05
-"""A nominal rate may be off by this much. Beyond it, the rate or another hint is wrong."""
+MOST_RATE_ERROR = 0.12
+"""A nominal rate may be 10% off either way. Beyond this, the rate or another hint is wrong."""
 SPREADS = 3.0
 
 
@@ -24,7 +27,7 @@ class TimeScale:
 
     period: float
     offset: Floats | float = 0.0
-    error: float = 0.0
+    error: Floats | float = 0.0
     """Seconds by which the offset may be wrong."""
     slack: float | None = None
     """Cells by which a row may stray from its stamp. None if no stamp places any row."""
@@ -39,11 +42,34 @@ class TimeScale:
         return self.period * cells + self.offset
 
 
+class Doubts(NamedTuple):
+    """For each gap that was fixed at its likeliest length, how far that may be wrong. They are 0 elsewhere."""
+
+    shorter: Floats
+    longer: Floats
+    """In cells, to the ends of the 90% interval. It is infinite where nothing bounds the gap."""
+    p_lost: Floats
+    """NaN where the positions' posterior says."""
+    unknown: Flags
+    """Nothing measured the gap, so its length is only a lower bound."""
+
+    @classmethod
+    def none(cls, rows: int) -> Doubts:
+        return cls(np.zeros(rows), np.zeros(rows), np.full(rows, np.nan), np.zeros(rows, bool))
+
+
 @dataclass(frozen=True)
 class PositionModel:
     transitions: PositionTransitions
-    unbroken: Flags
-    """The rows before which the content rules out a long gap."""
+    gaps: GapPosterior
+    """What the content alone says."""
+    input_rows: Ints
+    rearranged: bool = False
+    """Whether a hint has taken out copies or put rows back in order."""
+    doubts: Doubts | None = None
+    events: tuple[Event, ...] = ()
+    pinned: Flags | bool = False
+    """The rows whose times a total or an anchor has fixed."""
     likelihoods: tuple[PositionLikelihood, ...] = ()
     counted: bool = False
     """Whether the hints so far count the cells better than the content alone does."""
@@ -61,7 +87,11 @@ class PositionModel:
 
     @property
     def elapsed(self) -> ElapsedCells:
-        return ElapsedCells.of(self.posterior) if self.counted else ElapsedCells.by_content(self.transitions)
+        return (
+            ElapsedCells.of(self.posterior)
+            if self.counted
+            else ElapsedCells.by_content(self.transitions, self.gaps.information)
+        )
 
 
 class ElapsedCells(NamedTuple):
@@ -72,18 +102,20 @@ class ElapsedCells(NamedTuple):
     """The spread of the count from end to end, in cells."""
 
     @classmethod
-    def by_content(cls, transitions: PositionTransitions) -> ElapsedCells:
+    def by_content(cls, transitions: PositionTransitions, information: float) -> ElapsedCells:
         mean, variance = transitions.moments
         shared = transitions.shared_error.sum()
+        if transitions.grid.odds_error:
+            shared += unseen_losses(mean, variance, 1 - transitions.steps[:, 0].astype(float), information) / SPREADS
         return cls(
             transitions.cells(transitions.running(mean)),
-            float(np.sqrt(variance.sum() + shared**2)) * transitions.stride,
+            float(np.sqrt(variance.sum() + shared**2)),
         )
 
     @classmethod
     def of(cls, posterior: PositionPosterior) -> ElapsedCells:
         ends = np.roll(posterior.transitions.first, -1) | posterior.transitions.first
-        widths = (posterior.positions.high - posterior.positions.low)[ends] * posterior.transitions.stride
+        widths = (posterior.positions.high - posterior.positions.low)[ends]
         return cls(posterior.transitions.cells(posterior.positions.mean), float(np.linalg.norm(widths)) / 3)
 
     def unit(self, transitions: PositionTransitions) -> float:

@@ -69,12 +69,12 @@ def infer_positions(transitions: PositionTransitions, likelihoods: Sequence[Posi
     slack = np.where(observed, np.maximum(high - centre, centre - low), 0.0)
     stretches = _Stretches(*known_pairs(centre, transitions.sequence))
     outages = _outages(transitions, stretches, centre, slack)
-    if transitions.grid.odds_error and transitions.stride == 1 and len(stretches.end):
+    if transitions.grid.odds_error and len(stretches.end):
         transitions = _with_matching_loss_rate(transitions, stretches, centre, slack, stretches.total(outages) == 0)
 
     guide, spread = _guide(transitions, stretches, centre, outages)
     wanted = SPREADS * spread + np.interp(np.arange(rows), np.flatnonzero(observed), slack[observed])
-    wide = high - low >= (WHOLE_WIDTH if transitions.stride == 1 else transitions.steps.shape[1])
+    wide = high - low >= WHOLE_WIDTH
     reach = np.where(wide, np.minimum(wanted + transitions.steps.shape[1], WIDEST // 2), np.inf)
     guide = rising(guide, transitions.sequence).clip(low, high)
     bottom = rising(np.maximum(low, np.floor(guide - reach)), transitions.sequence, by_lowering=True)
@@ -88,9 +88,7 @@ def infer_positions(transitions: PositionTransitions, likelihoods: Sequence[Posi
         for likelihood in likelihoods:
             if likelihood.log_likelihood:
                 heard = np.isfinite(likelihood.centre)[at]
-                scores[heard] += likelihood.log_likelihood(
-                    at[heard], transitions.base[at[heard]] + transitions.stride * states[heard]
-                )
+                scores[heard] += likelihood.log_likelihood(at[heard], transitions.base[at[heard]] + states[heard])
         return scores
 
     dubious = transitions.long >= min(OPEN_CHANCE, np.quantile(transitions.long, 1 - OPEN_SHARE))
@@ -154,7 +152,7 @@ def _outages(transitions: PositionTransitions, stretches: _Stretches, centre: Fl
         stretches.total(variance).clip(0)
     )
     # A gap that merely looks long must not take up what the content has miscounted all along.
-    miscounted = MISCOUNT_SPREADS * stretches.total(transitions.shared_error) * (transitions.stride == 1)
+    miscounted = MISCOUNT_SPREADS * stretches.total(transitions.shared_error)
     outages = np.zeros(len(centre))
     for index in np.flatnonzero(
         excess > np.where(seen, miscounted, transitions.steps.shape[1] + ordinary + slack[start])

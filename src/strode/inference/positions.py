@@ -33,15 +33,13 @@ class PositionLikelihood:
 
 @dataclass(frozen=True)
 class PositionTransitions:
-    """A gap is `shortest + stride * step` cells, for step 0, 1, 2 ..., with probabilities `steps` (row, step).
+    """A gap is `shortest + step` cells, for step 0, 1, 2 and so on, with probabilities `steps` (row, step).
 
-    A row's state is the sum of its sequence's steps so far. The stride is 1, unless a counter fixes each gap up to
-    whole turns.
+    A row's state is the sum of its sequence's steps so far.
     """
 
     steps: Floats
     shortest: Ints
-    stride: int
     sequence: Ints
     grid: Grid
 
@@ -52,7 +50,7 @@ class PositionTransitions:
         steps = chances[:, least:]
         steps += LEAST_CHANCE
         steps[first] = np.eye(steps.shape[1])[0]
-        return cls(steps, least * ~first, 1, sequence, grid)
+        return cls(steps, least * ~first, sequence, grid)
 
     @cached_property
     def first(self) -> Flags:
@@ -66,7 +64,7 @@ class PositionTransitions:
     @property
     def tail(self) -> float:
         """Long gaps keep the law of outages: P(at least n) falls as 1 / n."""
-        return float(self.steps.shape[1] - 1 + self.grid.shortest / self.stride)
+        return float(self.steps.shape[1] - 1 + self.grid.shortest)
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:
@@ -83,18 +81,14 @@ class PositionTransitions:
     @cached_property
     def long(self) -> Floats:
         """The chance of a step so long that the content may have misjudged it by any amount."""
-        return np.asarray(self.steps[:, self._first_long :].sum(1), np.float64)
-
-    @property
-    def _first_long(self) -> int:
-        return self.grid.first_long - self.grid.shortest if self.stride == 1 else (self.steps.shape[1] + 1) // 2
+        return np.asarray(self.steps[:, self.grid.first_long - self.grid.shortest :].sum(1), np.float64)
 
     def running(self, values: Floats) -> Floats:
         """Cumulative sums within each sequence."""
         return np.array(pd.Series(values).groupby(self.sequence).cumsum(), dtype=np.float64)
 
     def cells(self, states: Floats | Ints) -> Floats:
-        return self.base + self.stride * states
+        return self.base + states
 
     def states(self, cells: Floats) -> Floats:
-        return (cells - self.base) / self.stride
+        return cells - self.base

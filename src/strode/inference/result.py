@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from strode.data import Flags, Ints, Readings, Recording, Timing
+from strode.data import Flags, Floats, Ints, Readings, Recording, Timing
+from strode.data.events import EVENT_COLUMNS, Arrangement, Event, runs_of
 from strode.data.timing import Basis
 from strode.inference.filler import FillerAssignment
 from strode.inference.intervals import Estimate
@@ -16,17 +17,34 @@ NEGLIGIBLE = 1e-6
 
 
 def assemble(
-    recording: Recording,
+    arrived: Recording,
+    arrangement: Arrangement,
     filler: FillerAssignment,
     line: Timeline,
     vague: Flags,
     clocks: Sequence[Readings | None],
+    reorder: bool,
     **facts: Any,
 ) -> Timing:
-    """`clocks` are the readings that the times count from, and the stamps. `facts` are `Timing`'s other fields."""
-    (clock, stamps), timed = clocks, filler.timed
+    """`filler` is on the arrangement's kept rows. `clocks` are the readings that the times count from, and the stamps.
+
+    Without `reorder`, swapped rows keep their places and take the times of those. `facts` are `Timing`'s other fields.
+    """
+    order, copies = arrangement
+    recording, (clock, stamps) = arrived.take(order) if reorder else arrived, clocks
+    stamps = stamps.take(order) if reorder and stamps else stamps
+    clock = stamps if clock is clocks[1] else clock
+    timed, is_filler = ~copies, copies.copy()
+    timed[~copies], is_filler[~copies] = filler.timed, filler.filler
     origin, slot, place = clock.origin if clock else 0.0, np.cumsum(timed) - 1, np.argsort(recording.input_rows)
     times, gaps = _with_duplicates(line, timed, recording.sequence, origin)
+    if not reorder and arrangement.moved.any():
+        own = np.argsort(order)
+        times = Estimate(times.value, np.minimum(times.low, times.low[own]), np.maximum(times.high, times.high[own]))
+    rows = np.flatnonzero(timed)
+    events = [event._replace(row=rows[event.row]) for event in (*_losses(line), *line.events)]
+    events += runs_of(is_filler & timed, "filler") + runs_of(~timed, "duplicate")
+    events += runs_of(arrangement.moved, "order")
     ticks, jumps = None if line.ticks is None else line.ticks[slot], line.jumps[slot] * timed
     return Timing(
         time_est=origin + times.value[place],
@@ -37,12 +55,30 @@ def assemble(
         gap_high=gaps.high[place],
         p_lost=None if line.p_lost is None else (line.p_lost[slot] * timed)[place],
         lost_est=None if line.lost_est is None else (line.lost_est[slot] * timed)[place],
-        filler=filler.filler[place],
+        filler=is_filler[place],
+        events=_table(events, recording, arrived, origin + times.value),
         datetime_est=clock.dates(times.value[place]) if clock else None,
         columns=recording.columns,
         _basis=Basis(recording, clock, stamps, times.value, line.path[slot], ticks, jumps, line.step, vague[slot]),
         **facts,
     )
+
+
+def _losses(line: Timeline) -> list[Event]:
+    """The losses on the likeliest path, any others more likely than not, and gaps that may be of any length."""
+    if line.p_lost is None or line.lost_est is None:
+        return []
+    rows = np.flatnonzero((line.lost_est > 0) | (line.p_lost > 0.5) | line.open_ended)
+    sizes = np.where(line.unmeasured | (line.open_ended & (line.lost_est == 0)), np.nan, line.lost_est.clip(min=1))
+    return [Event(row, "loss", sizes[row], line.p_lost[row]) for row in rows.tolist()]
+
+
+def _table(events: list[Event], recording: Recording, arrived: Recording, times: Floats) -> pd.DataFrame:
+    """A run of swapped rows is named by the first to arrive."""
+    table = pd.DataFrame(events, columns=list(Event._fields)).astype({"row": int, "size": float, "probability": float})
+    rows = np.where(table.kind == "order", arrived.input_rows[table.row], recording.input_rows[table.row])
+    table = table.assign(time=times[table.row], row=rows)[list(EVENT_COLUMNS)]
+    return table.sort_values("row", kind="stable", ignore_index=True)
 
 
 def _with_duplicates(line: Timeline, timed: Flags, sequence: Ints, origin: float) -> tuple[Estimate, Estimate]:

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from strode.data import Flags, Floats, Grid, Ints
+from strode.data.events import Event
 from strode.inference.gap_posterior import GapPosterior
 from strode.inference.intervals import Estimate, gap_estimates, time_estimates
-from strode.inference.position_model import PositionModel, TimeScale
+from strode.inference.position_model import Doubts, PositionModel, TimeScale
 from strode.inference.position_posterior import PositionPosterior, rising
-from strode.inference.positions import LEAST_CHANCE, PositionTransitions
+from strode.inference.positions import LEAST_CHANCE
 
 LEAST_GAP_CELLS = 0.05
 Z_90 = 1.645
-DOUBTFUL_TURN = 0.05
 MOST_STRAY = 0.75
 
 
@@ -32,8 +32,12 @@ class Timeline(NamedTuple):
     """The length of a tick under drops, and otherwise the mean gap."""
     unmeasured: Flags
     """Gaps that neither the content nor a hint could measure."""
+    open_ended: Flags
+    """Those, and other gaps that might be of any length."""
     jumps: Floats
     grid: Grid
+    events: tuple[Event, ...] = ()
+    """The steps and changes of rate that hints found."""
 
 
 def timeline_from_gaps(gaps: GapPosterior, rate: float | None) -> Timeline:
@@ -45,14 +49,17 @@ def timeline_from_gaps(gaps: GapPosterior, rate: float | None) -> Timeline:
         kept, lost = pmfs[:, 1].double().numpy(), pmfs[:, 2:].double().sum(1).numpy()
         p_lost, lost_est = lost / (kept + lost).clip(min=1e-300), (gaps.likeliest() - 1).clip(min=0)
         ticks = np.asarray(pd.Series(lost_est + 1).groupby(gaps.sequence).cumsum() - 1)
-    times, unit = time_estimates(lengths.value, variances, gaps.sequence, p_lost), step / grid.unit(lengths.value)
+    times, unit = (
+        time_estimates(lengths.value, variances, gaps.sequence, p_lost, gaps.information),
+        step / grid.unit(lengths.value),
+    )
     times, lengths = (Estimate(*(part * unit for part in estimate)) for estimate in (times, lengths))
     path = times.value if ticks is None else step * ticks
-    return Timeline(times, lengths, path, ticks, p_lost, lost_est, step, gaps.too_long, np.zeros(len(path)), grid)
+    line = Timeline(times, lengths, path, ticks, p_lost, lost_est, step, gaps.too_long, gaps.too_long, 0 * path, grid)
+    return _with_doubts(line, _beyond_the_grid(gaps.too_long, grid), np.zeros(len(path), bool), gaps.sequence)
 
 
-def timeline_from_positions(model: PositionModel, content: PositionTransitions) -> Timeline:
-    """`content` is the model's transitions as they were before any hint."""
+def timeline_from_positions(model: PositionModel) -> Timeline:
     posterior, transitions = model.posterior, model.transitions
     scale, mean, first = model.scale or TimeScale(model.nominal or 1.0), posterior.positions.mean, transitions.first
     rise = LEAST_GAP_CELLS * np.arange(len(mean))
@@ -69,23 +76,33 @@ def timeline_from_positions(model: PositionModel, content: PositionTransitions) 
         p_lost = np.where(transitions.shortest > 1, 1.0, (1 - posterior.steps.least).clip(0, 1)) * ~first
         likeliest = _likeliest_between(posterior, posterior.positions.low, posterior.positions.high)
         lost_est = (np.diff(likeliest, prepend=0).astype(np.int64) - 1) * ~first
-    times, gaps = _time_intervals(time, posterior, scale), _gap_intervals(gap, cells, posterior)
-    step, unmeasured = float(np.nansum(gap) / steps), _unmeasured(content, posterior)
-    jumps = np.zeros(len(time)) + scale.jumps
-    return Timeline(times, gaps, scale.seconds(path), ticks, p_lost, lost_est, step, unmeasured, jumps, content.grid)
+    times, gaps = _time_intervals(time, model, scale), _gap_intervals(gap, cells, posterior)
+    step, jumps, pinned = (
+        float(np.nansum(gap) / steps),
+        0 * time + scale.jumps,
+        np.zeros(len(time), bool) | model.pinned,
+    )
+    seen = transitions.running(posterior.observed.astype(float)) - posterior.observed
+    spanned = (seen > 0) & (seen < np.bincount(transitions.sequence, posterior.observed)[transitions.sequence])
+    doubts = model.doubts or _beyond_the_grid(model.gaps.too_long & ~spanned, transitions.grid)
+    unknown, path = doubts.unknown, scale.seconds(path)
+    line = Timeline(
+        times, gaps, path, ticks, p_lost, lost_est, step, unknown, unknown, jumps, transitions.grid, model.events
+    )
+    return _with_doubts(line, doubts, pinned, transitions.sequence)
 
 
-def _time_intervals(time: Floats, posterior: PositionPosterior, scale: TimeScale) -> Estimate:
+def _time_intervals(time: Floats, model: PositionModel, scale: TimeScale) -> Estimate:
+    posterior = model.posterior
     transitions, positions = posterior.transitions, posterior.positions
     sides = np.stack([positions.mean - positions.low, positions.high - positions.mean]).clip(min=0)
     sides = scale.inflation * np.maximum(sides + transitions.grid.bin_width / 2, Z_90 * posterior.cut_spread)
-    if transitions.stride == 1:
-        sides = np.maximum(sides, _beyond_the_hints(posterior))
-    sides = np.where(scale.exact, 0, np.hypot(scale.period * transitions.stride * sides, scale.error))
+    sides = np.maximum(sides, _beyond_the_hints(posterior, model.gaps.information))
+    sides = np.where(scale.exact, 0, np.hypot(scale.period * sides, scale.error))
     return Estimate(time, time - sides[0], time + sides[1])
 
 
-def _beyond_the_hints(posterior: PositionPosterior) -> Floats:
+def _beyond_the_hints(posterior: PositionPosterior, information: float) -> Floats:
     """Before a sequence's first hint and after its last, time drifts as it does with no hint."""
     transitions, rows = posterior.transitions, np.arange(len(posterior.observed))
     mean, variance = transitions.moments
@@ -98,7 +115,7 @@ def _beyond_the_hints(posterior: PositionPosterior) -> Floats:
             gaps = np.where(counts, (mean + transitions.grid.shortest)[gap_row], np.nan)
             p_lost = 1 - transitions.steps[gap_row, 0].astype(float) if transitions.grid.odds_error else None
             drift = time_estimates(
-                gaps, np.where(counts, variance[gap_row], np.nan), transitions.sequence[order], p_lost
+                gaps, np.where(counts, variance[gap_row], np.nan), transitions.sequence[order], p_lost, information
             )
             both = np.stack([drift.value - drift.low, drift.high - drift.value])
             sides[:, order] += counts * (both if order is rows else both[::-1])
@@ -108,8 +125,8 @@ def _beyond_the_hints(posterior: PositionPosterior) -> Floats:
 def _gap_intervals(gap: Floats, cells: Floats, posterior: PositionPosterior) -> Estimate:
     transitions = posterior.transitions
     period, half = gap / np.diff(cells, prepend=np.nan).clip(min=LEAST_GAP_CELLS), transitions.grid.bin_width / 4
-    low = period * (transitions.shortest + transitions.stride * posterior.steps.low - half).clip(min=0)
-    high = period * (transitions.shortest + transitions.stride * posterior.steps.high + half)
+    low = period * (transitions.shortest + posterior.steps.low - half).clip(min=0)
+    high = period * (transitions.shortest + posterior.steps.high + half)
     return Estimate(gap, np.minimum(low, gap), np.maximum(high, gap))
 
 
@@ -125,15 +142,28 @@ def _likeliest_between(posterior: PositionPosterior, low: Floats, high: Floats) 
     return posterior.transitions.cells(replace(posterior.band, steps=steps, low=lowest, high=highest).likeliest())
 
 
-def _unmeasured(content: PositionTransitions, posterior: PositionPosterior) -> Flags:
-    """Gaps that no hint spans, and that look long or may hide whole turns of a counter."""
-    transitions = posterior.transitions
-    seen = transitions.running(posterior.observed.astype(float))
-    spanned = (seen > posterior.observed) & (
-        seen - posterior.observed < np.bincount(transitions.sequence, posterior.observed)[transitions.sequence]
-    )
-    if transitions.stride == 1:
-        return np.asarray((content.steps[:, -1] > 0.5) & ~spanned)
-    unexplained = (content.long > 0.5) & (transitions.shortest < content.steps.shape[1] // 2)
-    unseen = (transitions.shortest > 1) & (content.steps[:, 0] > 0.5)
-    return np.asarray((unexplained | unseen | (posterior.steps.least < 1 - DOUBTFUL_TURN)) & ~spanned)
+def _with_doubts(line: Timeline, doubts: Doubts, pinned: Flags, sequence: Ints) -> Timeline:
+    """Widen the intervals for each gap in doubt: onwards from the last `pinned` row, or back from the next."""
+    if not (doubts.shorter.any() or doubts.longer.any() or np.isfinite(doubts.p_lost).any()):
+        return line
+    shorter, longer, first = line.step * doubts.shorter, line.step * doubts.longer, np.diff(sequence, prepend=-1) > 0
+    pinned = pinned | (first & (np.bincount(sequence, pinned)[sequence] == 0))
+
+    def summed(gaps: Floats, pins: Flags, starts: Flags) -> Floats:
+        stretch, endless = np.cumsum(pins | starts), np.isinf(gaps)
+        parts = pd.DataFrame({"finite": np.where(endless, 0, gaps), "endless": endless}).mul(~pins, axis=0)
+        finite, unbounded = parts.groupby(stretch).cumsum().to_numpy(float).T
+        return np.where((unbounded > 0) | ~pins[pins | starts][stretch - 1], np.inf, finite)
+
+    onward = [summed(part, pinned, first) for part in (shorter, longer)]
+    back = [summed(np.roll(part, -1)[::-1], pinned[::-1], np.roll(first, -1)[::-1])[::-1] for part in (longer, shorter)]
+    early, late = np.minimum(onward, back)
+    times = Estimate(line.times.value, line.times.low - early, line.times.high + late)
+    gaps = Estimate(line.gaps.value, line.gaps.low - shorter, line.gaps.high + longer)
+    p_lost = None if line.p_lost is None else np.where(np.isnan(doubts.p_lost), line.p_lost, doubts.p_lost.clip(0, 1))
+    return line._replace(times=times, gaps=gaps, p_lost=p_lost, unmeasured=doubts.unknown, open_ended=np.isinf(longer))
+
+
+def _beyond_the_grid(too_long: Flags, grid: Grid) -> Doubts:
+    """The content can count lost ticks only so far, and past that says only that the gap is long."""
+    return Doubts.none(len(too_long))._replace(longer=np.where(too_long & grid.lattice, np.inf, 0), unknown=too_long)

@@ -6,12 +6,16 @@ import numpy as np
 
 from strode.data import Floats, Ints
 
-CLOCK_WORDS = {
+TIME_WORDS = {
     *("t", "ts", "time", "times", "timestamp", "stamp", "clock", "date", "datetime", "epoch", "elapsed", "utc"),
     *("ms", "millis", "micros", "sec", "seconds", "hour", "day", "year", "tick", "ticks"),
-    *("index", "idx", "row", "id", "frame", "sample", "seq", "packet", "counter"),
 }
+COUNT_WORDS = {"index", "idx", "row", "id", "frame", "sample", "seq", "packet", "counter"}
 STRAIGHTNESS = 0.9995
+
+
+def words_in(name: str) -> set[str]:
+    return set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def is_clock(name: str, values: Floats, sequence: Ints) -> bool:
@@ -24,8 +28,7 @@ def is_clock(name: str, values: Floats, sequence: Ints) -> bool:
         return False
     usual = np.median(moving)
     forward = np.mean(np.sign(moving) == np.sign(usual))
-    words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
-    if words & CLOCK_WORDS and usual > 0 and forward >= 0.9:
+    if words_in(name) & (TIME_WORDS | COUNT_WORDS) and usual > 0 and forward >= 0.9:
         return True
     # Equal steps between rare wraps or restarts. A quantised signal takes as many steps back as forward.
     if forward >= 0.85 and np.mean(np.abs(steps - usual) <= 1e-3 * abs(usual)) >= 0.6:

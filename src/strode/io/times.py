@@ -92,7 +92,8 @@ def guess_unit(readings: Readings, name: str, sequence: Ints, seconds_per_row: f
         return unit, "by the column's name"
     earlier, later = known_pairs(readings.seconds, sequence)
     rises = readings.seconds[later] - readings.seconds[earlier]
-    may_be_days = SPREADSHEET_DAYS[0] < readings.origin < SPREADSHEET_DAYS[1] and readings.resolution < 1e-4
+    typical = readings.origin + float(np.nanmedian(readings.seconds))
+    may_be_days = SPREADSHEET_DAYS[0] < typical < SPREADSHEET_DAYS[1] and readings.resolution < 1e-4
     if may_be_days and (rises > 0).any() and rises[rises > 0].min() < (seconds_per_row or np.inf) / 100:
         raise StrodeError(
             f"column {name!r} may hold a spreadsheet's day numbers; format it as dates, or give --time-unit s"
@@ -102,7 +103,7 @@ def guess_unit(readings: Readings, name: str, sequence: Ints, seconds_per_row: f
         per_row = rises[usual].sum() / (later - earlier)[usual].sum()
         return min(UNITS, key=lambda unit: abs(np.log(per_row * UNITS[unit] / seconds_per_row))), "to fit the rate"
     for unit, size in UNITS.items():
-        if UNIX_TIMES[0] < readings.origin * size < UNIX_TIMES[1]:
+        if UNIX_TIMES[0] < typical * size < UNIX_TIMES[1]:
             return unit, "as Unix time"
     return "s", "for want of any sign"
 

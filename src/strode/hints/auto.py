@@ -1,0 +1,84 @@
+"""Finding a table's own stamp and counter columns."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from strode.data import Stream
+from strode.data.timing import DATE_COLUMN, OUTPUT_COLUMNS
+from strode.errors import StrodeError
+from strode.hints.base import Hint, Hints
+from strode.hints.clock.counts import find_wrap
+from strode.hints.clock.stamps import spacing, unwrapped
+from strode.hints.clock.straight import straight_pieces
+from strode.io.clocks import COUNT_WORDS, TIME_WORDS, is_clock, words_in
+from strode.io.columns import Columns
+from strode.io.numbers import to_numbers
+from strode.io.times import read_times
+
+HEAD_ROWS = 20_000
+
+
+class Auto(Hint):
+    def check(self, value: str) -> None:
+        if str(value).strip().lower() not in ("auto", "none"):
+            raise StrodeError(f"--hints must be auto or none; got {value!r}")
+
+    def suggest(self, stream: Stream, hints: Hints, notes: list[str]) -> dict[str, Any]:
+        if hints["hints"].strip().lower() == "none":
+            return {}
+        table = Columns(stream.table.head(HEAD_ROWS), stream.by)
+        taken = {table.match(value) for value in hints.values.values() if isinstance(value, str | int)}
+        ranked: dict[str, list[tuple[Any, str]]] = {"stamps": [], "counter": []}
+        for name in table.names:
+            if name not in taken and not name.endswith((*OUTPUT_COLUMNS, DATE_COLUMN)):
+                with suppress(StrodeError):
+                    if role := _role(name, table, hints["date_format"]):
+                        ranked[role[0]].append((role[1], name))
+        found = {
+            role: max(own, key=lambda entry: entry[0])[1] for role, own in ranked.items() if own and hints[role] is None
+        }
+        used = " and ".join(f"{name!r} as the {role}" for role, name in found.items())
+        notes.append(f"used {used}" if found else "found no further column of stamps or counts")
+        return found
+
+
+def _role(name: str, table: Columns, date_format: str | None) -> tuple[str, tuple[float, ...]] | None:
+    """Whether the column is stamps or a counter, and how much it can tell, for choosing among several."""
+    cells, words, sequence = table.column(name), words_in(name), table.sequence
+    numbers = None if cells.dtype.kind in "mM" else to_numbers(cells, name)
+    if numbers is not None:
+        numbers = numbers[table.order]
+        if np.isinf(numbers).any() or not (is_clock(name, numbers, sequence) or _is_named_clock(words, numbers)):
+            return None
+        rises = np.diff(numbers[np.isfinite(numbers)])
+        by_ones = (
+            not (np.nan_to_num(numbers) % 1).any() and np.median(rises[rises > 0]) == 1 and np.nanmax(numbers) < 9e8
+        )
+        if not words & TIME_WORDS and (by_ones or (words & COUNT_WORDS and not (np.nan_to_num(numbers) % 1).any())):
+            find_wrap(numbers, sequence)
+            # A row number says nothing.
+            return (
+                None
+                if (rises[np.diff(sequence[np.isfinite(numbers)]) == 0] == 1).all() and np.nanmin(numbers) <= 1
+                else ("counter", (np.mean(rises != 0),))
+            )
+    elif not cells.astype(str).head(200).str.contains("[0-9][-:/.][0-9]").any():
+        return None
+    try:
+        stamps = read_times(cells, name, date_format)[0].take(table.order)
+    except StrodeError as error:
+        # Ambiguous dates are still the stamps, and reading them in full will ask how they are spelled.
+        return ("stamps", (0.0,)) if "may come first" in str(error) else None
+    stamps, _ = unwrapped(stamps, sequence)
+    spacing(stamps.seconds, sequence)
+    distinct = pd.Series(stamps.seconds).nunique() / len(sequence)
+    return "stamps", (straight_pieces(stamps, sequence) is None, round(distinct, 1), bool(words & TIME_WORDS))
+
+
+def _is_named_clock(words: set[str], numbers: np.ndarray) -> bool:
+    """Late stamps and swapped packets may fall too often to pass for a clock by their shape alone."""
+    rises = np.diff(numbers[np.isfinite(numbers)])
+    return bool(words & (TIME_WORDS | COUNT_WORDS) and (rises > 0).sum() > 2 * (rises < 0).sum())
