@@ -3,7 +3,7 @@
     python benchmarks/scale.py FOLDER [--rows N ...] [--gaps LAW] [--noise SHARE] [--no-stamps]
 
 The recording is 6 channels of a sum of wavering tones, with noise. Under drops it runs at 100 Hz and loses 2% of its
-samples. Its stamps are cut to whole seconds. FOLDER gets the tables.
+samples. Its stamps are cut to whole seconds, and its counter has 8 bits. FOLDER gets the tables.
 """
 
 import argparse
@@ -33,7 +33,8 @@ def recording(rows: int, steady: bool, noise: float) -> tuple[pd.DataFrame, np.n
     phases = np.stack([np.interp(ticks, np.arange(len(own)), own) for own in wavering], 1) + np.outer(ticks, speeds)
     clean = np.hstack([np.sin(phases), np.cos(phases)]) @ mixing
     values = clean + noise * clean.std(0) * rng.normal(size=clean.shape)
-    return pd.DataFrame(values.round(5)).add_prefix("x").assign(stamp=(1000 + ticks // RATE).astype(int)), gaps[1:]
+    clocks = {"stamp": (1000 + ticks // RATE).astype(int), "counter": ticks.astype(int) % 256}
+    return pd.DataFrame(values.round(5)).add_prefix("x").assign(**clocks), gaps[1:]
 
 
 def timed(*arguments: object) -> tuple[float, float]:
@@ -67,6 +68,8 @@ def main() -> None:
         baseline = max(map(score, step_sizes(np.diff(table.to_numpy()[:, :CHANNELS], axis=0))))
         runs = {"fit": [] if first else ["--save-model", model], "saved model": ["--model", model]}
         runs |= {} if arguments.no_stamps else {"fit with --stamps": ["--stamps", "stamp"]}
+        if steady and not arguments.no_stamps:
+            runs["fit with --stamps and --counter"] = ["--stamps", "stamp", "--counter", "counter"]
         for name, flags in runs.items():
             seconds, memory = timed("retime", source, "-o", output, "--gaps", arguments.gaps, "--rate", RATE, *flags)
             column = "p_lost" if steady else "gap_est"

@@ -29,7 +29,7 @@ class Target(NamedTuple):
 
     @property
     def written(self) -> list[Path]:
-        return [*dict.fromkeys(filter(None, (self.output, self.table, self.report, self.events)))]
+        return [*dict.fromkeys((self.output, self.table)), *filter(None, (self.report, self.events))]
 
 
 def is_batch(job: Job) -> bool:

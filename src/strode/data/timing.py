@@ -118,7 +118,8 @@ class Timing:
         ]
         if self.p_lost is not None and self.lost_est is not None:
             lines.append(
-                f"Losses: {counted(int(self.lost_est.sum()), 'sample')} at "
+                f"Losses: {'at least ' * bool(np.isinf(self.gap_high[self.lost_est > 0]).any())}"
+                f"{counted(int(self.lost_est.sum()), 'sample')} at "
                 f"{counted(int((self.lost_est > 0).sum()), 'place')} on the likeliest path. "
                 f"Places over 90% sure: {(self.p_lost > 0.9).sum():,}; expected in all: {self.p_lost.sum():,.0f}."
             )

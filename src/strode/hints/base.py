@@ -140,7 +140,7 @@ class Hints:
         notes = [note for _, hint in self for note in hint.describe(line, self, input_rows)]
         if self.that(Trait.CLOCK) and not self["rate"]:
             notes.insert(0, f"the {line.grid.rate_name} rate is {1 / line.step:.6g} Hz")
-        if (doubted := line.unmeasured | line.open_ended).any():
+        if (doubted := line.open_ended).any():
             why = "it is too long for the content to count"
             if (line.jumps[doubted] != 0).any():
                 why = "the stamps' clock stepped or restarted there"

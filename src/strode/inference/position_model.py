@@ -50,12 +50,10 @@ class Doubts(NamedTuple):
     """In cells, to the ends of the 90% interval. It is infinite where nothing bounds the gap."""
     p_lost: Floats
     """NaN where the positions' posterior says."""
-    unknown: Flags
-    """Nothing measured the gap, so its length is only a lower bound."""
 
     @classmethod
     def none(cls, rows: int) -> Doubts:
-        return cls(np.zeros(rows), np.zeros(rows), np.full(rows, np.nan), np.zeros(rows, bool))
+        return cls(np.zeros(rows), np.zeros(rows), np.full(rows, np.nan))
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ def _losses(line: Timeline) -> list[Event]:
     if line.p_lost is None or line.lost_est is None:
         return []
     rows = np.flatnonzero((line.lost_est > 0) | (line.p_lost > 0.5) | line.open_ended)
-    sizes = np.where(line.unmeasured | (line.open_ended & (line.lost_est == 0)), np.nan, line.lost_est.clip(min=1))
+    sizes = np.where(line.open_ended, np.nan, line.lost_est.clip(min=1))
     return [Event(row, "loss", sizes[row], line.p_lost[row]) for row in rows.tolist()]
 
 

@@ -30,10 +30,8 @@ class Timeline(NamedTuple):
     lost_est: Ints | None
     step: float
     """The length of a tick under drops, and otherwise the mean gap."""
-    unmeasured: Flags
-    """Gaps that neither the content nor a hint could measure."""
     open_ended: Flags
-    """Those, and other gaps that might be of any length."""
+    """Gaps that might be of any length, since neither the content nor a hint could measure them."""
     jumps: Floats
     grid: Grid
     events: tuple[Event, ...] = ()
@@ -54,9 +52,9 @@ def timeline_from_gaps(gaps: GapPosterior, rate: float | None) -> Timeline:
         step / grid.unit(lengths.value),
     )
     times, lengths = (Estimate(*(part * unit for part in estimate)) for estimate in (times, lengths))
-    path = times.value if ticks is None else step * ticks
-    line = Timeline(times, lengths, path, ticks, p_lost, lost_est, step, gaps.too_long, gaps.too_long, 0 * path, grid)
-    return _with_doubts(line, _beyond_the_grid(gaps.too_long, grid), np.zeros(len(path), bool), gaps.sequence)
+    path, doubts = times.value if ticks is None else step * ticks, _beyond_the_grid(gaps.too_long, grid)
+    line = Timeline(times, lengths, path, ticks, p_lost, lost_est, step, np.isinf(doubts.longer), 0 * path, grid)
+    return _with_doubts(line, doubts, np.zeros(len(path), bool), gaps.sequence)
 
 
 def timeline_from_positions(model: PositionModel) -> Timeline:
@@ -85,10 +83,8 @@ def timeline_from_positions(model: PositionModel) -> Timeline:
     seen = transitions.running(posterior.observed.astype(float)) - posterior.observed
     spanned = (seen > 0) & (seen < np.bincount(transitions.sequence, posterior.observed)[transitions.sequence])
     doubts = model.doubts or _beyond_the_grid(model.gaps.too_long & ~spanned, transitions.grid)
-    unknown, path = doubts.unknown, scale.seconds(path)
-    line = Timeline(
-        times, gaps, path, ticks, p_lost, lost_est, step, unknown, unknown, jumps, transitions.grid, model.events
-    )
+    open_ended, path = np.isinf(doubts.longer), scale.seconds(path)
+    line = Timeline(times, gaps, path, ticks, p_lost, lost_est, step, open_ended, jumps, transitions.grid, model.events)
     return _with_doubts(line, doubts, pinned, transitions.sequence)
 
 
@@ -161,9 +157,9 @@ def _with_doubts(line: Timeline, doubts: Doubts, pinned: Flags, sequence: Ints) 
     times = Estimate(line.times.value, line.times.low - early, line.times.high + late)
     gaps = Estimate(line.gaps.value, line.gaps.low - shorter, line.gaps.high + longer)
     p_lost = None if line.p_lost is None else np.where(np.isnan(doubts.p_lost), line.p_lost, doubts.p_lost.clip(0, 1))
-    return line._replace(times=times, gaps=gaps, p_lost=p_lost, unmeasured=doubts.unknown, open_ended=np.isinf(longer))
+    return line._replace(times=times, gaps=gaps, p_lost=p_lost)
 
 
 def _beyond_the_grid(too_long: Flags, grid: Grid) -> Doubts:
     """The content can count lost ticks only so far, and past that says only that the gap is long."""
-    return Doubts.none(len(too_long))._replace(longer=np.where(too_long & grid.lattice, np.inf, 0), unknown=too_long)
+    return Doubts.none(len(too_long))._replace(longer=np.where(too_long & grid.lattice, np.inf, 0))

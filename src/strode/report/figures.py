@@ -80,9 +80,12 @@ def drift(timing: Timing) -> Figure:
         rival = stamps.seconds - basis.times - rows.assign(jump=basis.jumps).groupby(sequence).jump.cumsum()
     if stamps is None or basis.clock is not stamps:
         rival -= rival.groupby(sequence).transform("first")
-    sides = ((rows[name] - rows.time_est).to_numpy() for name in ("time_low", "time_high"))
-    panel.fill_between(*envelope(*sides), color=OURS, alpha=0.3, label="90% interval of the recovered times")
     ahead, name = np.array(rival, np.float64), "even spacing" if stamps is None else "the stamps"
+    sides = np.array([rows[name] - rows.time_est for name in ("time_low", "time_high")])
+    edge = 1.5 * max(_largest_finite(sides), _largest_finite(ahead), basis.step)
+    panel.fill_between(*envelope(*sides.clip(-edge, edge)), color=OURS, alpha=0.3, label="90% interval of the times")
+    if np.isinf(sides).any():
+        panel.set_ylim(top=edge)
     panel.fill_between(*envelope(ahead, ahead), color=EVEN, alpha=0.7, linewidth=1, label=name)
     if len(jumps := np.flatnonzero(basis.jumps)):
         across = panel.get_xaxis_transform()
@@ -106,7 +109,8 @@ def _most_uneven(timing: Timing) -> slice:
 
 def _draw_gaps(panel: Axes, timing: Timing) -> None:
     rows = in_order(timing)
-    spans = envelope(rows.gap_low.to_numpy(), rows.gap_high.to_numpy())
+    top = 1.1 * max(_largest_finite(rows.gap_high.to_numpy()), rows.gap_est.max())
+    spans = envelope(rows.gap_low.to_numpy(), rows.gap_high.to_numpy().clip(max=top))
     panel.vlines(*spans, color=OURS, alpha=0.3, linewidth=0.8, label="90% interval")
     numbers, least, most = envelope(rows.gap_est.to_numpy(), rows.gap_est.to_numpy())
     label = "gap" if len(rows) < MOST_POINTS else f"longest and shortest of {1 + len(rows) // MOST_POINTS:,} gaps"
@@ -117,7 +121,7 @@ def _draw_gaps(panel: Axes, timing: Timing) -> None:
     if np.nanmax(most) > 30 * basis_of(timing).step:
         panel.set_yscale("symlog", linthresh=basis_of(timing).step)
     panel.set(xlabel=_row_label(timing), ylabel=f"gap ({timing.unit})")
-    panel.set_ylim(bottom=0, top=1.1 * np.nanmax(spans[2]))
+    panel.set_ylim(bottom=0, top=top)
     _titled(panel, "The gap before each row")
 
 
@@ -135,6 +139,11 @@ def _draw_at_times(
         panel.axvspan(times[index], times[index + 1], color=LOSS, alpha=0.22 * shades[index + 1], lw=0, label=label)
     seen = np.isfinite(values)
     panel.plot(times[seen], values[seen], "o-", color=OURS, linewidth=1, markersize=3)
+
+
+def _largest_finite(values: Floats) -> float:
+    """An interval with no end is drawn up to the panel's edge."""
+    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
 
 
 def _titled(panel: Axes, title: str) -> None:

@@ -49,8 +49,6 @@ class Break(NamedTuple):
     p_step: float
     shorter: float
     longer: float
-    known: bool
-    """Whether anything measured the gap."""
     on_tick: bool
     """Whether the stamps go on along the same line."""
 
@@ -104,8 +102,7 @@ class Place:
             density *= 1 - WHOLE_MILLISECONDS + WHOLE_MILLISECONDS * rounded
         zones = np.round(steps / zone)
         return np.asarray(
-            density
-            + HALF_HOURS * (np.abs(zones) < 48) * (zones != 0) * _normal(steps - zones * zone, self.spread + 0.5)
+            density + HALF_HOURS * (np.abs(zones) < 48) * (zones != 0) * _normal(steps - zones * zone, self.spread)
         )
 
     def beside(self, steps: list[float], rows: int) -> "Place":
@@ -137,9 +134,10 @@ class Place:
         else:
             gaps = np.unique(self.near(around, reach))
             gaps = gaps[np.abs(gaps - around) <= reach + 0.5]
-            weights = self.weigh(gaps) if len(gaps) else np.zeros((3, 0))
+            nearness = np.exp(-2 * ((gaps - around) / (reach + 0.5)) ** 2)
+            weights = self.weigh(gaps) * nearness if len(gaps) else np.zeros((3, 0))
         if not (total := float(weights.sum())) > 0:
-            return Break(self.row, 1, 0, 0, 0, 0, 0, False, False), 0.0
+            return Break(self.row, 1, 0, 0, 0, 0, 0, False), 0.0
         on, off, stepped = weights / total
         unknown = (gaps >= LONG) & (gaps != self.residue) & (around is None)
         kinds = [on + off, stepped * ~unknown, stepped * unknown]
@@ -158,9 +156,7 @@ class Place:
         stamped, p_lost = not np.isnan(self.measured), float((on + off + stepped)[gaps > 1].sum())
         step, p_step = (self.measured - gap if kind else 0.0, stepped.sum()) if stamped else (0.0, 0.0)
         shorter, longer = max(0.0, span - low), max(0.0, high - span)
-        return Break(
-            self.row, gap, step, p_lost, p_step, shorter, longer, kind < 2, kind == 0 and on.sum() > off.sum()
-        ), total
+        return Break(self.row, gap, step, p_lost, p_step, shorter, longer, kind == 0 and on.sum() > off.sum()), total
 
 
 def with_suspect_losses(fit: Fit) -> Fit:
@@ -268,7 +264,7 @@ def uneven_breaks(fit: Fit, clock: Clock, too_long: Floats) -> list[Break]:
         p_step = float(1e-2 / (1e-2 + outage / max(1 - outage, 1e-9)))
         gap, step = float(fit.story.gaps[row]), jump * (p_step > 0.5)
         shorter, longer = jump * (0.05 < p_step <= 0.5), jump * (0.5 < p_step < 0.95)
-        verdicts.append(Break(row, gap + jump - step, step, 0.0, p_step, shorter, longer, True, False))
+        verdicts.append(Break(row, gap + jump - step, step, 0.0, p_step, shorter, longer, False))
     return verdicts
 
 

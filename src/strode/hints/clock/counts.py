@@ -6,6 +6,7 @@ import numpy as np
 
 from strode.data import Floats, Ints, known_pairs
 from strode.errors import StrodeError
+from strode.hints.clock.search import TAIL
 
 NEAR = 64
 """Counts. A cell further than this from both its neighbours says nothing of the counter's range."""
@@ -48,7 +49,8 @@ def find_wrap(counter: Floats, sequence: Ints) -> Wrap:
     trusted[earlier[close]], trusted[later[close]] = counter[earlier[close]], counter[later[close]]
     wrap = Wrap(max(unit, 1), _likeliest_modulus(trusted, sequence, unit) if close.any() else 0)
     moved = (wrap.rise(rises) / (later - earlier))[rises != 0]
-    if np.mean((moved > 0) & (moved <= 3)) < (0.5 if wrap.modulus > 12 * unit or not wrap.modulus else 0.75):
+    # Under a small modulus, any column would pass for one that often skips.
+    if np.mean((moved > 0) & (moved <= (1 if 0 < wrap.modulus <= 12 * unit else 3))) < 0.5:
         raise StrodeError("--counter: the column does not count upwards")
     return wrap
 
@@ -74,7 +76,7 @@ def _likeliest_modulus(counter: Floats, sequence: Ints, unit: int) -> int:
 
     def score(modulus: int) -> float:
         lost = ((after - before) % modulus / unit - rows) if modulus else np.full(len(rows), -1.0)
-        wrapped = np.where(lost < 0, 0, np.where(lost == 0, 1, LOSS_CHANCE * rows / (1 + np.abs(lost)) ** 1.5))
+        wrapped = np.where(lost < 0, 0, np.where(lost == 0, 1, LOSS_CHANCE * rows / (1 + np.abs(lost)) ** (1 + TAIL)))
         return float(np.log(priors.get(modulus, 1.0)) + np.log(wrapped + restart).sum())
 
     return max([0, *priors], key=score)
@@ -93,9 +95,12 @@ def read_counts(counter: Floats, sequence: Ints, packet: int | None) -> Counts:
     starts, size = later[rises != 0], 1
     if len(starts) < 0.75 * len(later):
         lengths = np.diff(starts)
-        size = packet or int(np.bincount(lengths).argmax())
+        usual = int(np.bincount(lengths).argmax())
+        size, regular = packet or usual, np.mean(lengths == usual) > 0.7
+        if regular and size != usual:
+            raise StrodeError(f"--packet and --counter contradict each other: the counter rises every {usual} rows")
         notes.append(f"the counter counts packets of {size} rows")
-        if packet or np.mean(lengths == size) > 0.7:
+        if packet or regular:
             counts = _ticks_in_packets(counts, sequence, size)
         else:
             size = round(float(lengths.mean()))

@@ -185,6 +185,7 @@ def gap_prior(seen: Observations, gaps: Floats | Ints, shape: Floats, packet: in
     lost = np.arange(1, LONG)
     vague = 0.3 * 0.4 ** (lost - 1) + 0.3 / len(lost) + 0.2 * (lost == LONG - 1)
     whole = np.bincount(np.minimum(packet * np.arange(1, 9), LONG - 1) - 1, 0.7 * 0.3 ** np.arange(8), len(lost))
+    whole = whole + 0.15 * (lost == LONG - 1)
     usual, prior = (vague + shape[1:] / shape[1:].sum()) / 2, np.zeros((2, LONG))
     for boundary in range(2):
         own = gaps[((seen.boundary == boundary) | (packet == 1)) & ~seen.first]

@@ -135,3 +135,7 @@ class Reorder(Hint):
     def check(self, value: bool) -> None:
         if not isinstance(value, bool | np.bool_):
             raise StrodeError(f"--reorder is True or False; got {value!r}")
+
+    def describe(self, line: Timeline, hints: Hints, input_rows: Ints) -> list[str]:
+        idle = hints["counter"] is None and hints["stamps"] is None
+        return ["no rows were reordered, since only --counter or --stamps can show their order"] * idle

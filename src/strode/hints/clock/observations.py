@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from strode.data import Ints, Readings
+from strode.errors import StrodeError
+from strode.hints.clock.beats import beat_jitter
 from strode.hints.clock.counts import Counts
 from strode.hints.clock.fitting import STEADY, Fit, fit_clock
-from strode.hints.clock.search import JUMP, LONG, RESTART, Observations, Story
+from strode.hints.clock.search import JUMP, LONG, RATE, RESTART, WILD, Observations, Story
 from strode.hints.clock.stamps import Bursts, find_bursts, packet_starts, spacing
 from strode.inference.position_model import PositionModel
 
@@ -17,6 +19,8 @@ LEAST_CONTENT = 1e-6
 LEAST_OUTAGE = 2e-5
 """After an outage the signal may happen to be where it left off."""
 LEAST_JITTER = 0.02
+MOST_FAULTS = 0.1
+"""For each reading. Enough faults would explain any column."""
 
 
 class Fitted(NamedTuple):
@@ -25,6 +29,7 @@ class Fitted(NamedTuple):
     fit: Fit
     tick: float
     bursts: Bursts | None
+    beats: bool
 
 
 def fitted_clock(
@@ -67,7 +72,14 @@ def fitted_clock(
     untold = Story(shortest, np.ones(rows, np.int64), np.zeros(rows, np.int64), 0.0)
     noise, modulus = STEADY._replace(jitter=jitter), counts.modulus if counts else 0
     start = Fit(seen, modulus, packet, jitter, nominal, 1.0, noise, np.ones((2, 1)), untold)
-    return Fitted(_without_wild_starts(fit_clock(start, cells, expected, rival)), tick, bursts)
+    fit = fit_clock(start, cells, expected, rival)
+    if beats := bool(stamps and (teeth := beat_jitter(fit)) > jitter):
+        fit = fit_clock(replace(start, least_jitter=teeth), cells, expected, rival)
+    for flag, column, kinds in (("stamps", seen.stamps, JUMP | RATE), ("counter", seen.counts, RESTART | WILD)):
+        faults = np.count_nonzero(fit.story.faults & kinds)
+        if faults > 10 + MOST_FAULTS * np.isfinite(column).sum():
+            raise StrodeError(f"--{flag}: the column is no clock, since it would have to be wrong at {faults:,} places")
+    return Fitted(_without_wild_starts(fit), tick, bursts, beats)
 
 
 def _boundaries(model: PositionModel, counts: Counts | None, bursts: Bursts | None, packet: int) -> Ints:

@@ -51,13 +51,8 @@ def with_clock(model: PositionModel, fitted: Fitted, stamps: Readings | None, hi
     centre = _meeting_the_total(transitions.running(gaps), fit, counted, transitions.moments[1], hints)
 
     doubts = Doubts.none(len(gaps))
-    for row, _, _, p_lost, _, shorter, longer, known, _ in verdicts:
-        doubts.shorter[row], doubts.longer[row], doubts.p_lost[row], doubts.unknown[row] = (
-            shorter,
-            longer,
-            p_lost,
-            not known,
-        )
+    for own in verdicts:
+        doubts.shorter[own.row], doubts.longer[own.row], doubts.p_lost[own.row] = own.shorter, own.longer, own.p_lost
     model = model.adding(doubts=doubts, counted=bool(counted.any() or clock), notes=_counter_notes(fit, model, hints))
     if transitions.grid.lattice:
         model = model.adding(transitions=_transitions(model, fit, gaps, broken, counted))
@@ -74,7 +69,7 @@ def _verdicts(
     model: PositionModel, fitted: Fitted, clock: Clock | None, stamps: Readings | None, hints: Hints
 ) -> list[Break]:
     """The explanation of each break, in the light of any total."""
-    fit, tick, _ = fitted
+    fit, tick, *_ = fitted
     values = np.abs(stamps.origin + stamps.seconds[fit.heard]) if stamps else np.zeros(0)
     found = list(places(fit, clock, values < np.roll(values, 1) / 2, _leaps(stamps) / tick, tick))
     steps = [
@@ -142,7 +137,7 @@ def _with_stamps(
     model: PositionModel, fitted: Fitted, stamps: Readings, centre: Floats, verdicts: list[Break]
 ) -> PositionModel:
     """Smooth the clock through the explained breaks, and hear each stamp against it."""
-    (fit, tick, bursts), transitions = fitted, model.transitions
+    (fit, tick, bursts, _), transitions = fitted, model.transitions
     heard, noise, sequence, rows = fit.heard, fit.noise, transitions.sequence, np.arange(len(centre))
     assert bursts is not None
     track = fit.track(np.diff(centre, prepend=0) * ~transitions.first)
@@ -153,6 +148,8 @@ def _with_stamps(
         # A total has stretched the positions, so the rate is not what it seemed.
         track.period_spread[0] = PERIOD_SPREAD
     clock, steps, events = smooth(track, noise), np.zeros(len(rows)), list[Event]()
+    if clock.period.min() <= 0:
+        raise StrodeError("--stamps: the column is no clock, since it runs backwards for whole stretches")
     leaps = np.abs(_leaps(stamps))
     for at, own in jumped:
         row = (
@@ -161,7 +158,7 @@ def _with_stamps(
         steps[row] = clock.jump[at] * (own.step != 0)
         if own.p_step > 0.05:
             size = clock.jump[at] if own.step else (own.gap - 1) * clock.period[at]
-            events.append(Event(int(row), "step", float(size * tick) if own.known else np.nan, own.p_step))
+            events.append(Event(int(row), "step", float(size * tick) if own.longer < np.inf else np.nan, own.p_step))
     events += _rate_events(fit, track, clock, tick)
 
     # Between two stamps time runs straight, and beyond the first or last it runs at their period.
@@ -233,7 +230,7 @@ def _counter_notes(fit: Fit, model: PositionModel, hints: Hints) -> list[str]:
         notes.append(f"the counter restarts at {listed_rows(rows)}")
     if len(rows := model.input_rows[faults & WILD > 0]):
         notes.append(f"the counter does not fit its neighbours in {listed_rows(rows)}, and was ignored there")
-    content, taken = fit.seen.content, np.minimum(fit.story.gaps, LONG).astype(int).clip(min=1) - 1
+    content, taken = fit.seen.content, fit.story.gaps.clip(1, fit.seen.content.shape[1]).astype(int) - 1
     unconfirmed = (taken > 0) & (content[:, -1] > 0.1 * content[np.arange(len(taken)), taken])
     if fit.modulus and len(hints.that(Trait.POSITIONS)) == 1 and len(rows := model.input_rows[unconfirmed]):
         notes.append(f"the content cannot tell whether whole turns were lost before {listed_rows(rows)}")
@@ -241,20 +238,21 @@ def _counter_notes(fit: Fit, model: PositionModel, hints: Hints) -> list[str]:
 
 
 def _stamp_notes(fitted: Fitted, wild: int) -> list[str]:
-    (fit, tick, bursts), traits = fitted, []
+    (fit, tick, bursts, beats), traits = fitted, []
     assert bursts is not None
     if bursts.unit:
         traits.append("whole seconds" if np.isclose(bursts.unit, 1) else f"cut to {_span(bursts.unit)}")
     elif fit.packet > 1:
         traits.append(f"shared by packets of about {fit.packet} rows")
-    elif fit.seen.boundary.mean() < 0.9:
+    elif fit.seen.boundary.mean() < 2 / 3:
         traits.append(f"bunched in bursts of about {1 / fit.seen.boundary.mean():.0f} rows")
     jitter, lateness, stalls, wander, _ = fit.noise
     if fit.noise.scale > max(0.1, 1.5 * fit.least_jitter) and not bursts.unit:
         late = f"late by a random delay of about {_span(lateness * tick)}"
         traits.append(late if lateness > jitter else f"off by about {_span(jitter * tick)}")
     traits += ["now and then held up by a stall"] * bool(stalls > 0.02 and not bursts.unit)
-    notes = [f"the stamps are {' and '.join(traits) or 'precise'}"]
+    notes = [f"the stamps are {' and '.join(traits) or ('uneven' if beats else 'precise')}"]
+    notes += ["the stamps slip at regular intervals, which the content does not confirm as losses"] * beats
     if (swing := np.sqrt(wander * len(fit.story.gaps))) > 5e-4 and len(fit.prior[0]) > 1:
         notes.append(f"the rate wanders slowly, by about {swing:.2%}")
     return notes + [f"stamps far from their neighbours were ignored ({wild:,} of them)"] * bool(wild)

@@ -87,7 +87,10 @@ def find_bursts(stamps: Readings, sequence: Ints, packet: int | None, steady: bo
     rows, (earlier, later) = np.flatnonzero(np.isfinite(seconds)), known_pairs(seconds, sequence)
     rises = seconds[later] - seconds[earlier]
     unit = float(np.quantile(rises[rises > 0], 0.25, method="lower"))
-    on_grid = np.mean(np.abs((rises[rises > 0] / unit + 0.5) % 1 - 0.5) < 1e-4)
+    # A timer's tick, such as 15.625 ms, may itself be rounded in the file.
+    rounding = 1.01 * stamps.resolution * (stamps.resolution < unit / 10) + 1e-4 * unit
+    unit = float(rises[np.abs(rises - unit) <= rounding].mean())
+    on_grid = np.mean(np.abs((rises[rises > 0] + unit / 2) % unit - unit / 2) <= rounding)
     coarse = bool(np.mean(rises == 0) > 0.02 and not packet and (unit < 1.5 * stamps.resolution or on_grid > 0.9))
     last = np.setdiff1d(rows, earlier[rises == 0], assume_unique=True)
     if steady and not coarse:
