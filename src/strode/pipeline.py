@@ -86,7 +86,7 @@ def fit(data: Dataset, settings: Settings, checkpoint: Path | None = None) -> Mo
     recording, budget, gaps, notes = data.recording, settings.budget, settings.gaps, data.recording.notes
     if gaps == "auto" and data.hints.that(Trait.COUNTS):
         gaps, notes = Drops.name, (f"chose {Drops.name}, the only law under which samples can be counted", *notes)
-    _check_law(gaps, data.hints)
+    _under_law(gaps, data)
     if checkpoint is not None:
         check_outputs([checkpoint], recording.paths)
         job = json.dumps([recording.fingerprint, gaps, settings.seed, float(budget.effort)])
@@ -115,7 +115,7 @@ def fit(data: Dataset, settings: Settings, checkpoint: Path | None = None) -> Mo
 @seeded(0)
 def infer(model: Model, data: Dataset, progress: Progress = silent) -> Timing:
     """When each row happened."""
-    _check_law(model.law, data.hints)
+    data = _under_law(model.law, data)
     arrangement, grid = data.hints.arrangement(data.recording), model.grid
     recording, hints, *_ = data.arranged(arrangement)
     if recording.lengths.max() < 2:
@@ -170,8 +170,19 @@ def infer(model: Model, data: Dataset, progress: Progress = silent) -> Timing:
     return replace(timing, _basis=ModelBasis(**vars(timing._basis), model=model))
 
 
-def _check_law(law: str, hints: Hints) -> None:
-    if (counts := hints.that(Trait.COUNTS)) and law != Drops.name:
+def _under_law(law: str, data: Dataset) -> Dataset:
+    """Only a steady clock has samples to count. A counter that was found, and not asked for, is then left aside."""
+    hints = data.hints
+    if law == Drops.name:
+        return data
+    if counts := [name for name in hints.that(Trait.COUNTS) if name not in hints.suggested]:
         raise StrodeError(
             f"{hints.flags(*counts[::-1])} can count samples only on a steady clock, which contradicts --gaps {law}"
         )
+    unused = hints.that(Trait.COUNTS)
+    notes = (
+        *hints.notes,
+        *(f"the {name} was left aside, since it can count only on a steady clock" for name in unused),
+    )
+    values = {name: value for name, value in hints.values.items() if name not in unused}
+    return data._replace(hints=replace(hints, values=values, notes=notes))

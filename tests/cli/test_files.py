@@ -54,7 +54,8 @@ def test_cells_survive_a_round_trip_through_every_kind(folder, ending):
         for name in ("code", "stamp", "remark"):
             assert list(written[name].astype(str)) == list(TABLE[name])
         assert [float(cell) for cell in written["1"]] == list(TABLE["1"])
-    assert written.new_time_est.astype(float).equals(written.time_est.astype(float))
+    # A workbook keeps 16 digits.
+    np.testing.assert_allclose(written.new_time_est.astype(float), written.time_est.astype(float), rtol=1e-15)
     np.testing.assert_allclose(written.time_est.astype(float), 1.7e9 + TICKS / 100, rtol=0, atol=0.002)
 
 

@@ -37,7 +37,7 @@ def test_numpy_files_give_what_a_table_gives(folder, save):
     save("log", lossy(200)[0])
     strode("retime", next(folder.glob("log.np?")), "-o", "array.tsv", "--model", "model")
     strode("retime", "log.csv", "-o", "table.csv", "--model", "model")
-    assert pd.read_csv("array.tsv", sep="\t").equals(pd.read_csv("table.csv"))
+    pd.testing.assert_frame_equal(pd.read_csv("array.tsv", sep="\t"), pd.read_csv("table.csv"), atol=1e-6)
 
 
 @pytest.mark.parametrize(

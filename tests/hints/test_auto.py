@@ -1,7 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from recordings import tones, without
+from recordings import at_random, tones, without
+
+from strode.data import Stream
+from strode.hints.base import Hints
 
 TICKS = without(700, range(300, 320))
 SECONDS = TICKS / 50 + np.random.default_rng(0).exponential(0.002, len(TICKS))
@@ -25,3 +28,17 @@ def test_a_named_column_wins_and_a_row_number_is_no_counter(drops_model):
     table = pd.DataFrame(tones(TICKS)).assign(time=SECONDS, other=SECONDS + 100, n=range(len(TICKS)))
     timing = drops_model.infer(table, hints="auto", stamps="other")
     assert timing.time_est[0] == pytest.approx(100, abs=0.01) and "found no further column" in timing.summary()
+
+
+def test_other_rising_columns_are_no_clocks():
+    rng = np.random.default_rng(0)
+    rising = {"distance": rng.uniform(1, 3, len(TICKS)).cumsum(), "pulses": (rng.random(len(TICKS)) < 0.3).cumsum()}
+    table = pd.DataFrame(tones(TICKS)).assign(**rising, trial=TICKS // 100, timestamp=np.floor(SECONDS))
+    found = Hints.of({"hints": "auto"}).with_declared(Stream(table))
+    assert (found["stamps"], found["counter"]) == ("timestamp", None)
+
+
+def test_a_counter_is_left_aside_off_a_steady_clock(poisson_model):
+    rows, times = at_random(400)
+    timing = poisson_model.infer(pd.DataFrame(rows).assign(time=times, id=np.arange(400) + 900), hints="auto")
+    assert "left aside" in timing.summary() and np.abs(timing.time_est - times).mean() < 0.1

@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from strode.data import Stream
+from strode.data import Floats, Ints, Stream, known_pairs
 from strode.data.timing import DATE_COLUMN, OUTPUT_COLUMNS
 from strode.errors import StrodeError
 from strode.hints.base import Hint, Hints
 from strode.hints.clock.counts import find_wrap
 from strode.hints.clock.stamps import spacing, unwrapped
 from strode.hints.clock.straight import straight_pieces
+from strode.hints.times import legible
 from strode.io.clocks import COUNT_WORDS, TIME_WORDS, is_clock, words_in
 from strode.io.columns import Columns
 from strode.io.numbers import to_numbers
-from strode.io.times import read_times
+from strode.io.times import UNITS, UNIX_TIMES, read_times
 
 HEAD_ROWS = 20_000
 
@@ -47,24 +48,16 @@ class Auto(Hint):
 
 def _role(name: str, table: Columns, date_format: str | None) -> tuple[str, tuple[float, ...]] | None:
     """Whether the column is stamps or a counter, and how much it can tell, for choosing among several."""
-    cells, words, sequence = table.column(name), words_in(name), table.sequence
+    cells, words, sequence = legible(table.column(name), name, []), words_in(name), table.sequence
     numbers = None if cells.dtype.kind in "mM" else to_numbers(cells, name)
     if numbers is not None:
         numbers = numbers[table.order]
         if np.isinf(numbers).any() or not (is_clock(name, numbers, sequence) or _is_named_clock(words, numbers)):
             return None
-        rises = np.diff(numbers[np.isfinite(numbers)])
-        by_ones = (
-            not (np.nan_to_num(numbers) % 1).any() and np.median(rises[rises > 0]) == 1 and np.nanmax(numbers) < 9e8
-        )
-        if not words & TIME_WORDS and (by_ones or (words & COUNT_WORDS and not (np.nan_to_num(numbers) % 1).any())):
-            find_wrap(numbers, sequence)
-            # A row number says nothing.
-            return (
-                None
-                if (rises[np.diff(sequence[np.isfinite(numbers)]) == 0] == 1).all() and np.nanmin(numbers) <= 1
-                else ("counter", (np.mean(rises != 0),))
-            )
+        # A distance or a count of pulses rises too, so only a name or a Unix time makes numbers stamps.
+        is_unix = any(UNIX_TIMES[0] < np.nanmedian(numbers) * unit < UNIX_TIMES[1] for unit in UNITS.values())
+        if not (is_unix or words & TIME_WORDS):
+            return ("counter", (share,)) if (share := _counting_share(numbers, words, sequence)) else None
     elif not cells.astype(str).head(200).str.contains("[0-9][-:/.][0-9]").any():
         return None
     try:
@@ -78,7 +71,17 @@ def _role(name: str, table: Columns, date_format: str | None) -> tuple[str, tupl
     return "stamps", (straight_pieces(stamps, sequence) is None, round(distinct, 1), bool(words & TIME_WORDS))
 
 
-def _is_named_clock(words: set[str], numbers: np.ndarray) -> bool:
+def _counting_share(numbers: Floats, words: set[str], sequence: Ints) -> float:
+    """The share of rows on which a counter rises. It is 0 for a row number, which says nothing, and for no counter."""
+    earlier, later = known_pairs(numbers, sequence)
+    rises = numbers[later] - numbers[earlier]
+    if (np.nan_to_num(numbers) % 1).any() or ((rises == 1).all() and np.nanmin(numbers) <= 1):
+        return 0.0
+    find_wrap(numbers, sequence)
+    return float(np.mean(rises != 0)) * bool(words & COUNT_WORDS or np.mean(rises == 1) > 0.6)
+
+
+def _is_named_clock(words: set[str], numbers: Floats) -> bool:
     """Late stamps and swapped packets may fall too often to pass for a clock by their shape alone."""
     rises = np.diff(numbers[np.isfinite(numbers)])
     return bool(words & (TIME_WORDS | COUNT_WORDS) and (rises > 0).sum() > 2 * (rises < 0).sum())

@@ -60,6 +60,8 @@ class Hints:
     values: Mapping[str, Any] = field(default_factory=dict)
     columns: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    suggested: frozenset[str] = frozenset()
+    """The hints that another hint found, and the user did not give."""
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Hints:
@@ -81,7 +83,7 @@ class Hints:
                 values[option.name] = join_columns(own, lengths)
             elif len(distinct := set(own) - {None}) == 1:
                 values[option.name] = distinct.pop()
-        return cls(values)
+        return cls(values, suggested=frozenset().union(*(part.suggested for part in parts)))
 
     def __getitem__(self, name: str) -> Any:
         return self.values.get(name)
@@ -110,9 +112,11 @@ class Hints:
             list[str](),
         )
         found = {name: value for _, hint in hints for name, value in hint.suggest(stream, hints, notes).items()}
-        return Hints({**found, **hints.values}, notes=tuple(notes))
+        return Hints({**found, **hints.values}, notes=tuple(notes), suggested=frozenset(found))
 
     def arrangement(self, recording: Recording) -> Arrangement:
+        if self["reorder"] and not recording.can_reorder:
+            raise StrodeError(f"--reorder works on tables, and not on {recording.kind}")
         found = (hint.arrange(recording, self) for _, hint in self if recording.can_reorder)
         return next(filter(None, found), None) or Arrangement.unchanged(len(recording.values))
 
@@ -128,7 +132,7 @@ class Hints:
             if name in wanted:
                 values[name] = hint.parse(_cells(table, self[name], f"--{name}"), table, self, notes)
         columns = tuple(table.find(self[name], f"--{name}") for name in wanted if np.isscalar(self[name]))
-        return Hints(values, columns, tuple(notes))
+        return Hints(values, columns, tuple(notes), self.suggested)
 
     def take(self, rows: Ints) -> Hints:
         return replace(

@@ -47,7 +47,7 @@ class Doubts(NamedTuple):
 
     shorter: Floats
     longer: Floats
-    """In cells, to the ends of the 90% interval. It is infinite where nothing bounds the gap."""
+    """In ticks or mean gaps, to the ends of the 90% interval. It is infinite where nothing bounds the gap."""
     p_lost: Floats
     """NaN where the positions' posterior says."""
 

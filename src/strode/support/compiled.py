@@ -61,5 +61,5 @@ def compiled(function: Function) -> Function:
 
 
 def compiled_part(function: Function) -> Function:
-    """For a function that only compiled ones call, which then compiles sooner."""
+    """For a function that only compiled ones call, which then compiles sooner. A call from Python crashes."""
     return cast(Function, numba.njit(**OPTIONS, **NO_WRAPPERS)(function))

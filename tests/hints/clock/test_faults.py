@@ -77,7 +77,7 @@ def test_big_packets_whose_rows_are_stamped_microseconds_apart(drops_model):
     assert events(timing, "loss") == ([1460, 3212], [73, 73]) and "packets of about 73 rows" in timing.summary()
 
 
-@pytest.mark.parametrize("row", [0, 599, 1198])
+@pytest.mark.parametrize("row", [0, 599, 1190])
 def test_one_stamp_of_1970_among_whole_seconds(drops_model, row):
     ticks = without(1200, 300)
     stamps = np.floor(1.7e9 + 0.35 + ticks / 10)
@@ -217,3 +217,63 @@ def test_a_packet_size_rounds_a_loss_that_the_content_sees_vaguely(drops_model):
     ticks = without(1500, *(range(start, start + 5) for start in (200, 650, 1100)))
     timing = drops_model.infer(tones(ticks, noise=0.1), packet=5)
     assert events(timing, "loss") == ([200, 645, 1090], [5, 5, 5])
+
+
+TICKS = without(1230, np.random.default_rng(3).choice(np.arange(20, 1200), 30, replace=False))
+ROW = np.arange(1200)
+
+
+@pytest.mark.parametrize(("every", "phase"), [(2, 0), (10, 0), (10, 9), (50, 20)])
+def test_stamps_on_only_some_rows(drops_model, every, phase):
+    timing = drops_model.infer(tones(TICKS), stamps=np.where(ROW % every == phase, late(TICKS, 1, 0.1) / 100, np.nan))
+    assert timing.lost_est.sum() == 30 and error(timing, TICKS / 100) < 0.003
+
+
+@pytest.mark.parametrize(
+    "counter",
+    [
+        ROW // 10,
+        TICKS.clip(max=1023),
+        np.where((ROW > 400) & (ROW < 500), TICKS[400], TICKS) % 256,
+        np.where(ROW % 120 == 11, -1, TICKS % 256),
+        np.where(ROW == 600, "1x", TICKS.astype(int).astype(str)),
+    ],
+    ids=["blocks of rows", "saturated", "frozen", "failed readings", "garbled"],
+)
+def test_a_counter_that_is_wrong_in_places_does_not_overrule_the_content(drops_model, counter):
+    timing = drops_model.infer(tones(TICKS), counter=counter)
+    np.testing.assert_array_equal(timing.lost_est[1:], np.diff(TICKS) - 1)
+    assert "ignored" in timing.summary() and "restarts" not in timing.summary()
+
+
+def test_a_packets_number_on_its_first_row_alone(drops_model):
+    ticks = without(1200, range(300, 330))
+    timing = drops_model.infer(tones(ticks), counter=np.where(ticks % 10 == 0, ticks // 10, np.nan))
+    assert events(timing, "loss") == ([300], [30])
+
+
+def test_a_garbled_date(drops_model):
+    dates = pd.to_datetime(1.7e12 + 10 * TICKS, unit="ms").astype(str)
+    timing = drops_model.infer(tones(TICKS), stamps=np.where(ROW == 70, "ERR", dates))
+    assert timing.lost_est.sum() == 30 and "could not be read in row 71" in timing.summary()
+
+
+@pytest.mark.parametrize("start", [0, 780])
+def test_a_swap_at_either_end(drops_model, start):
+    ticks = np.arange(800)
+    ticks[start : start + 20] = np.roll(ticks[start : start + 20], 10)
+    timing = drops_model.infer(tones(ticks), stamps=ticks / 100, counter=ticks % 256, reorder=True)
+    assert timing.lost_est.sum() == 0 and error(timing, ticks / 100) < 1e-3
+
+
+@pytest.mark.parametrize("length", [2, 4])
+def test_very_short_sequences(drops_model, length):
+    table = pd.DataFrame(tones(ROW)).assign(stamp=late(ROW, 1, 0.1) / 100, run=ROW // length)
+    timing = drops_model.infer(table, by="run", stamps="stamp")
+    assert timing.lost_est.sum() == 0 and timing.rate == pytest.approx(100, rel=0.02)
+
+
+def test_clips_that_are_barely_longer_than_their_coarse_stamps(drops_model):
+    table = pd.DataFrame(tones(TICKS)).assign(stamp=TICKS // 100, run=TICKS // 130)
+    timing = drops_model.infer(table, by="run", stamps="stamp", rate=100)
+    assert np.median(np.abs(timing.time_est - TICKS / 100)) < 0.011

@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import numba
 import numpy as np
 import pytest
 from scipy import stats
@@ -38,7 +39,7 @@ def test_with_one_sided_delays_the_smoother_beats_least_squares_and_ignores_a_wi
 def test_the_delays_mixture_is_near_an_exponential_plus_a_normal():
     delays, noise = np.linspace(-0.3, 6, 50), Noise(0.3, 1.5, 0, 0, 0)
     np.testing.assert_allclose(noise.log_density(delays), stats.exponnorm.logpdf(delays, 5, scale=0.3), atol=0.25)
-    density, slope, _ = hear.py_func(noise.mixture(), 1.0, 0.2)
+    density, slope, _ = numba.njit(lambda mixture: hear(mixture, 1.0, 0.2))(noise.mixture())
     below, at, above = noise.log_density(np.array([0.999, 1, 1.001]), 0.2)
     assert (np.log(density), slope) == pytest.approx((at, (below - above) / 0.002), abs=1e-4)
 

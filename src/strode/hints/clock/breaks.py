@@ -263,7 +263,8 @@ def uneven_breaks(fit: Fit, clock: Clock, too_long: Floats) -> list[Break]:
         row, outage = int(rows[too_long[rows].argmax()]), too_long[rows].sum() * (jump > 0)
         p_step = float(1e-2 / (1e-2 + outage / max(1 - outage, 1e-9)))
         gap, step = float(fit.story.gaps[row]), jump * (p_step > 0.5)
-        shorter, longer = jump * (0.05 < p_step <= 0.5), jump * (0.5 < p_step < 0.95)
+        doubt = jump / fit.story.gaps[~fit.seen.first].mean()
+        shorter, longer = doubt * (0.05 < p_step <= 0.5), doubt * (0.5 < p_step < 0.95)
         verdicts.append(Break(row, gap + jump - step, step, 0.0, p_step, shorter, longer, False))
     return verdicts
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from strode.data import Floats, Ints, known_pairs
 from strode.errors import StrodeError
@@ -65,13 +66,15 @@ def _likeliest_modulus(counter: Floats, sequence: Ints, unit: int) -> int:
     # Two wild cells may lie side by side, so the range is that of the falls wherever there are many.
     if len(before) > 8:
         low, high = np.quantile(after, 0.02, method="lower"), np.quantile(before, 0.98, method="higher")
-    span = high - low + unit
+    span, levels = high - low + unit, np.unique(counter[(low <= counter) & (counter <= high)])
     # Any modulus is possible, but a counter that begins anywhere is a second coincidence.
     priors = {int(span): float(0.01 / span ** (1 if low in (0, 1) or abs(low + high) <= unit else 2))}
     powers = [(2**bits, 0.03) for bits in range(1, 54)] + [(10**digits, 0.01) for digits in range(1, 16)]
     for modulus, prior in [(lead * 10**digits, 1e-3) for lead in range(2, 10) for digits in range(1, 9)] + powers:
-        if any(start <= low and high < start + modulus for start in (0, 1, -modulus // 2)) and modulus <= 2 * span:
-            priors[modulus] = prior
+        # A value such as -1 may stand for a failed reading.
+        inside = max(np.diff(np.searchsorted(levels, [start, start + modulus]))[0] for start in (0, 1, -modulus // 2))
+        if len(levels) - inside <= 2 and inside > 2 and modulus <= 2 * span:
+            priors[modulus] = prior * 0.01 ** (len(levels) - inside)
     restart = RESTART_CHANCE * np.where(np.abs(after) <= unit, 0.5, unit / span)
 
     def score(modulus: int) -> float:
@@ -85,6 +88,10 @@ def _likeliest_modulus(counter: Floats, sequence: Ints, unit: int) -> int:
 def read_counts(counter: Floats, sequence: Ints, packet: int | None) -> Counts:
     """`packet` is the size that the user gave, if any."""
     wrap, (earlier, later) = find_wrap(counter, sequence), known_pairs(counter, sequence)
+    if np.median(wrap.rise(counter[later] - counter[earlier]) - (later - earlier)) < 0 < np.median(later - earlier) - 1:
+        # A packet's number may stand on its first row alone.
+        counter = np.asarray(pd.Series(counter).groupby(sequence).ffill(), np.float64)
+        earlier, later = known_pairs(counter, sequence)
     rises, modulus = counter[later] - counter[earlier], wrap.modulus // wrap.unit
     if wrap.modulus % wrap.unit:
         # Its values differ from one turn to the next, so they are laid out along a line.
@@ -93,8 +100,13 @@ def read_counts(counter: Floats, sequence: Ints, packet: int | None) -> Counts:
         counter, modulus = counter + wrap.modulus * np.cumsum(turns), 0
     counts, notes = np.floor(counter / wrap.unit), []
     starts, size = later[rises != 0], 1
-    if len(starts) < 0.75 * len(later):
-        lengths = np.diff(starts)
+    lengths = np.diff(starts)
+    if np.mean(lengths == 1) > 2 / 3:
+        counts[later[rises == 0]] = np.nan
+        notes += [f"the counter stands still in {np.sum(rises == 0):,} of the rows, and was ignored there"] * (
+            0 in rises
+        )
+    else:
         usual = int(np.bincount(lengths).argmax())
         size, regular = packet or usual, np.mean(lengths == usual) > 0.7
         if regular and size != usual:

@@ -154,7 +154,7 @@ def _starts(fit: Fit, cells: Floats, expected: Floats) -> list[Fit]:
     priors = [np.tile(expected * 0.5 + 0.5 * gap_prior(seen, seen.shortest, expected, fit.packet)[1], (2, 1))]
     together = np.diff(np.cumsum(seen.first)[heard]) == 0
     if not together.any():
-        return [replace(fit, prior=priors[0])]
+        return [replace(fit, prior=priors[0], period=fit.nominal or fit.period)]
     rises, counted = np.diff(seen.stamps[heard])[together], np.diff(np.cumsum(cells)[heard])[together]
     least = np.diff(np.cumsum(seen.shortest)[heard])[together]
     lag = max(1, min(len(rises) // 16, 32))

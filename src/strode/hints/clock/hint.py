@@ -16,7 +16,7 @@ from strode.hints.clock.order import arrange
 from strode.hints.clock.posterior import with_clock
 from strode.hints.clock.stamps import spacing, unwrapped
 from strode.hints.clock.straight import straight_pieces, unstraightened, with_straight_stamps
-from strode.hints.times import parse_times
+from strode.hints.times import MOST_GARBLED, legible, parse_times
 from strode.inference.position_model import PositionModel
 from strode.inference.timeline import Timeline
 from strode.io.columns import Columns
@@ -65,12 +65,7 @@ class _Clock(Hint):
 def _is_row_number(counts: Counts, model: PositionModel) -> bool:
     """A counter that neither wraps nor skips may be no counter. It is doubted if the content plainly shows losses."""
     earlier, later = known_pairs(counts.ticks, model.transitions.sequence)
-    if (
-        counts.modulus
-        or counts.packet > 1
-        or model.rearranged
-        or (counts.ticks[later] - counts.ticks[earlier] != later - earlier).any()
-    ):
+    if counts.modulus or model.rearranged or (counts.ticks[later] - counts.ticks[earlier] != later - earlier).any():
         return False
     kept = model.transitions.steps[~model.transitions.first, 0].astype(float)
     return bool(np.log(kept / kept.mean()).sum() < -DISBELIEF_NATS and kept.min() < 0.1)
@@ -83,11 +78,11 @@ class Packet(_Clock):
 
 class Counter(_Clock):
     def parse(self, cells: pd.Series, table: Columns, hints: Hints, notes: list[str]) -> Floats:
-        counts = to_numbers(cells, str(cells.name))
+        counts = to_numbers(legible(cells, "counter", notes), str(cells.name))
         if counts is None or np.isnan(counts).all():
             raise StrodeError("--counter: the column holds no numbers")
         odd = np.flatnonzero((np.abs(counts) > 2**53) | (np.floor(counts) < counts))
-        if len(odd) > 0.01 * len(counts):
+        if len(odd) > MOST_GARBLED * len(counts):
             advice = "" if hints["stamps"] is not None else "; for times, use --stamps"
             raise StrodeError(f"--counter, row {odd[0] + 1}: {counts[odd[0]]:g} is not a count{advice}")
         if len(odd):
@@ -100,7 +95,9 @@ class Counter(_Clock):
 
 class Stamps(_Clock):
     def parse(self, cells: pd.Series, table: Columns, hints: Hints, notes: list[str]) -> Readings:
-        stamps, modulus = unwrapped(parse_times(cells, "stamps", table, hints, notes), table.sequence)
+        stamps, modulus = unwrapped(
+            parse_times(legible(cells, "stamps", notes), "stamps", table, hints, notes), table.sequence
+        )
         with _naming("--stamps", cells):
             spacing(stamps.seconds, table.sequence)
         notes += [f"the stamps wrap every {modulus:.10g} s"] * bool(modulus)

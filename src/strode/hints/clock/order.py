@@ -99,32 +99,34 @@ def _unswapped(rows: Ints, recording: Recording, cost: Cost) -> Ints:
     """Unusual junctions cut the rows into blocks. Two or three in a row may have arrived in the opposite order."""
     values = np.nan_to_num(recording.values / (np.nanmax(np.abs(recording.values), axis=0) + 1e-300))
     usual = np.mean(np.diff(values[:50_000], axis=0, prepend=values[:1]) ** 2, axis=0) + 1e-300
+    is_edge = np.diff(recording.sequence[rows], prepend=-1, append=-1) != 0
 
     def gains(cuts: Ints) -> Floats:
         """`cuts` is (cut, candidate). Reversed, each block is entered from the end of the one after it."""
-        starts, ends = rows[cuts], rows[cuts - 1]
+        starts, ends = rows[cuts % len(rows)], rows[cuts - 1]
         junctions = [(ends, starts), (np.r_[ends[:1], ends[:0:-1]], np.r_[starts[-2::-1], starts[-1:]])]
         old, new = (cost(before.ravel(), after.ravel()).reshape(cuts.shape) for before, after in junctions)
         rough = [np.log1p(((values[after] - values[before]) ** 2 / usual).mean(-1)) / 2 for before, after in junctions]
         # Moving a wild cell next to some other fault heals one junction, but is no swap.
-        heals = ((new > UNUSUAL_COST).sum(0) <= 1) & (new.max(0) < MOST_COST)
-        return np.asarray((old - new + rough[0] - rough[1]).sum(0) * heals)
+        inner = ~is_edge[cuts]
+        heals = (((new > UNUSUAL_COST) | ~inner).sum(0) <= 1) & ((new * inner).max(0) < MOST_COST)
+        return np.asarray(((old - new + rough[0] - rough[1]) * inner).sum(0) * heals)
 
     for _ in range(ROUNDS):
-        costs = cost(rows[:-1], rows[1:])
-        odd, moves = np.flatnonzero(costs > UNUSUAL_COST) + 1, list[tuple[float, list[int]]]()
+        costs = np.pad(cost(rows[:-1], rows[1:]), 1)
+        odd, moves = np.flatnonzero((costs > UNUSUAL_COST) | is_edge), list[tuple[float, list[int]]]()
         for offsets in [(0, *later) for later in combinations(range(1, NEIGHBOURS), 2)] + [(0, 1, 2, 3)]:
             cuts = odd[np.array(offsets)[:, None] + np.arange(len(odd) - offsets[-1])]
             near = (cuts[-1] - cuts[0] <= FURTHEST) & (
-                np.diff(recording.sequence[rows[cuts[[0, -1]] - [[1], [0]]]], axis=0)[0] == 0
+                np.diff(recording.sequence[rows[cuts[[0, -1]] - [[0], [1]]]], axis=0)[0] == 0
             )
-            cuts = cuts[:, near & (costs[cuts - 1].max(0, initial=0) > FORWARD_COST)]
+            cuts = cuts[:, near & (costs[cuts].max(0, initial=0) > FORWARD_COST)]
             moves += [move for move in zip(gains(cuts).tolist(), cuts.T.tolist(), strict=True) if move[0] > EDIT_NATS]
         if not moves:
             break
         rows, taken = rows.copy(), np.zeros(len(rows), bool)
         for _, edges in sorted(moves, reverse=True):
-            if not taken[edges[0] - 1 : edges[-1] + 1].any():
+            if not taken[max(edges[0] - 1, 0) : edges[-1] + 1].any():
                 rows[edges[0] : edges[-1]] = np.concatenate([rows[a:b] for a, b in pairwise(edges)][::-1])
                 taken[edges[0] : edges[-1]] = True
     return rows

@@ -36,6 +36,8 @@ def spacing(seconds: Floats, sequence: Ints) -> float:
     """The usual seconds from one row to the next, over spans long enough to hold several bursts."""
     earlier, later = known_pairs(seconds, sequence)
     rises = seconds[later] - seconds[earlier]
+    if not rises.any():
+        raise StrodeError("--stamps: the column does not rise within any sequence, so it measures no gap")
     if not (rises > 0).any():
         raise StrodeError("--stamps: the column does not rise; the rows must be in time order, earliest first")
     rows = np.flatnonzero(np.isfinite(seconds))
@@ -103,8 +105,9 @@ def find_bursts(stamps: Readings, sequence: Ints, packet: int | None, steady: bo
     sizes = np.diff(last)[np.diff(sequence[last]) == 0]
     size = int(np.bincount(sizes).argmax()) if len(sizes) and len(last) < 0.9 * len(rows) else 1
     size = size if steady and not coarse and len(sizes) and np.mean(sizes % size == 0) > 0.8 else 1
-    if steady and not coarse and size == 1:
+    if steady and not coarse and size == 1 and np.mean(later - earlier == 1) > 0.5:
         # A receiver may spread a packet's stamps evenly. Then only the steps between packets are uneven.
+        rises = rises / (later - earlier)
         usual = pd.Series(rises).rolling(63, 1, center=True).median().to_numpy()
         uneven = np.zeros(len(seconds))
         uneven[later] = np.abs(rises - usual) > 1.01 * stamps.resolution + 1e-3 * period
@@ -115,6 +118,10 @@ def find_bursts(stamps: Readings, sequence: Ints, packet: int | None, steady: bo
             last = np.intersect1d(rows, np.flatnonzero(np.append(starts[1:], True)))
             last = _unqueued(last, seconds, sequence, nearby)
     first = rows[np.append(0, np.searchsorted(rows, last[:-1]) + 1)] if len(last) else last
+    if coarse:
+        # The span that a sequence ends in is cut short, so its last row is not where the stamp turns.
+        whole = (np.diff(sequence[last], append=-1) == 0) | (np.diff(sequence[last], prepend=-1) != 0)
+        first, last = first[whole], last[whole]
     return Bursts(first, last, packet or size, unit * coarse, len(last) < 0.9 * len(rows))
 
 

@@ -10,7 +10,7 @@ from strode.hints.clock.search import LONG
 from strode.inference.position_model import MOST_RATE_ERROR, PositionModel, TimeScale, choose_period
 from strode.inference.positions import PositionLikelihood
 
-SAME_RATE = 1e-4
+SAME_RATE, FEWEST_ROWS = 1e-4, 8
 
 
 def straight_pieces(stamps: Readings, sequence: Ints) -> Ints | None:
@@ -22,6 +22,9 @@ def straight_pieces(stamps: Readings, sequence: Ints) -> Ints | None:
     cuts = np.diff(sequence, prepend=-1) > 0
     cuts[later[np.abs(steps / usual - 1) > LONG]] = True
     piece = np.cumsum(cuts) - 1
+    # Any few stamps may lie on a line by chance.
+    if len(piece) < FEWEST_ROWS * (piece[-1] + 1) and np.ptp(steps) > SAME_RATE * usual + 2 * stamps.resolution:
+        return None
     slope, line = _lines(stamps.seconds, piece)
     rounding = stamps.resolution if stamps.resolution < 0.6 * usual else 0.0
     if np.nanmax(np.abs(stamps.seconds - line)) > 1.01 * rounding + 1e-4 * usual + 4 * np.spacing(abs(stamps.origin)):
