@@ -277,3 +277,10 @@ def test_clips_that_are_barely_longer_than_their_coarse_stamps(drops_model):
     table = pd.DataFrame(tones(TICKS)).assign(stamp=TICKS // 100, run=TICKS // 130)
     timing = drops_model.infer(table, by="run", stamps="stamp", rate=100)
     assert np.median(np.abs(timing.time_est - TICKS / 100)) < 0.011
+
+
+def test_a_signal_that_repeats_itself_within_a_packet_was_not_sent_twice(drops_model):
+    rows = tones(np.arange(2000))
+    rows[1020:1030] = rows[1010:1020]
+    timing = drops_model.infer(rows, stamps=late(np.arange(2000), 40, 3) / 100)
+    assert events(timing, "duplicate") == ([], []) and np.ptp(timing.time_est) == pytest.approx(19.99, abs=0.03)

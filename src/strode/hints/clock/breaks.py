@@ -159,15 +159,17 @@ class Place:
         return Break(self.row, gap, step, p_lost, p_step, shorter, longer, kind == 0 and on.sum() > off.sum()), total
 
 
-def with_suspect_losses(fit: Fit) -> Fit:
+def with_suspect_losses(fit: Fit, information: float) -> Fit:
     """Losses that only the stamps measure are weighed as jumps, if their length is open or the content doubts them.
 
     A few of the latter may be steps of whole ticks. Many of them are losses that the content cannot see.
+    Its doubt counts only as far as its `information` goes.
     """
     seen, (gaps, _, faults, _), heard, sequence = fit.seen, fit.story, fit.heard, np.cumsum(fit.seen.first)
     rows = np.flatnonzero((gaps > 1) & (np.isnan(seen.counts) | (faults & RESTART > 0)))
     rows = rows[(rows > heard[0]) & (rows <= heard[-1])]
-    doubted = seen.content[rows, np.minimum(gaps[rows], LONG).astype(int) - 1] < SUSPECT * seen.content[rows, 0]
+    odds = seen.content[rows, np.minimum(gaps[rows], LONG).astype(int) - 1] / seen.content[rows, 0]
+    doubted = odds**information < SUSPECT
     at, faults = np.searchsorted(heard, rows[(gaps[rows] == LONG) | (doubted & (doubted.sum() <= 20))]), faults.copy()
     faults[heard[at[sequence[heard[at - 1]] == sequence[heard[at]]]]] |= JUMP
     return replace(fit, story=fit.story._replace(faults=faults))

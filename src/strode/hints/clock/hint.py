@@ -36,7 +36,7 @@ class _Clock(Hint):
         counter, stamps = hints["counter"], hints["stamps"]
         if not self._acts(hints) or (counter is None and stamps is None):
             return None
-        return arrange(recording, counter, stamps and stamps.seconds)
+        return arrange(recording, counter, stamps)
 
     def weigh(self, model: PositionModel, hints: Hints) -> PositionModel:
         if not self._acts(hints):

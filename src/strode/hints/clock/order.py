@@ -6,10 +6,10 @@ from itertools import combinations, pairwise
 import numpy as np
 import pandas as pd
 
-from strode.data import Flags, Floats, Ints, Recording, known_pairs
+from strode.data import Flags, Floats, Ints, Readings, Recording, known_pairs
 from strode.data.events import Arrangement
 from strode.hints.clock.counts import find_wrap
-from strode.hints.clock.stamps import RUSH, spacing
+from strode.hints.clock.stamps import RUSH, find_bursts, spacing
 
 FURTHEST = 2048
 """Rows by which a packet may be displaced."""
@@ -25,11 +25,15 @@ Surprise = Callable[[Ints, Floats], Floats]
 """The same, from the rows and the clock's rise after them."""
 
 
-def arrange(recording: Recording, counter: Floats | None, stamps: Floats | None) -> Arrangement:
+def arrange(recording: Recording, counter: Floats | None, stamps: Readings | None) -> Arrangement:
     """By the counter if there is one, since stamps may give only the order of arrival."""
-    key, sequence = counter if counter is not None else stamps, recording.sequence
-    assert key is not None
-    surprise = _counter_surprise(key, sequence) if counter is not None else _stamp_surprise(key, sequence)
+    sequence, packet = recording.sequence, 1
+    if counter is not None:
+        key, surprise = counter, _counter_surprise(counter, sequence)
+    else:
+        assert stamps is not None
+        key, surprise = stamps.seconds, _stamp_surprise(stamps.seconds, sequence)
+        packet = find_bursts(stamps, sequence, None, steady=True).packet
 
     def cost(before: Ints, after: Ints) -> Floats:
         known = (sequence[before] == sequence[after]) & np.isfinite(key[after] - key[before])
@@ -37,7 +41,8 @@ def arrange(recording: Recording, counter: Floats | None, stamps: Floats | None)
 
     table = pd.DataFrame(recording.values).assign(sequence=sequence)
     moves, suspects = table.diff().fillna(0).ne(0).any(axis=1).to_numpy(), recording.suspected_filler()
-    copies = _copies(table.assign(key=key), moves, suspects, cost) | _copies(table, moves, suspects, cost)
+    copies = _copies(table.assign(key=key), moves, suspects, cost, packet)
+    copies |= _copies(table, moves, suspects, cost, packet)
     order = np.arange(len(key))
     order[~copies] = _unswapped(order[~copies], recording, cost)
     return Arrangement(order, copies)
@@ -75,7 +80,7 @@ def _stamp_surprise(seconds: Floats, sequence: Ints) -> Surprise:
     return surprise
 
 
-def _copies(compared: pd.DataFrame, moves: Flags, suspects: Flags, cost: Cost) -> Flags:
+def _copies(compared: pd.DataFrame, moves: Flags, suspects: Flags, cost: Cost, packet: int) -> Flags:
     """Flags on runs of rows that repeat an earlier run in every `compared` column. The signal `moves` on some."""
     rows = np.arange(len(compared))
     lag = pd.Series(rows).groupby(pd.util.hash_pandas_object(compared, index=False).to_numpy()).diff().to_numpy()
@@ -90,6 +95,8 @@ def _copies(compared: pd.DataFrame, moves: Flags, suspects: Flags, cost: Cost) -
     after = np.minimum(stop, len(rows) - 1)
     gain = cost(start - 1, start) + (stop < len(rows)) * (cost(stop - 1, after) - cost(start - 1, after))
     kept = (gain + likeness * (stop - start <= 3 * lag[start]) > EDIT_NATS) & (gain > -MOST_COST)
+    # Stamps cannot say whether a part of a packet took up time, but only whole ones are sent again.
+    kept &= stop - start >= packet
     marks = np.zeros(len(rows) + 1)
     np.add.at(marks, np.r_[start[kept], stop[kept]], np.repeat([1, -1], kept.sum()))
     return np.asarray(np.cumsum(marks)[:-1] > 0)

@@ -37,7 +37,7 @@ class ClockScale(TimeScale):
 
 def with_clock(model: PositionModel, fitted: Fitted, stamps: Readings | None, hints: Hints) -> PositionModel:
     if stamps and model.transitions.grid.lattice:
-        fitted = fitted._replace(fit=with_suspect_losses(fitted.fit))
+        fitted = fitted._replace(fit=with_suspect_losses(fitted.fit, model.gaps.information))
     fit = fitted.fit
     transitions, heard = model.transitions, fit.heard
     clock = smooth(fit.track(), fit.noise) if len(heard) else None
