@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test test-lowest lint check-install
+.PHONY: install demo test test-lowest weights lint check-install
 
 install: $(READY)
 
@@ -22,6 +22,10 @@ test-lowest:
 	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | grep -v '^hatch' | sed 's/>=/==/' > .venv-lowest/lowest.txt
 	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/lowest.txt --editable '.[all]' hypothesis pytest pytest-xdist torchdiffeq
 	OMP_NUM_THREADS=1 .venv-lowest/bin/python -m pytest --numprocesses 2 --dist loadfile
+
+weights: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/torchrun --standalone --nproc-per-node 2 -m strode.evidence.pretrained.pretraining \
+		src/strode/evidence/pretrained/weights.safetensors build/pretraining
 
 lint: $(READY)
 	$(BIN)/ruff check .

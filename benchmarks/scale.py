@@ -1,6 +1,6 @@
 """Time and memory of `strode retime` on long recordings, from process start to output.
 
-    python benchmarks/scale.py FOLDER [--rows N ...] [--gaps LAW] [--noise SHARE] [--no-stamps]
+    python benchmarks/scale.py FOLDER [--rows N ...] [--gaps LAW] [--noise SHARE] [--no-stamps] [--effort X]
 
 The recording is 6 channels of a sum of wavering tones, with noise. Under drops it runs at 100 Hz and loses 2% of its
 samples. Its stamps are cut to whole seconds, and its counter has 8 bits. FOLDER gets the tables.
@@ -54,6 +54,8 @@ def main() -> None:
     parser.add_argument("--gaps", default="drops")
     parser.add_argument("--noise", type=float, default=0.01)
     parser.add_argument("--no-stamps", action="store_true")
+    parser.add_argument("--effort", default="1")
+    parser.add_argument("--no-model", action="store_true", help="leave out the run with a saved model")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     source, output, model = (arguments.folder / name for name in ("input.csv", "output.csv", "model"))
@@ -66,12 +68,14 @@ def main() -> None:
             return found(estimates, gaps > 1) if steady else skill(estimates, gaps)
 
         baseline = max(map(score, step_sizes(np.diff(table.to_numpy()[:, :CHANNELS], axis=0))))
-        runs = {"fit": [] if first else ["--save-model", model], "saved model": ["--model", model]}
+        runs = {"fit": [] if first else ["--save-model", model]}
+        runs |= {} if arguments.no_model else {"saved model": ["--model", model]}
         runs |= {} if arguments.no_stamps else {"fit with --stamps": ["--stamps", "stamp"]}
         if steady and not arguments.no_stamps:
             runs["fit with --stamps and --counter"] = ["--stamps", "stamp", "--counter", "counter"]
         for name, flags in runs.items():
-            seconds, memory = timed("retime", source, "-o", output, "--gaps", arguments.gaps, "--rate", RATE, *flags)
+            told = "--gaps", arguments.gaps, "--rate", RATE, "--effort", arguments.effort
+            seconds, memory = timed("retime", source, "-o", output, *told, *flags)
             column = "p_lost" if steady else "gap_est"
             ours = score(pd.read_csv(output, usecols=[column])[column].to_numpy()[1:])
             print(

@@ -1,6 +1,6 @@
-"""`strode retime` from process start to output, in turn with another build of it, on the acceptance suite's cases.
+"""`strode retime` from process start to output, in turn with another build of it, on the field recordings.
 
-python benchmarks/speed.py SUITE 'OTHER COMMAND' [CASE ...] [--seed N]
+python benchmarks/speed.py SUITE 'OTHER COMMAND' [RECORDING ...]
 """
 
 import argparse
@@ -8,37 +8,49 @@ import shlex
 import sys
 import tempfile
 import time
+import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+
+import strode
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("suite", type=Path)
     parser.add_argument("other")
-    parser.add_argument("cases", nargs="*", help="default: the core group")
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_intermixed_args()
+    parser.add_argument("recordings", nargs="*")
+    arguments = parser.parse_args()
     sys.path.insert(0, str(arguments.suite))
-    from score import CASES, judge, retime
+    import field
 
-    chosen = [case for case in CASES if case.name in arguments.cases or (not arguments.cases and case.group == "core")]
-    commands = {"this": shlex.join([sys.executable, "-m", "strode"]), "other": arguments.other}
-    seconds: dict[str, list[float]] = {name: [] for name in commands}
-    for case in chosen:
+    names = sorted(path.name.removesuffix(".csv.gz") for path in (field.c.DATA / "field").glob("*.csv.gz"))
+    this, times = shlex.join([sys.executable, "-m", "strode"]), {}
+    warm = partial(strode.retime, gaps="drops", effort=0)
+    warnings.simplefilter("ignore", strode.WeakTimingWarning)
+    warm(np.random.default_rng(0).random((100, 2)))
+    for name in arguments.recordings or names:
         with tempfile.TemporaryDirectory() as folder:
-            trial = case.build(Path(folder), np.random.default_rng(arguments.seed))
-            for name, command in commands.items():
-                start = time.perf_counter()
-                result = retime(command, trial, arguments.seed)
-                seconds[name].append(time.perf_counter() - start)
-                passed, words = judge(case, result, trial)
-                print(
-                    f"{'ok' if passed else 'SHORT'} {case.name}, {name}: {seconds[name][-1]:.1f} s, {words}", flush=True
-                )
-    this, other = (np.median(own) for own in seconds.values())
-    print(f"Medians: this {this:.1f} s, other {other:.1f} s, ratio {this / other:.2f}")
+            trial = field.damage("singles", *field.public(name), Path(folder), np.random.default_rng(0))
+            own = {"other": seconds(partial(field.retime, arguments.other, trial, 0))}
+            own["default"] = seconds(partial(field.retime, this, trial, 0))
+            trial.flags += ["--effort", "0"]
+            own["effort 0"] = seconds(partial(field.retime, this, trial, 0))
+            times[name] = own | {"effort 0, warm": seconds(partial(warm, pd.read_csv(trial.path)))}
+        print(name, {label: round(value, 2) for label, value in times[name].items()}, flush=True)
+    table = pd.DataFrame(times).T
+    print(table.agg(["min", "median", "max", "sum"]).round(2))
+    print("Times as fast as the other, in all:", (table["other"].sum() / table.sum()).round(1).to_dict())
 
 
 if __name__ == "__main__":

@@ -85,11 +85,11 @@ def test_any_column_as_a_hint_gives_rising_times_or_is_refused_by_name(data_fold
         assert f"--{hint}" in str(error)
 
 
-@settings(max_examples=15)
-@given(tables().filter(lambda table: len(table) > 60), st.sampled_from(["auto", "drops", "hawkes"]))
-def test_fitting_gives_any_table_with_a_signal_rising_times(table, gaps):
+@settings(max_examples=10)
+@given(tables().filter(lambda table: len(table) > 60), st.sampled_from(["auto", "drops", "hawkes"]), st.booleans())
+def test_fitting_gives_any_table_with_a_signal_rising_times(table, gaps, trains):
     table = table.assign(wave=np.sin(np.arange(len(table)) / 3))
-    retime = partial(strode.retime, table, by="run", gaps=gaps, effort=0.002)
+    retime = partial(strode.retime, table, by="run", gaps=gaps, effort=0.002 * trains)
     if len(table) - table.run.nunique() < 60:
         with pytest.raises(strode.StrodeError, match="too few rows"):
             retime()

@@ -61,7 +61,8 @@ class Settings:
     """The user's choices for fitting, checked."""
 
     def __init__(self, gaps: str, seed: int, device: str | torch.device, effort: float, progress: Progress) -> None:
-        check_positive(effort, "--effort")
+        if effort != 0:
+            check_positive(effort, "--effort", "0 or ")
         self.gaps, self.seed = checked_name(gaps), checked_seed(seed)
         self.budget = Budget(effort, checked_device(device), progress)
 
@@ -89,8 +90,8 @@ def fit(data: Dataset, settings: Settings, checkpoint: Path | None = None) -> Mo
     _under_law(gaps, data)
     if checkpoint is not None:
         check_outputs([checkpoint], recording.paths)
-        job = json.dumps([recording.fingerprint, gaps, settings.seed, float(budget.effort)])
-        budget = replace(budget, checkpoint=Checkpoint(checkpoint, job))
+        job = [recording.fingerprint, gaps, settings.seed, float(budget.effort)]
+        budget = replace(budget, checkpoint=Checkpoint(checkpoint, json.dumps([*job, "pretrained"]), json.dumps(job)))
 
     # Filler holds no observation, so the sources never see it.
     real = recording.without(recording.suspected_filler())

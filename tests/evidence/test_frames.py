@@ -101,3 +101,9 @@ def test_format_1_models_still_give_their_predictions(kind, data_folder):
     video = strode.Video(stored["frames"], axes="sequence,time,y,x")
     timing = strode.Retimer.load(data_folder / f"format1-{kind}.safetensors").infer(video)
     np.testing.assert_allclose(timing.gap_est, stored["gap_est"], atol=0.02)
+
+
+def test_losses_in_video_are_found_with_no_training():
+    ticks = lossy_ticks(200)
+    timing = strode.retime(as_video(small_subject(ticks)), effort=0)
+    assert timing.law == "drops" and found(timing.p_lost[1:], np.diff(ticks) > 1) > 0.8

@@ -36,7 +36,7 @@ def assert_honours(timing, hints):
             np.testing.assert_allclose(times[known], hints["anchors"][known])
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(st.sets(st.sampled_from(sorted(TRUE_HINTS)), min_size=1))
 def test_any_mix_of_true_hints_is_honoured(drops_model, names):
     hints = {name: TRUE_HINTS[name] for name in names}

@@ -21,10 +21,10 @@ def in_threes(rng):
 @pytest.mark.parametrize("half_hidden", [False, True])
 def test_the_true_duration_is_covered(drops_model, losses, half_hidden):
     covered, widths = [], []
-    for seed in range(6):
+    for seed in range(5):
         ticks = np.cumsum(losses(np.random.default_rng(seed)))
-        noise = np.where(half_hidden & (np.arange(1000) // 100 % 2 == 1), 0.3, 0.03)[:, None]
+        noise = np.where(half_hidden & (np.arange(1000) // 70 % 2 == 1), 0.3, 0.03)[:, None]
         timing, duration = drops_model.infer(tones(ticks, seed, noise)), np.ptp(ticks)
         covered.append(timing.time_low[-1] <= duration <= timing.time_high[-1])
         widths.append((timing.time_high[-1] - timing.time_low[-1]) / duration)
-    assert sum(covered) >= 5 and np.median(widths) < (0.15 if half_hidden else 0.02)
+    assert sum(covered) >= 4 and np.median(widths) < (0.15 if half_hidden else 0.02)

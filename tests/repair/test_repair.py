@@ -19,7 +19,7 @@ def rms(errors):
 @pytest.fixture(scope="module")
 def lossy_timing():
     rows, ticks = lossy(900, loss=0.15, seed=6)
-    return strode.retime(rows, gaps="drops", effort=0.15, rate=50), rows, ticks
+    return strode.retime(rows, gaps="drops", effort=0, rate=50), rows, ticks
 
 
 def test_real_rows_are_kept_and_lost_ones_beat_a_cubic(lossy_timing):

@@ -12,7 +12,7 @@ from strode.support.compiled import compiled
 def outer(x):
     return scaled(x) + SHIFT
 
-print(outer(10), sum(outer.stats.cache_hits.values()))
+print(outer(10), sum(outer.dispatcher.stats.cache_hits.values()))
 """
 INNER = """
 from strode.support.compiled import compiled_part

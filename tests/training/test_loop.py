@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -5,19 +7,23 @@ from recordings import lossy
 
 from strode import Retimer
 from strode.errors import StrodeError
+from strode.evidence.pretrained import adaptation
+from strode.io.model_file import write_model
 from strode.training.loop import QUICK_RECIPE, train
 
 
-@pytest.mark.parametrize("stop_in", ["Trying uneven gaps", "Learning to recognise gaps"])
+@pytest.mark.parametrize("stop_in", ["Trying uneven gaps", "Adapting to this recording"])
 def test_a_fit_resumes_to_the_same_model(stop_in, tmp_path, monkeypatch):
     def stop(stage, done):
         if stage == stop_in and done > 0.7:
             raise KeyboardInterrupt
 
     def fit(progress=None, **options):
-        return Retimer("jitter", effort=0.04, progress=progress).fit(lossy(150)[0], **options)
+        return Retimer("jitter", effort=0.06, progress=progress).fit(lossy(150)[0], **options)
 
-    monkeypatch.setitem(QUICK_RECIPE.__dict__, "check_every", 3)
+    for recipe in (QUICK_RECIPE, adaptation.RECIPE):
+        monkeypatch.setitem(recipe.__dict__, "check_every", 2)
+        monkeypatch.setitem(recipe.__dict__, "patience", 99)
     fit().save(tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt):
         fit(stop, checkpoint=tmp_path / "state")
@@ -26,7 +32,20 @@ def test_a_fit_resumes_to_the_same_model(stop_in, tmp_path, monkeypatch):
     assert reports[0][0] == stop_in and reports[0][1] > 0.6
     assert (tmp_path / "resumed").read_bytes() == (tmp_path / "whole").read_bytes()
     with pytest.raises(StrodeError, match="other data or settings"):
-        Retimer("jitter", effort=0.04).fit(lossy(151)[0], checkpoint=tmp_path / "state")
+        Retimer("jitter", effort=0.06).fit(lossy(151)[0], checkpoint=tmp_path / "state")
+
+
+def test_a_released_checkpoint_goes_on_with_the_sources_that_it_began_with(tmp_path):
+    def fit(**options):
+        retimer = Retimer("drops", effort=0.02, progress=lambda stage, _: stages.add(stage))
+        return retimer.fit(rows, checkpoint=tmp_path / "state", **options)._model
+
+    rows, stages = lossy(150)[0], set()
+    job = json.dumps([fit().fitted_on, "drops", 0, 0.02])
+    write_model(tmp_path / "state", {"kind": "checkpoint", "job": job}, {})
+    assert list(fit().sources) == ["flow", "linear", "recognition"]
+    stages.clear()
+    assert "recognition" in fit().sources and "Learning to recognise gaps" not in stages
 
 
 def fit_line(spoil_batch, spoil_check):

@@ -20,7 +20,7 @@ Device = Annotated[str, typer.Option(metavar="NAME", help="Where the networks ru
 CheckpointFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Written as it trains. Name it again to resume.")
 ]
-Effort = Annotated[float, typer.Option(metavar="X", help="Scales the training: 0.3 for a quick look, 2 for more.")]
+Effort = Annotated[float, typer.Option(metavar="X", help="Scales the training: 0 for none, 2 for more.")]
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Self
@@ -126,6 +126,8 @@ class Signal:
     values: Floats
     observed: Flags
     lengths: Ints
+    context: "Signal | None" = field(default=None, kw_only=True)
+    """In a test, the rows of the recording that are not asked about. A source that learns as it reads uses those."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -174,6 +176,15 @@ class Signal:
         return replace(
             self, values=self.values[rows], observed=self.observed[rows], lengths=np.diff(starts, append=len(rows))
         )
+
+    def part(self, rows: Ints) -> Self:
+        """Successive rows."""
+        return self.take(rows, self.sequence[rows])
+
+    def reversed(self) -> "Signal":
+        """A table's rows in the opposite order."""
+        context = None if self.context is None else self.context.reversed()
+        return Signal(self.values[::-1].copy(), self.observed[::-1].copy(), self.lengths[::-1].copy(), context=context)
 
     def stretches(self, keep: Flags) -> Self:
         """The kept rows, with each unbroken run as a sequence."""

@@ -33,7 +33,7 @@ class Calibration(NamedTuple):
         """One evidence (row, bin) from each source's. `faint` is as `Signal.faint` gives it."""
         total = (self.bias * (grid.points > 1).float()).repeat(rows, 1)
         for name, weight in self.weights.items():
-            total.add_(shrunk(sources[name], grid), alpha=weight)
+            total.add_(sources[name], alpha=weight)
         if self.lookalikes:
             share = torch.tensor(self.lookalikes + (0.0 if faint is None else KEY_FRAME_SHARE * faint))
             total[:, 1] = total[:, 1].logaddexp((_evidence_of_loss(total, grid) + share.log()).float())
@@ -59,9 +59,9 @@ def _level_vague_stretches(evidence: Tensor, grid: Grid) -> Tensor:
     return evidence
 
 
-def shrunk(evidence: Tensor, grid: Grid) -> Tensor:
-    """On a lattice, extreme claims are shrunk: one source's freak must not outvote the rest and the prior."""
+def shrunk(evidence: Tensor, grid: Grid, trusted: float) -> Tensor:
+    """On a lattice, claims beyond `trusted` nats are shrunk, so that one source's freak cannot outvote all else."""
     if not grid.lattice:
         return evidence
     centred = evidence - (evidence + Drops(0.2).pmf(grid).detach().log().float()).logsumexp(1, keepdim=True)
-    return TRUSTED_NATS * (centred / TRUSTED_NATS).asinh()
+    return trusted * (centred / trusted).asinh()

@@ -1,6 +1,6 @@
 """Weighing the sources of evidence, by how well they find rows hidden in stretches that training never saw."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,18 +8,22 @@ import torch
 from scipy.special import stdtrit
 from torch import Tensor
 
-from strode.data import Grid
+from strode.data import Flags, Grid, Signal
 from strode.data.grid import summed_pmfs
-from strode.evidence.calibration import Calibration, shrunk
-from strode.evidence.source import EvidenceSource
+from strode.evidence.calibration import Calibration
+from strode.evidence.source import EvidenceSource, leader_of, read_sources
 from strode.priors.drops import Drops
 from strode.priors.law import logit
 from strode.training.maximising import maximise
-from strode.training.thinning import MOST_SPANNED, HiddenRowTest, span_log_chance
+from strode.training.thinning import MOST_SPANNED, HiddenRowTest, brief_test, hide_rows, span_log_chance
 
 LONG_ROWS = 50_000
 STARTING_LOSSES = (0.03, 0.3)
 """Started too low, the fit can settle on blaming the sources for losses that are real."""
+CORRECTION_WEIGHT = (0.4, 0.15)
+"""The mean and standard deviation of the prior on the weight of a source that only corrects another."""
+LEADING_BIAS_SD = 0.15
+"""Weak evidence cannot tell a bias from a high loss rate, and a true likelihood needs little."""
 SHARE_SD = 0.5
 """Thinning shows whole multiples of a gap and little of its fine scale, so shares move only on strong grounds."""
 CONTINUOUS_TOTAL = 1.1
@@ -30,12 +34,16 @@ USEFUL_COPIES = 4
 """A row can be asked about in only so many different ways."""
 
 
+def hidden_row_test(sources: Mapping[str, EvidenceSource], signal: Signal, held: Flags, grid: Grid) -> HiddenRowTest:
+    return (brief_test if leader_of(list(sources.values()), grid) else hide_rows)(signal, held)
+
+
 def calibrate(
     sources: Mapping[str, EvidenceSource], test: HiddenRowTest, grid: Grid, prior: Tensor, rows: int
 ) -> Calibration:
     """The sources' weights, for a recording of so many `rows`. With no clear gain over guessing, none has any."""
     needed = [source for source in sources.values() if not source.is_redundant(grid, sources)]
-    answers = {source: evidence_on(test, source, grid, prior) for source in needed}
+    answers = dict(zip(needed, evidence_on(test, needed, grid, prior).values(), strict=True))
     calibration, share = _scored(answers, test, grid, prior)
     if rows > LONG_ROWS and any(sources[name].slow for name in calibration.weights):
         without, lesser = _scored(
@@ -46,11 +54,10 @@ def calibrate(
     return calibration
 
 
-def evidence_on(test: HiddenRowTest, source: EvidenceSource, grid: Grid, prior: Tensor) -> Tensor:
-    """Evidence (asked row, bin). What a source says at rest is never used, so it is not held against it."""
+def evidence_on(test: HiddenRowTest, sources: Sequence[EvidenceSource], grid: Grid, prior: Tensor) -> dict[str, Tensor]:
+    """Each source's evidence (asked row, bin)."""
     thinned = test.chances @ summed_pmfs(prior, MOST_SPANNED)
-    moving = torch.from_numpy(~test.signal.at_rest()).unsqueeze(1)
-    return (source.discounted(test.signal, grid, thinned) * moving)[test.asked]
+    return {name: own[test.asked] for name, own in read_sources(sources, test.signal, grid, thinned).items()}
 
 
 def _scored(
@@ -59,9 +66,9 @@ def _scored(
     """The calibration, and its information before clipping: chance can take that past 1."""
     if not answers or (test.spans > 1).sum() < FEWEST_HIDDEN_ROWS:
         return Calibration({}), 0.0
-    stacked = torch.stack([shrunk(evidence, grid).double() for evidence in answers.values()], -1)
+    stacked = torch.stack([evidence.double() for evidence in answers.values()], -1)
     if grid.lattice:
-        weights, bias, prior = _fit_on_lattice([source.lattice_weight for source in answers], stacked, test, grid)
+        weights, bias, prior = _fit_on_lattice(list(answers), stacked, test, grid)
         lookalikes = max(source.most_lookalikes for source in answers)
     else:
         weights = _fit_continuous([source.continuous_share for source in answers], stacked, test, prior)
@@ -78,16 +85,20 @@ def _scored(
 
 
 def _fit_on_lattice(
-    priors: list[tuple[float, float]], stacked: Tensor, test: HiddenRowTest, grid: Grid
+    sources: list[EvidenceSource], stacked: Tensor, test: HiddenRowTest, grid: Grid
 ) -> tuple[Tensor, float, Tensor]:
     """The weights and bias for `stacked` (asked row, bin, source), and the gaps' prior.
 
     The recording's own loss rate is fitted too, since its losses look like hidden rows that are not there.
     """
-    usual, spread = torch.tensor([*priors, (0.0, 1.0)], dtype=torch.float64).T
+    leader = leader_of(sources, grid)
+    priors = [CORRECTION_WEIGHT if leader not in (None, source) else source.lattice_weight for source in sources]
+    usual, spread = torch.tensor([*priors, (0.0, LEADING_BIAS_SD if leader else 1.0)], dtype=torch.float64).T
     features = torch.cat([stacked, (grid.points > 1).double().expand(len(stacked), -1).unsqueeze(-1)], -1)
     repeats = max(1.0, test.copies / USEFUL_COPIES)
-    bounds = torch.tensor([*([[0.0, 3.0]] * len(priors)), [-5.0, 5.0]], dtype=torch.float64)
+    # A true likelihood may be tempered, and never sharpened. Its weight stays above 0, since corrections need it read.
+    limits = [[1e-3, 1.0] if source is leader else [0.0, 1.0 if leader else 3.0] for source in sources]
+    bounds = torch.tensor([*limits, [-5.0, 5.0]], dtype=torch.float64)
 
     def fit_from(loss: float) -> tuple[float, Tensor, Drops]:
         weights, law = usual.clone().requires_grad_(), Drops(0.03)

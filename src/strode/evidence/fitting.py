@@ -2,7 +2,7 @@
 
 from strode.data import Signal
 from strode.evidence.calibration import Calibration
-from strode.evidence.calibration_fitting import calibrate
+from strode.evidence.calibration_fitting import calibrate, hidden_row_test
 from strode.evidence.registry import SOURCES
 from strode.evidence.source import Training
 from strode.priors.drops import Drops
@@ -10,7 +10,6 @@ from strode.priors.poisson import Poisson
 from strode.training.budget import Budget
 from strode.training.distributed import broadcast
 from strode.training.holdout import held_out_rows
-from strode.training.thinning import hide_rows
 
 
 def fit_sources(signal: Signal, gaps: str, budget: Budget) -> tuple[Training, Calibration]:
@@ -20,12 +19,14 @@ def fit_sources(signal: Signal, gaps: str, budget: Budget) -> tuple[Training, Ca
     def fit_under(law: str) -> tuple[Training, Calibration]:
         training = Training.start(signal, held, budget, law)
         for source in SOURCES:
+            if training.law == "auto" and source.applies(training):
+                training = source.choose_law(training)
+        for source in SOURCES:
             if source.name not in training.sources and source.applies(training):
                 training = source.fit(training)
         budget.progress("Weighing the evidence", 0.0)
-        return training, calibrate(
-            training.sources, hide_rows(signal, held), training.grid, training.prior, len(signal)
-        )
+        test = hidden_row_test(training.sources, signal, held, training.grid)
+        return training, calibrate(training.sources, test, training.grid, training.prior, len(signal))
 
     training, calibration = fit_under(gaps)
     if training.provisional and not broadcast(calibration.weights):

@@ -12,16 +12,16 @@ from strode.data import TABLE, Flags, Floats, Grid, Recording, Signal, Timing, b
 from strode.data.timing import Basis
 from strode.errors import StrodeError
 from strode.evidence.calibration import Calibration
-from strode.evidence.calibration_fitting import LONG_ROWS, calibrate
+from strode.evidence.calibration_fitting import LONG_ROWS, calibrate, hidden_row_test
 from strode.evidence.linear.autoregression import WINDOW_ROWS
 from strode.evidence.registry import SOURCES
-from strode.evidence.source import EvidenceSource
+from strode.evidence.source import EvidenceSource, read_sources
 from strode.io.model_file import read_model, write_model
 from strode.priors.registry import checked_name
 from strode.support.progress import Progress
 from strode.training.holdout import LONGEST_STRETCH, held_out_rows, spread_sample
 from strode.training.setting import seeded
-from strode.training.thinning import TESTED_GAPS, hide_rows
+from strode.training.thinning import TESTED_GAPS
 
 CALIBRATION_KEYS = ("bias", "carried", "lookalikes")
 CHUNK_ROWS, CHUNK_MARGIN = 50_000, 320
@@ -50,6 +50,11 @@ class Model:
     def reads(self) -> str:
         return next((source.reads for source in self.sources.values()), TABLE)
 
+    @property
+    def used(self) -> list[EvidenceSource]:
+        """The sources that earned a weight."""
+        return [self.sources[name] for name in self.calibration.weights]
+
     def signal(self, recording: Recording) -> Signal:
         return recording.signal(self.centre, self.spread)
 
@@ -58,12 +63,13 @@ class Model:
         if recording.fingerprint == self.fitted_on:
             return self
         progress("Weighing the evidence", 0.0)
-        test = hide_rows(self.signal(recording), self.unseen_rows(recording))
+        test = hidden_row_test(self.sources, self.signal(recording), self.unseen_rows(recording), self.grid)
         return replace(self, calibration=calibrate(self.sources, test, self.grid, self.prior, len(recording.values)))
 
     def unseen_rows(self, recording: Recording) -> Flags:
         """Stretches that training did not see, enough for a hidden-row test."""
-        if recording.fingerprint == self.fitted_on:
+        # A source that learns as it reads needs most rows left over.
+        if recording.fingerprint == self.fitted_on or any(source.leads for source in self.sources.values()):
             return held_out_rows(self.signal(recording))
         return spread_sample(len(recording.values), TESTED_GAPS // 2, LONGEST_STRETCH)
 
@@ -76,10 +82,11 @@ class Model:
             # The linear source counts its windows from the start of a sequence.
             first, stop = max(0, start - CHUNK_MARGIN), min(len(signal), start + CHUNK_ROWS + CHUNK_MARGIN)
             rows = np.arange(first - signal.before[first] % WINDOW_ROWS, stop)
-            chunk, used = signal.take(rows, signal.sequence[rows]), self.calibration.weights
-            readings = {name: self.sources[name].discounted(chunk, self.grid, self.prior, quick) for name in used}
+            chunk = signal.part(rows)
+            readings = read_sources(self.used, chunk, self.grid, self.prior, quick)
             part = self.calibration.apply(readings, self.grid, len(chunk), chunk.faint())
-            part[torch.from_numpy(chunk.at_rest())] = 0
+            if not any(source.leads for source in self.used):
+                part[torch.from_numpy(chunk.at_rest())] = 0
             evidence[start : start + CHUNK_ROWS] = part[start - rows[0] :][:CHUNK_ROWS]
         return evidence
 

@@ -6,14 +6,16 @@ Evidence is a tensor (row, bin): the log-likelihood, up to a constant, that the 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from strode.data import TABLE, Flags, Grid, Lattice, Signal
+from strode.evidence.calibration import TRUSTED_NATS, shrunk
 from strode.inference.law_fitting import fit_law
 from strode.priors.drops import Drops
 from strode.priors.jitter import Jitter
@@ -24,6 +26,7 @@ from strode.training.holdout import spread_sample
 
 SAMPLE_ROWS = 5_000
 """Enough for choosing a law."""
+LEADING_NATS = 12.0
 ASSUMED_LOSS = 0.1
 """Only for training. The calibration and the posterior each fit the recording's own rate."""
 
@@ -59,6 +62,11 @@ class Training:
         assumed, grid = rough.get(law, (Poisson(), inference_grid(1.0)))
         return cls(signal, held, budget, law, grid, assumed.pmf(grid).detach())
 
+    @property
+    def from_scratch(self) -> bool:
+        """A checkpoint from before the pretrained network goes on with the sources that it began with."""
+        return bool(self.budget.checkpoint and self.budget.checkpoint.of_earlier_job)
+
     def adding(self, source: EvidenceSource, **changes: Any) -> Training:
         return replace(self, sources={**self.sources, source.name: source}, **changes)
 
@@ -85,17 +93,26 @@ class EvidenceSource(nn.Module, ABC):
     reads: ClassVar[str] = TABLE
     lattice_weight: ClassVar[tuple[float, float]] = (1.0, 0.5)
     """The mean and standard deviation of the prior on its weight, under drops."""
+    leads: ClassVar[bool] = False
+    """It has learned a true likelihood, rests and artefacts included. Under drops, the others then only correct it."""
     continuous_share: ClassVar[float] = 0.5
     """Its usual share of the weight under other laws."""
     most_lookalikes: ClassVar[float] = 0.0
     """The largest share of gaps with no loss that look to it just like one. Hiding rows cannot count those."""
     slow: ClassVar[bool] = False
     """If so, it is read on a long recording only where it adds something."""
+    needs_training: ClassVar[bool] = True
+    """If so, it is left out at an effort of 0."""
     sizes: Mapping[str, Any] = {}
 
     @classmethod
     def applies(cls, training: Training) -> bool:
-        return training.signal.kind == cls.reads
+        return training.signal.kind == cls.reads and (training.budget.effort > 0 or not cls.needs_training)
+
+    @classmethod
+    def choose_law(cls, training: Training) -> Training:
+        """Under auto, before any source is fitted: settle the law, if this source can tell it without training."""
+        return training
 
     @classmethod
     @abstractmethod
@@ -115,7 +132,25 @@ class EvidenceSource(nn.Module, ABC):
         return False
 
     def discounted(self, signal: Signal, grid: Grid, prior: Tensor, quick: bool = False) -> Tensor:
-        """The evidence, discounted by the share of cells that were interpolated at either end of each gap."""
-        completeness = torch.from_numpy(signal.completeness).float()
+        """The evidence, shrunk, and discounted by the share of cells interpolated at either end of each gap."""
+        complete = np.minimum(signal.completeness, np.roll(signal.completeness, 1))
+        share = torch.from_numpy(complete if self.leads else complete * ~signal.at_rest()).float()
         evidence = (self.quick_evidence if quick else self.evidence)(signal, grid, prior)
-        return evidence.nan_to_num_(0.0, 0.0, 0.0).mul_(completeness.minimum(completeness.roll(1)).unsqueeze(1))
+        evidence.nan_to_num_(0.0, 0.0, 0.0).mul_(share.unsqueeze(1))
+        return shrunk(evidence, grid, LEADING_NATS if self.leads else TRUSTED_NATS)
+
+
+def read_sources(
+    sources: Sequence[EvidenceSource], signal: Signal, grid: Grid, prior: Tensor, quick: bool = False
+) -> dict[str, Tensor]:
+    """What each source adds. Beside one that leads, that is a bounded correction, too small to make a spike a loss."""
+    readings = {source.name: source.discounted(signal, grid, prior, quick) for source in sources}
+    if leader := leader_of(sources, grid):
+        for name in readings.keys() - {leader.name}:
+            excess = readings[name] - readings[leader.name]
+            readings[name] = TRUSTED_NATS * ((excess - excess[:, 1:2]) / TRUSTED_NATS).tanh()
+    return readings
+
+
+def leader_of(sources: Sequence[EvidenceSource], grid: Grid) -> EvidenceSource | None:
+    return next((source for source in sources if source.leads and grid.lattice), None)

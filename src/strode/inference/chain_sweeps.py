@@ -1,68 +1,46 @@
-"""Passes over a hidden Markov chain, given each row's matrix (row, state before, state after)."""
+"""Passes over a hidden Markov chain, given each row's matrix (row, state before, state after).
 
-import math
+They are scans, which multiply neighbouring matrices in pairs. So they need no loop over rows, and no compiler.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from strode.data import Floats, Ints
-from strode.support.compiled import compiled
 
 
-@compiled
+def _scan(matrices: Floats, start: Floats, product: Callable[[Floats, Floats], Floats]) -> Floats:
+    """(row + 1, state): `start` times each leading run of the matrices, up to a factor."""
+    vectors = np.empty((len(matrices) + 1, len(start)))
+    vectors[::2] = _scan(product(matrices[:-1:2], matrices[1::2]), start, product) if len(matrices) > 1 else start
+    vectors[1::2] = product(vectors[:-1:2, None], matrices[::2])[:, 0]
+    return vectors
+
+
+def _sum_product(first: Floats, second: Floats) -> Floats:
+    product = first @ second
+    return np.asarray(product / np.einsum("rab->r", product)[:, None, None])
+
+
+def _max_sum(first: Floats, second: Floats) -> Floats:
+    return np.asarray((first[..., None] + second[:, None]).max(2))
+
+
 def forwards(matrices: Floats, start: Floats) -> tuple[Floats, float]:
     """The chances of the states before each row and after the last, and the log-likelihood."""
-    rows, states, _ = matrices.shape
-    chances, log_likelihood = np.zeros((rows + 1, states)), 0.0
-    for state in range(states):
-        chances[0, state] = start[state]
-    for row in range(rows):
-        total = 0.0
-        for before in range(states):
-            for after in range(states):
-                term = chances[row, before] * matrices[row, before, after]
-                chances[row + 1, after] += term
-                total += term
-        for after in range(states):
-            chances[row + 1, after] /= total
-        log_likelihood += math.log(total)
-    return chances, log_likelihood
+    chances = _scan(matrices, start, _sum_product)
+    return chances, float(np.log(np.einsum("ra,rab->r", chances[:-1], matrices)).sum())
 
 
-@compiled
 def backwards(matrices: Floats, chances: Floats, onward: Floats) -> Floats:
     """The log-likelihood's gradient in the matrices. `onward`, from later rows, is passed on in place."""
-    rows, states, _ = matrices.shape
-    gradient, earlier = np.zeros((rows, states, states)), np.zeros(states)
-    for row in range(rows - 1, -1, -1):
-        total = 0.0
-        for before in range(states):
-            earlier[before] = 0.0
-            for after in range(states):
-                earlier[before] += matrices[row, before, after] * onward[after]
-            total += chances[row, before] * earlier[before]
-        for before in range(states):
-            for after in range(states):
-                gradient[row, before, after] = chances[row, before] * onward[after] / total
-        for state in range(states):
-            onward[state] = earlier[state] / total
-    return gradient
+    later = _scan(np.ascontiguousarray(matrices[::-1].mT), onward, _sum_product)[::-1]
+    gradient, onward[:] = chances[:-1, :, None] * later[1:, None], later[0]
+    return np.asarray(gradient / np.einsum("rab,rab->r", gradient, matrices)[:, None, None])
 
 
-@compiled
 def likeliest_states(scores: Floats) -> Ints:
     """`scores` is (row, state before, state after). The path begins with the state before the first row."""
-    rows, states, _ = scores.shape
-    totals, previous = np.zeros((rows + 1, states)), np.zeros((rows, states), np.int64)
-    path = np.zeros(rows + 1, np.int64)
-    for row in range(rows):
-        for after in range(states):
-            totals[row + 1, after] = -np.inf
-            for before in range(states):
-                total = totals[row, before] + scores[row, before, after]
-                if total > totals[row + 1, after]:
-                    totals[row + 1, after], previous[row, after] = total, before
-    for state in range(states):
-        path[rows] = state if totals[rows, state] > totals[rows, path[rows]] else path[rows]
-    for row in range(rows - 1, -1, -1):
-        path[row] = previous[row, path[row + 1]]
-    return path
+    free = np.zeros(scores.shape[1])
+    return np.asarray((_scan(scores, free, _max_sum) + _scan(scores[::-1].mT, free, _max_sum)[::-1]).argmax(1))

@@ -18,6 +18,7 @@ KINDS = {
     "retimer": "a retiming model",
     "paper": "one of the paper's models",
     "speech": "a speech model",
+    "pretrained": "the pretrained network alone",
     "checkpoint": "a training checkpoint",
 }
 

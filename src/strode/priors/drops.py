@@ -32,6 +32,13 @@ class Drops(RenewalLaw):
         return dict(zip(("loss", "burst"), self.raw.sigmoid().tolist(), strict=True))
 
 
+class DropsInBursts(Drops):
+    """Drops that are expected to take several samples at once. A prior about single ones would resist that."""
+
+    def __init__(self) -> None:
+        super().__init__(burst=0.85)
+
+
 class DropsInSpells(GapLaw):
     """Drops whose chance switches between calm and lossy spells, as on a radio link.
 

@@ -1,7 +1,7 @@
 """The laws by the names that users give them."""
 
 from strode.errors import StrodeError
-from strode.priors.drops import Drops, DropsInSpells
+from strode.priors.drops import Drops, DropsInBursts, DropsInSpells
 from strode.priors.hawkes import Hawkes
 from strode.priors.jitter import Jitter
 from strode.priors.law import GapLaw
@@ -9,7 +9,7 @@ from strode.priors.neural import Neural
 from strode.priors.poisson import Poisson
 
 LAWS: dict[str, tuple[type[Drops | DropsInSpells | Jitter | Poisson | Hawkes | Neural], ...]] = {
-    "drops": (Drops, DropsInSpells),
+    "drops": (Drops, DropsInBursts, DropsInSpells),
     "jitter": (Jitter,),
     "poisson": (Poisson,),
     "hawkes": (Hawkes,),

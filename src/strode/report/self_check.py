@@ -40,8 +40,7 @@ def self_check(timing: Timing) -> SelfCheck | None:
     signal, own_model = model.signal(real), real.fingerprint == model.fitted_on
     with seeded(SEED):
         test = hide_rows(signal, model.unseen_rows(real))
-        used = model.calibration.weights
-        answers = {name: evidence_on(test, model.sources[name], model.grid, model.prior) for name in used}
+        answers = evidence_on(test, model.used, model.grid, model.prior)
         evidence = model.calibration.apply(answers, model.grid, len(test.asked)).double()
         suspicion = -span_log_chance(evidence, torch.ones_like(test.spans), test.chances, model.prior).numpy()
         true_gaps = _drawn_gaps(model, test) if timing.p_lost is None else None

@@ -6,9 +6,9 @@ import numbers
 from strode.errors import StrodeError
 
 
-def check_positive(value: float | None, option: str) -> None:
+def check_positive(value: float | None, option: str, other: str = "") -> None:
     if value is not None and not (isinstance(value, numbers.Real) and abs(math.log10(max(value, 1e-300))) < 100):
-        raise StrodeError(f"{option} must be a positive, finite number; got {value!r}")
+        raise StrodeError(f"{option} must be {other}a positive, finite number; got {value!r}")
 
 
 def check_count(value: int, option: str, least: int, most: int) -> None:

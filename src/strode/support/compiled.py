@@ -1,65 +1,36 @@
-"""Machine code for the loops over rows that arrays cannot express."""
+"""Machine code for the loops over rows that arrays cannot express. numba is imported only when one of them runs."""
 
-import hashlib
-import json
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from types import CodeType, ModuleType
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, TypeVar, cast
-
-import numba
-from numba.core.caching import FunctionCache
-from numba.core.dispatcher import Dispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Sums may be reordered, but NaN and infinity keep their meaning.
-OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
-_SETTINGS = json.dumps(OPTIONS, default=sorted)
-NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
+class _Compiled:
+    def __init__(self, function: Callable[..., Any], part: bool) -> None:
+        self.py_func, self._part = function, part
 
-class _Cache(FunctionCache):
-    """numba's own cache watches one file, though it freezes in callees and constants, and fails if it is damaged."""
+    @cached_property
+    def dispatcher(self) -> Any:
+        from strode.support.code_cache import dispatcher_for
 
-    def _index_key(self, *arguments: Any) -> Any:
-        inputs = " ".join(_inputs(self._py_func.__code__, self._py_func.__globals__))
-        return super()._index_key(*arguments), hashlib.sha256(inputs.encode()).hexdigest(), _SETTINGS
+        return dispatcher_for(self.py_func, self._part)
 
-    def load_overload(self, *arguments: Any) -> Any:
-        try:
-            return super().load_overload(*arguments)
-        except Exception:
-            # Unpickling damaged bytes can raise anything.
-            with suppress(OSError):
-                self.flush()
-            return None
+    @property
+    def _numba_type_(self) -> Any:
+        """How numba sees this function when another calls it."""
+        return self.dispatcher._numba_type_
 
-    def save_overload(self, *arguments: Any) -> None:
-        with suppress(OSError):
-            super().save_overload(*arguments)
-
-
-def _inputs(code: CodeType, names: dict[str, Any]) -> Iterator[str]:
-    """All that a function's machine code depends on: its bytecode, and the globals that it names."""
-    yield f"{code.co_code.hex()} {code.co_names}"
-    for value in (*code.co_consts, *(names[name] for name in code.co_names if name in names)):
-        if isinstance(value, Dispatcher):
-            yield from _inputs(value.py_func.__code__, value.py_func.__globals__)
-        elif isinstance(value, CodeType):
-            yield from _inputs(value, names)
-        else:
-            yield repr(getattr(value, "_fields", None) if isinstance(value, type | ModuleType) else value)
+    def __call__(self, *arguments: Any) -> Any:
+        return self.py_func(*arguments) if self._part else self.dispatcher(*arguments)
 
 
 def compiled(function: Function) -> Function:
     """Compiled on first use. The code is kept on disk, unless there is nowhere to write."""
-    dispatcher = numba.njit(**OPTIONS)(function)
-    with suppress(RuntimeError):
-        dispatcher._cache = _Cache(function)
-    return cast(Function, dispatcher)
+    return cast(Function, _Compiled(function, part=False))
 
 
 def compiled_part(function: Function) -> Function:
-    """For a function that only compiled ones call, which then compiles sooner. A call from Python crashes."""
-    return cast(Function, numba.njit(**OPTIONS, **NO_WRAPPERS)(function))
+    """For a function that only compiled ones call, which then compiles sooner. From Python, it runs uncompiled."""
+    return cast(Function, _Compiled(function, part=True))

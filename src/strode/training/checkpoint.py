@@ -34,15 +34,17 @@ class Checkpoint:
     """A fit may train several networks in turn. When it is run again, each takes up the state that it had reached.
 
     `job` names the data, seed and settings, so that one fit never goes on from another's state.
+    `earlier_job` is the name that an earlier release gave the same job.
     """
 
-    def __init__(self, path: Path, job: str) -> None:
-        self._path, self._stage = path, -1
+    def __init__(self, path: Path, job: str, earlier_job: str | None = None) -> None:
+        self._path, self._stage, self.of_earlier_job = path, -1, False
         self._settings: dict[str, Any] = {"kind": "checkpoint", "job": job}
         self._tensors: dict[str, Tensor] = {}
         if path.exists():
             settings, tensors = read_model(path, "checkpoint")
-            if settings["job"] != job:
+            self.of_earlier_job = settings["job"] == earlier_job
+            if settings["job"] not in (job, earlier_job):
                 raise StrodeError(f"{path} is a checkpoint for other data or settings; remove it or name another")
             self._settings, self._tensors = settings, {name: tensor.clone() for name, tensor in tensors.items()}
 

@@ -1,6 +1,6 @@
 """Thinning gives labels for free: remove rows at random, and ask how many original gaps each new gap spans."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -15,6 +15,9 @@ CONTEXT_ROWS = 24
 MOST_COPIES = 24
 HIDDEN_SHARE = 0.1
 TESTED_GAPS = 8_000
+BRIEF_COPIES, BRIEF_GAPS = 5, (600, 4_000)
+SHORTEST_SEQUENCE = 40
+"""Thinning shortens a sequence, and a network that sees both its ends learns to count the rows, not to read them."""
 TINY = 1e-30
 
 
@@ -61,7 +64,13 @@ class HiddenRowTest:
         return len(self.origins) / len(np.unique(self.origins))
 
 
+def brief_test(signal: Signal, held: Flags) -> HiddenRowTest:
+    """Enough to temper a source that is nearly calibrated already."""
+    return hide_rows(signal, held, int(np.clip(BRIEF_COPIES * held.sum(), *BRIEF_GAPS)))
+
+
 def hide_rows(signal: Signal, held: Flags, gaps: int = TESTED_GAPS) -> HiddenRowTest:
+    """About so many `gaps` are asked about, if the held rows allow."""
     chances = span_chances(torch.tensor(HIDDEN_SHARE, dtype=torch.float64))
     shown = np.flatnonzero(maximum_filter1d(held, 2 * CONTEXT_ROWS + 1))
     stretch = shown - np.arange(len(shown)) + signal.sequence[shown]
@@ -73,6 +82,8 @@ def hide_rows(signal: Signal, held: Flags, gaps: int = TESTED_GAPS) -> HiddenRow
         labels.append(stretch[picks] + copy * (stretch[-1] + 1))
     rows = np.concatenate(kept)
     thinned = signal.take(rows, np.concatenate(labels))
+    if not held.all():
+        thinned = replace(thinned, context=signal.stretches(~held))
     asked = np.flatnonzero(held[rows] & (thinned.before > 0))
     spans = torch.from_numpy(rows[asked] - rows[asked - 1])
     # The spans as they came out: a short sequence has no room for long ones.

@@ -43,6 +43,10 @@ class Flow(FlowNetwork, EvidenceSource):
     """Its errors come in runs, so it must earn its place."""
 
     @classmethod
+    def applies(cls, training: Training) -> bool:
+        return super().applies(training) and (training.law != Drops.name or training.from_scratch)
+
+    @classmethod
     def fit(cls, training: Training) -> Training:
         """Under auto, a short trial on each kind of clock decides which goes on."""
         if training.law not in ("auto", Drops.name):
@@ -68,8 +72,8 @@ class Flow(FlowNetwork, EvidenceSource):
         return flow
 
     def is_redundant(self, grid: Grid, sources: Mapping[str, EvidenceSource]) -> bool:
-        """On a steady clock it adds nothing to recognition, and is slow to read. It still fills gaps."""
-        return grid.lattice and "recognition" in sources
+        """On a steady clock it adds nothing to the networks that see both sides of a gap, and is slow to read."""
+        return grid.lattice and ("pretrained" in sources or "recognition" in sources)
 
 
 def training_grid(spread: float) -> Grid:

@@ -53,10 +53,11 @@ class Motion(MotionEnsemble, EvidenceSource):
         return super().applies(training) and training.signal.usual_length >= SHORTEST_SEQUENCE
 
     @classmethod
+    def choose_law(cls, training: Training) -> Training:
+        return as_a_camera(training)
+
+    @classmethod
     def fit(cls, training: Training) -> Training:
-        """Under auto, a video that is long enough for this source is taken to come from a camera's steady clock."""
-        if training.law == "auto":
-            training = replace(training.under(Drops.name), grounds="as the law of a camera")
         budget, grid = training.budget, training.grid
         motion, prior = cls(grid.lattice).to(budget.device), training.prior.float().to(budget.device)
         examples = _thinned_examples(cast(VideoSignal, training.signal), training.held, grid, budget)
@@ -88,6 +89,11 @@ class Motion(MotionEnsemble, EvidenceSource):
                 checkpoint=budget.checkpoint,
             )
         return training.adding(motion.eval())
+
+
+def as_a_camera(training: Training) -> Training:
+    """Footage is taken to come from a camera's steady clock."""
+    return replace(training.under(Drops.name), grounds="as the law of a camera")
 
 
 def _thinned_examples(signal: VideoSignal, held: Flags, grid: Grid, budget: Budget) -> _Examples:

@@ -12,10 +12,8 @@ from strode.evidence.source import EvidenceSource, Training
 from strode.training.components import smooth_components
 from strode.training.distributed import shared_loss
 from strode.training.loop import QUICK_RECIPE, train
-from strode.training.thinning import span_chances, span_log_chance
+from strode.training.thinning import SHORTEST_SEQUENCE, span_chances, span_log_chance
 
-SHORTEST_SEQUENCE = 40
-"""Thinning shortens a sequence, and a network that sees both its ends counts the rows instead of reading them."""
 MOST_COMPONENTS = 24
 WINDOWS = 10
 HELD_WINDOWS = 40
@@ -40,7 +38,7 @@ class Recognition(RecognitionNetwork, EvidenceSource):
 
     @classmethod
     def applies(cls, training: Training) -> bool:
-        return super().applies(training) and training.signal.usual_length >= SHORTEST_SEQUENCE
+        return super().applies(training) and training.from_scratch and training.signal.usual_length >= SHORTEST_SEQUENCE
 
     @classmethod
     def fit(cls, training: Training) -> Training:

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from strode.data import Floats, Ints
 from strode.hints.clock.fitting import Fit
-from strode.hints.clock.search import LONG
+from strode.hints.clock.search import JUMP, LONG
 
 FEWEST_TEETH = 12
 REGULAR = 0.3
@@ -14,22 +15,35 @@ CONFIRMING_NATS = 3.0
 
 
 def beat_jitter(fit: Fit) -> float:
-    """The jitter, in ticks, that takes in the sawtooth, or 0 if the story's losses are real."""
+    """The jitter, in ticks, that takes in the sawtooth, or 0 if the story's losses and steps are real."""
     seen, gaps = fit.seen, fit.story.gaps
+    # Content that rules losses out leaves the teeth to be told as steps, and no clock is set so regularly.
+    if _regular(rows := np.flatnonzero((fit.story.faults & JUMP > 0) & (gaps == 1))):
+        after = np.searchsorted(fit.heard, rows).clip(1, len(fit.heard) - 1)
+        early, late = fit.heard[after - 1], fit.heard[after]
+        return _jitter(fit, rows, np.abs(seen.stamps[late] - seen.stamps[early] - fit.period * (late - early)))
     rows = np.flatnonzero((gaps > 1) & (gaps < LONG) & np.isnan(seen.counts))
-    if len(rows) < FEWEST_TEETH or seen.content.shape[1] == 1:
+    if not _regular(rows) or seen.content.shape[1] == 1:
         return 0.0
     # Stamps are in units of the mean spacing, so the period is 1 if nothing was lost.
     period = len(gaps) / (len(gaps) + (gaps[rows] - 1).sum())
     nominal = 0 < fit.nominal < (1 + period) / 2
     exact = len(fit.heard) > 0.9 * len(gaps) and fit.noise.scale < 1.5 * fit.least_jitter
-    if nominal or exact or np.median(np.abs(np.diff(np.log(np.diff(rows))))) > REGULAR:
+    if nominal or exact:
         return 0.0
     # Either way the stamps are as likely, so the content alone weighs losses against none.
     blind = replace(fit, seen=seen._replace(content=np.ones_like(seen.content))).searched()
     lossless = np.log(seen.content[~seen.first, 0], dtype=float).sum()
     if fit.story.log_likelihood - blind.story.log_likelihood - lossless > CONFIRMING_NATS:
         return 0.0
-    # The stamps along one tooth err together, so they count as few.
-    stamps = max(np.median(np.diff(np.searchsorted(fit.heard, rows))), FEWEST_TEETH)
-    return float(np.median(gaps[rows] - 1) * np.sqrt(stamps / 48))
+    return _jitter(fit, rows, gaps[rows] - 1)
+
+
+def _regular(teeth: Ints) -> bool:
+    return len(teeth) >= FEWEST_TEETH and bool(np.median(np.abs(np.diff(np.log(np.diff(teeth))))) <= REGULAR)
+
+
+def _jitter(fit: Fit, teeth: Ints, sizes: Floats) -> float:
+    """The stamps along one tooth err together, so they count as few."""
+    stamps = max(np.median(np.diff(np.searchsorted(fit.heard, teeth))), FEWEST_TEETH)
+    return float(np.median(sizes) * np.sqrt(stamps / 48))

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import charset_normalizer
-import clevercsv
 import numpy as np
 import pandas as pd
 import pyarrow
@@ -107,6 +106,11 @@ def _separator(head: list[str]) -> str:
     lines = [line for line in head if line.strip()]
     sample = lines[len(lines) // 2 :]
     sample = sample[: max(2, SNIFFED_CHARACTERS // max(map(len, sample), default=1))]
+    present = [separator for separator in SEPARATORS if separator in "".join(sample)]
+    if not present or present == [","]:
+        return ","
+    import clevercsv  # Its import alone takes a quarter of a second.
+
     dialect = clevercsv.Detector().detect("".join(sample), delimiters=SEPARATORS)
     return str(dialect.delimiter) if dialect and dialect.delimiter else ","
 
