@@ -21,7 +21,7 @@ class Retimer:
     """Learns a recording's dynamics without its times, then infers the times of that or a similar recording.
 
     `gaps` is the gap law: "auto", "drops", "jitter", "poisson", "hawkes" or "neural". `effort` scales
-    the number of training steps. `progress` is called with a stage's name and the share that is done.
+    the training, and 0 trains nothing. `progress` is called with a stage's name and the share that is done.
     """
 
     def __init__(

@@ -12,6 +12,7 @@ from strode.data import Floats, Grid, Ints, Lattice
 from strode.inference.band_sweeps import LEVELS
 from strode.inference.gap_posterior import BLOCK_ROWS
 
+Z_90 = 1.645
 SPEED_ROWS = 300
 """The stretch over which a misjudged speed is taken to persist."""
 MOST_LOST = 0.8

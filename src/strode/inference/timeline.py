@@ -9,13 +9,12 @@ import pandas as pd
 from strode.data import Flags, Floats, Grid, Ints
 from strode.data.events import Event
 from strode.inference.gap_posterior import GapPosterior
-from strode.inference.intervals import Estimate, gap_estimates, time_estimates
+from strode.inference.intervals import Z_90, Estimate, gap_estimates, time_estimates
 from strode.inference.position_model import Doubts, PositionModel, TimeScale
 from strode.inference.position_posterior import PositionPosterior, rising
 from strode.inference.positions import LEAST_CHANCE
 
 LEAST_GAP_CELLS = 0.05
-Z_90 = 1.645
 MOST_STRAY = 0.75
 
 

@@ -9,6 +9,7 @@ from scipy.interpolate import Akima1DInterpolator
 from scipy.optimize import nnls
 
 from strode.data import Flags, Floats, Ints
+from strode.inference.intervals import Z_90
 from strode.repair.covariance import Covariance
 from strode.repair.curves import along_flow
 from strode.repair.kriging import krige
@@ -17,7 +18,6 @@ from strode.repair.series import Places, Series
 FEWEST_TRIALS = 20
 PRIOR_TRIALS = 10
 """Kriging starts with the credit of this many trials, so that a few lucky ones do not unseat it."""
-Z_90 = 1.645
 
 
 class Predictions(NamedTuple):

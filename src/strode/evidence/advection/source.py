@@ -9,6 +9,7 @@ from torch import Tensor
 from strode.data import FRAMES, Grid, VideoSignal
 from strode.evidence.advection.network import VelocityField, disc
 from strode.evidence.source import EvidenceSource, Training
+from strode.inference.intervals import Z_90
 from strode.priors.drops import Drops
 from strode.priors.poisson import Poisson
 from strode.training.budget import Budget
@@ -27,7 +28,6 @@ ROUNDS = ((100, 0.03), (100, 0.02), (100, 0.01))
 GRID = Grid.up_to(5.0, cells=32)
 FINE_GRID = Grid.up_to(5.0, cells=250)
 FACTORS = [2 ** (power / 2) for power in range(8, -5, -1)]
-Z_90 = 1.645
 
 
 class _Pairs(NamedTuple):

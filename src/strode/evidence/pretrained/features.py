@@ -44,7 +44,8 @@ class Features(NamedTuple):
     @staticmethod
     def stacked(windows: Sequence["Features"]) -> "Features":
         own, own_tests, shared, shared_tests, sizes = zip(*windows, strict=True)
-        return Features(*map(torch.cat, (own, own_tests, shared, shared_tests)), list(chain(*sizes)))
+        join = torch.cat
+        return Features(join(own), join(own_tests), join(shared), join(shared_tests), list(chain(*sizes)))
 
 
 def features_of(signal: Signal, context: Context, own_rows: Ints | None) -> Features:

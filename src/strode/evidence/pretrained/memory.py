@@ -38,7 +38,7 @@ class Matches(NamedTuple):
         """The weighted mean of remembered `values` (..., remembered row) over each row's matches."""
         table = values.flatten(0, -2).T.contiguous()
         recalled = embedding_bag(self.places, table, per_sample_weights=self.weights, mode="sum")
-        return recalled.T.unflatten(0, values.shape[:-1])
+        return recalled.T.reshape(*values.shape[:-1], -1)
 
 
 class Memory(NamedTuple):

@@ -27,7 +27,7 @@ class Reading(NamedTuple):
     uneven: Tensor
     """The log odds that the clock is uneven."""
     artefact: Tensor
-    """The log odds that an artefact makes the values jump here."""
+    """The log odds that an artefact makes the values jump here. Only training asks, to teach it what those are."""
 
     def evidence(self, grid: Grid) -> Tensor:
         return pad(self.losses, (2, 0)) if grid.lattice else one_bump(self.bump, grid)
@@ -44,7 +44,7 @@ class _Block(nn.Module):
         kernel = self.taps.weight.unflatten(1, (1, 3, -1)).permute(0, 3, 1, 2)
         image = hidden[None].permute(0, 3, 1, 2)
         mixed = conv2d(image, kernel, self.taps.bias, padding=(0, self.dilation), dilation=(1, self.dilation))
-        return hidden + self.out(silu(mixed.permute(0, 2, 3, 1)[0]))
+        return hidden.add(self.out(silu(mixed.permute(0, 2, 3, 1)[0])))
 
 
 def _blocks(width: int, *dilations: int) -> nn.Module:
@@ -53,6 +53,8 @@ def _blocks(width: int, *dilations: int) -> nn.Module:
 
 class _Pool(nn.Module):
     """The mean over each window's components, and means weighted by attention, in which one may speak for all."""
+
+    spread: Tensor
 
     def __init__(self) -> None:
         super().__init__()
@@ -66,11 +68,11 @@ class _Pool(nn.Module):
 
 
 def _mean(own: Tensor, members: Tensor) -> Tensor:
-    return ((members / members.sum(1, keepdim=True)) @ own.flatten(1)).unflatten(1, own.shape[1:])
+    return ((members / members.sum(1, keepdim=True)) @ own.flatten(1)).view(-1, *own.shape[1:])
 
 
 def _to_members(shared: Tensor, members: Tensor) -> Tensor:
-    return (members.T @ shared.flatten(1)).unflatten(1, shared.shape[1:])
+    return (members.T @ shared.flatten(1)).view(-1, *shared.shape[1:])
 
 
 class Top(nn.Module):

@@ -1,4 +1,7 @@
-"""The recognition network as a source. It trains by thinning: rows are removed, and it learns to say where."""
+"""The recognition network as a source. It trains by thinning: rows are removed, and it learns to say where.
+
+The pretrained network has taken its place. It remains for the models and checkpoints of released versions.
+"""
 
 from typing import NamedTuple
 

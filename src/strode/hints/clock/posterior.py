@@ -16,13 +16,13 @@ from strode.hints.clock.observations import Fitted
 from strode.hints.clock.search import JUMP, LONG, PERIOD_SPREAD, RATE, RATE_CHANCE, RESTART, WILD
 from strode.hints.clock.smoother import Clock, Track, log_likelihood, smooth
 from strode.hints.registry import Trait
+from strode.inference.intervals import Z_90
 from strode.inference.position_model import Doubts, PositionModel, TimeScale
 from strode.inference.positions import LEAST_CHANCE, PositionLikelihood, PositionTransitions
 
 PRECISE = 0.3
 """Ticks. Stamps that stray less than this, on nearly every row, count the samples exactly."""
 WIDEST_REACH = 150
-Z_90 = 1.645
 
 
 @dataclass(frozen=True, kw_only=True)

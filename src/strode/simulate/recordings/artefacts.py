@@ -12,7 +12,7 @@ def _some(channels: int, rng: Rng) -> Flags:
     """One channel, some or all."""
     chosen = rng.random(channels) < rng.choice([0, 0.3, 0.6, 1])
     chosen[rng.integers(channels)] = True
-    return chosen
+    return np.asarray(chosen)
 
 
 def _places(values: Floats, rng: Rng) -> list[int]:
@@ -81,7 +81,7 @@ def slow_updates(values: Floats, rng: Rng) -> None:
     """Some channels are read less often than the rest, and are held or left empty between."""
     rows, chosen = np.arange(len(values)), _some(values.shape[1], rng)
     chosen[0] &= len(chosen) == 1
-    period = rng.choice([rng.integers(2, 11), log_uniform(1.1, 50, rng)])
+    period = rng.choice([float(rng.integers(2, 11)), log_uniform(1.1, 50, rng)])
     fresh = np.diff((rows + rng.choice([0, 0.3]) * rng.standard_normal(len(rows))) // period, prepend=-9) > 0
     held = values[np.maximum.accumulate(rows * fresh)]
     values[:, chosen] = (held if rng.random() < 0.8 else np.where(fresh[:, None], held, np.nan))[:, chosen]

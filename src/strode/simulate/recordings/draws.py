@@ -23,8 +23,8 @@ def wander(rows: int, channels: int, pace: float, rng: Rng) -> Floats:
     return np.asarray(CubicSpline(np.arange(len(knots)), knots)(np.arange(rows) / pace + rng.random()))
 
 
-def low_passed(values: Floats, cutoff: float, order: int) -> Floats:
-    return np.asarray(sosfilt(butter(order, 2 * min(cutoff, 0.49), output="sos"), values - values[0], axis=0))
+def low_passed(values: Floats, cutoff: float, order: int | np.integer) -> Floats:
+    return np.asarray(sosfilt(butter(int(order), 2 * min(cutoff, 0.49), output="sos"), values - values[0], axis=0))
 
 
 def resonant(values: Floats, frequency: float, width: float, notch: bool = False) -> Floats:

@@ -56,7 +56,7 @@ def simulate(rng: Rng) -> Simulated:
         order, lengths = np.concatenate(pieces), np.array([len(piece) for piece in pieces])
         values, gaps, kept = values[order], gaps[order], kept[order]
     recording = Recording(values, tuple(map(str, range(channels))), lengths, np.arange(rows))
-    return Simulated(recording, gaps, chances, spread, artefacts[kept])
+    return Simulated(recording, gaps.astype(np.float64), chances, spread, artefacts[kept])
 
 
 def _loss_chances(rng: Rng) -> Floats:

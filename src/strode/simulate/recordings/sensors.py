@@ -21,7 +21,7 @@ def measured(values: Floats, times: Floats, steady: bool, rng: Rng) -> Floats:
     if rng.random() < 0.4:
         quantum = np.minimum(sizes * log_uniform(0.1, 5, rng), 0.3)
         values = np.round(values / quantum + rng.random(channels)) * quantum
-    return values
+    return np.asarray(values)
 
 
 def _noise(rows: int, channels: int, rng: Rng) -> Floats:
@@ -71,7 +71,7 @@ def _filtered(values: Floats, rng: Rng) -> Floats:
     if kind < 0.8:
         return resonant(values - values[0], rng.uniform(0.15, 0.5), log_uniform(1e-3, 0.05, rng), notch=True)
     if kind < 0.9:
-        return values - values[0] - low_passed(values, log_uniform(0.001, 0.05, rng), 1)
+        return np.asarray(values - values[0] - low_passed(values, log_uniform(0.001, 0.05, rng), 1))
     # A driver has stretched the samples to another rate, along straight lines.
     places = rows / rng.choice([2, 3, 4, rng.uniform(1, 4)])
     return np.stack([np.interp(places, rows, channel) for channel in values.T], 1)
