@@ -26,7 +26,8 @@ LEADING_BIAS_SD = 0.15
 """Weak evidence cannot tell a bias from a high loss rate, and a true likelihood needs little."""
 SHARE_SD = 0.5
 """Thinning shows whole multiples of a gap and little of its fine scale, so shares move only on strong grounds."""
-CONTINUOUS_TOTAL = 1.1
+CONTINUOUS_TOTAL, PRETRAINED_TOTAL = 1.1, 0.9
+"""The pretrained network is sharper than the recognition network of released models, and errs with the flow."""
 NEGLIGIBLE_SHARE = 0.001
 FALSE_PASS_CHANCE = 0.001
 FEWEST_HIDDEN_ROWS = 5
@@ -71,7 +72,7 @@ def _scored(
         weights, bias, prior = _fit_on_lattice(list(answers), stacked, test, grid)
         lookalikes = max(source.most_lookalikes for source in answers)
     else:
-        weights = _fit_continuous([source.continuous_share for source in answers], stacked, test, prior)
+        weights = _fit_continuous(list(answers), stacked, test, prior)
         bias = lookalikes = 0.0
 
     evidence = stacked @ weights + bias * (grid.points > 1)
@@ -114,20 +115,21 @@ def _fit_on_lattice(
     return weights[:-1], weights[-1].item(), law.pmf(grid).detach()
 
 
-def _fit_continuous(shares: list[float], stacked: Tensor, test: HiddenRowTest, prior: Tensor) -> Tensor:
+def _fit_continuous(sources: list[EvidenceSource], stacked: Tensor, test: HiddenRowTest, prior: Tensor) -> Tensor:
     """The sources read the same rows, so their weights share a total that can only be lowered."""
-    usual = torch.tensor(shares, dtype=torch.float64).log()
+    usual = torch.tensor([source.continuous_share for source in sources], dtype=torch.float64).log()
+    total = PRETRAINED_TOTAL if any(source.leads for source in sources) else CONTINUOUS_TOTAL
     shift, trust = torch.zeros_like(usual).requires_grad_(), torch.ones(1, dtype=torch.float64, requires_grad=True)
     copies = test.copies
 
     def weights() -> Tensor:
-        return CONTINUOUS_TOTAL * trust * (usual + shift).softmax(0)
+        return total * trust * (usual + shift).softmax(0)
 
     def objective() -> Tensor:
         fit = span_log_chance(stacked @ weights(), test.spans, test.chances, prior).sum() / copies
         return fit - (shift / SHARE_SD).square().sum() - ((trust - 1) / SHARE_SD).square().sum() * 2
 
-    maximise(objective, [shift, trust], torch.tensor([*([[-4.0, 4.0]] * len(shares)), [0.0, 1.0]]))
+    maximise(objective, [shift, trust], torch.tensor([*([[-4.0, 4.0]] * len(sources)), [0.0, 1.0]]))
     return weights().detach()
 
 

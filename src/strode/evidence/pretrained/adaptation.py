@@ -14,14 +14,17 @@ from strode.evidence.pretrained.context import Context
 from strode.evidence.pretrained.network import Network
 from strode.evidence.pretrained.reading import BLOCK_ROWS, Passage, blocks, encode, sample_of
 from strode.evidence.source import Training
+from strode.priors.drops import Drops
 from strode.training.distributed import shared_loss
 from strode.training.holdout import LONGEST_STRETCH, spread_sample
 from strode.training.loop import Recipe, train
 from strode.training.thinning import span_chances, span_log_chance
 from strode.training.threads import side_by_side
 
-THINNING_RATES = (0.12, 0.06, 0.2)
+THINNING_RATES, CONTINUOUS_RATES = (0.05, 0.025, 0.08), (0.12, 0.06, 0.2)
+"""Among many removed rows, the network would learn to doubt a lone loss. Uneven gaps need more to learn from."""
 BURST_SHARE = 0.15
+OWN_LOSSES = np.geomspace(0.005, 0.5, 12).tolist()
 TRAINING_ROWS, HELD_OUT_ROWS = 8_000, 2_500
 MOST_COPIES = 12
 WINDOWS, WINDOW_ROWS = 12, 96
@@ -40,8 +43,9 @@ class _Thinned(NamedTuple):
 
 
 def adapt(network: Network, training: Training, both_ways: bool) -> None:
-    budget, grid, prior = training.budget, training.grid, training.prior.float().to(training.budget.device)
+    budget, grid = training.budget, training.grid
     examples, held_out = _examples(network, training, both_ways)
+    prior = (_own_losses(network, examples, grid) if grid.lattice else training.prior).float().to(budget.device)
 
     def loss(trunk: nn.Module, batch: _Thinned) -> Tensor:
         evidence, scored = trunk(batch.pooled, batch.tests).evidence(grid), batch.spans > 0
@@ -61,6 +65,16 @@ def adapt(network: Network, training: Training, both_ways: bool) -> None:
         recipe=RECIPE,
         checkpoint=budget.checkpoint,
     )
+
+
+@torch.no_grad()
+def _own_losses(network: Network, examples: _Thinned, grid: Grid) -> Tensor:
+    """The law of the losses that the recording already has. Were too few assumed, the network would learn to doubt."""
+    scored = examples.spans > 0
+    evidence = network.top(examples.pooled[None], examples.tests[None]).evidence(grid)[0, scored]
+    spans, chances = examples.spans[scored], examples.chances[scored]
+    laws = [Drops(loss).pmf(grid).to(evidence) for loss in OWN_LOSSES]
+    return max(laws, key=lambda law: span_log_chance(evidence, spans, chances, law).sum().item())
 
 
 def _examples(network: Network, training: Training, both_ways: bool) -> tuple[_Thinned, _Thinned]:
@@ -95,7 +109,8 @@ class _Copies(NamedTuple):
 def _thin(signal: Signal, rows: int, grid: Grid) -> _Copies:
     """About so many rows, from copies of the signal that are each thinned in another way."""
     copies = int(np.clip(round(rows / len(signal)), 1, MOST_COPIES))
-    chances = span_chances(torch.tensor(THINNING_RATES).repeat(copies)[:copies], grid, BURST_SHARE)
+    rates = torch.tensor(THINNING_RATES if grid.lattice else CONTINUOUS_RATES)
+    chances = span_chances(rates.repeat(copies)[:copies], grid, BURST_SHARE)
     picks = (torch.multinomial(chances, len(signal), replacement=True) + 1).cumsum(1).numpy()
     picks = picks - picks[:, :1]
     copy, kept = np.nonzero(picks < len(signal))[0], picks[picks < len(signal)]
