@@ -20,7 +20,7 @@ test: $(READY)
 test-lowest:
 	$(PYTHON) -m venv .venv-lowest
 	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | grep -v '^hatch' | sed 's/>=/==/' > .venv-lowest/lowest.txt
-	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/lowest.txt --editable '.[all]' hypothesis pytest pytest-xdist torchdiffeq
+	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/lowest.txt --editable '.[all]' hypothesis polars pytest pytest-xdist tables torchdiffeq
 	OMP_NUM_THREADS=1 .venv-lowest/bin/python -m pytest --numprocesses 2 --dist loadfile
 
 weights: $(READY)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from strode.errors import HintWarning, StrodeError, WeakTimingWarning
 
 if TYPE_CHECKING:
+    from strode.checking import Check, check
     from strode.data import Timing
     from strode.io.formats.video import Video
     from strode.repair.forecasting import forecast
@@ -16,11 +17,13 @@ if TYPE_CHECKING:
     from strode.retimer import Retimer, retime
 
 __version__ = "0.1.0"
-__all__ = ["HintWarning", "Retimer", "StrodeError", "Timing", "Video", "WeakTimingWarning"]
-__all__ += ["forecast", "plot", "resample", "resample_video", "retime", "write_report"]
+__all__ = ["Check", "HintWarning", "Retimer", "StrodeError", "Timing", "Video", "WeakTimingWarning"]
+__all__ += ["check", "forecast", "plot", "resample", "resample_video", "retime", "write_report"]
 
 # Imported on first use, so that `strode --help` does not wait for torch.
 _LAZY = {
+    "Check": "strode.checking",
+    "check": "strode.checking",
     "Retimer": "strode.retimer",
     "retime": "strode.retimer",
     "Timing": "strode.data.timing",

@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 
-from strode.data import Recording, Stream, Timing
+from strode.data import TABLE, Recording, Stream, Timing
 from strode.data.events import Arrangement
-from strode.data.timing import WEAK
+from strode.data.verdict import WEAK, Grounds
 from strode.errors import StrodeError, WeakTimingWarning
 from strode.evidence.fitting import fit_sources
 from strode.evidence.model import Model, ModelBasis
@@ -49,7 +50,9 @@ class Dataset(NamedTuple):
     recording: Recording
     hints: Hints
     names: Sequence[str]
-    notes: Sequence[str] = ()
+    stream: Stream = Stream(pd.DataFrame())
+    """Empty where many inputs were pooled."""
+    markers: tuple[str, ...] = ()
 
     def arranged(self, arrangement: Arrangement | None = None) -> "Dataset":
         """Without the rows that the hints show were sent twice, and with the rest in their true order."""
@@ -66,20 +69,33 @@ class Settings:
         self.gaps, self.seed = checked_name(gaps), checked_seed(seed)
         self.budget = Budget(effort, checked_device(device), progress)
 
+    def under(self, law: str) -> "Settings":
+        return Settings(law, self.seed, self.budget.device, self.budget.effort, self.budget.progress)
 
-def prepare(stream: Stream, given: Hints, columns: Sequence[Hashable] | Model | None) -> Dataset:
-    """Read the hints, and take the signal: the named `columns`, those that a model reads, or all that look like one."""
+
+def prepare(
+    stream: Stream, given: Hints, columns: Sequence[Hashable] | Model | None, needs_signal: bool = True
+) -> Dataset:
+    """Read the hints, and take the signal: the named `columns`, those that a model reads, or all that look like one.
+
+    Without `needs_signal`, a table that has a clock may have nothing else.
+    """
     table = columns_of(stream)
     hints = given.with_declared(stream).parsed(table)
     if not isinstance(columns, Model):
-        recording = table.choose([columns] if isinstance(columns, str) else columns, hints.columns)
+        needed = needs_signal or not hints.that(Trait.POSITIONS)
+        recording = table.choose([columns] if isinstance(columns, str) else columns, hints.columns, needed)
     elif columns.reads == table.kind:
         recording = table.matching(columns.columns, [*columns.unused, *hints.columns])
     else:
         raise StrodeError(f"the model was fitted on {columns.reads}, and reads nothing else")
-    if hints["rate"] and not given["rate"]:
-        hints = replace(hints, notes=(*hints.notes, recording.describe_rate(hints["rate"])))
-    return Dataset(recording, hints, table.names, stream.notes)
+    if "rate" in hints.declared:
+        # A device's stated rate is often far from its real one, which the stamps measure.
+        note = (
+            f"the file declares {hints['rate']:.6g} Hz" if hints["stamps"] else recording.describe_rate(hints["rate"])
+        )
+        hints = replace(hints.without("rate") if hints["stamps"] else hints, notes=(*hints.notes, note))
+    return Dataset(recording, hints, table.names, stream, table.markers([*recording.columns, *hints.columns]))
 
 
 def fit(data: Dataset, settings: Settings, checkpoint: Path | None = None) -> Model:
@@ -95,11 +111,14 @@ def fit(data: Dataset, settings: Settings, checkpoint: Path | None = None) -> Mo
 
     # Filler holds no observation, so the sources never see it.
     real = recording.without(recording.suspected_filler())
-    if real.gap_count < FEWEST_GAPS:
-        raise StrodeError(
-            f"too few rows: they make {real.gap_count} gaps and fitting needs at least {FEWEST_GAPS}; "
-            "join similar recordings with --by, or use --model"
-        )
+    unused = tuple(name for name in data.names if name not in real.columns)
+    if real.gap_count < FEWEST_GAPS or not real.columns:
+        if not data.hints.that(Trait.POSITIONS) or real.kind != TABLE:
+            raise StrodeError(
+                f"too few rows: they make {real.gap_count} gaps and fitting needs at least {FEWEST_GAPS}; "
+                "give --stamps or --counter, join similar recordings with --by, or use --model"
+            )
+        return replace(Model.without_sources(real, Drops.name if gaps == "auto" else gaps), unused=unused, notes=notes)
 
     # Each source learns to give evidence, and earns its weight on rows that it did not train on.
     centre, spread = real.scaling()
@@ -108,7 +127,6 @@ def fit(data: Dataset, settings: Settings, checkpoint: Path | None = None) -> Mo
     if gaps == "auto":
         grounds = fitted.grounds or ("from the data" if calibration.weights else "as the law that promises least")
         notes = (f"chose {fitted.law} {grounds}; --gaps overrides that", *notes)
-    unused = tuple(name for name in data.names if name not in real.columns)
     learned = fitted.law, fitted.grid, fitted.prior, fitted.sources, calibration
     return Model(real.columns, centre, spread, *learned, real.fingerprint, unused, notes)
 
@@ -121,13 +139,15 @@ def infer(model: Model, data: Dataset, progress: Progress = silent) -> Timing:
     recording, hints, *_ = data.arranged(arrangement)
     if recording.lengths.max() < 2:
         raise StrodeError("too few rows: no sequence has two, so there is no gap to measure")
-    notes, suspects = [*data.notes, *model.notes, *recording.notes], recording.suspected_filler()
+    notes, suspects = [*data.stream.notes, *model.notes, *recording.notes], recording.suspected_filler()
 
     # Evidence: what the content says of each gap, calibrated on this very recording.
     if (real := recording.without(suspects)).gap_count >= FEWEST_GAPS:
         model = model.calibrated_for(real, progress)
-    else:
+    elif model.sources:
         notes.append("too few rows to check the model on, so it is trusted as it was fitted")
+    else:
+        notes.append("too few rows to read the signal, so the hints alone place them")
     evidence = model.evidence(model.signal(real), progress)
     del real
 
@@ -159,8 +179,10 @@ def infer(model: Model, data: Dataset, progress: Progress = silent) -> Timing:
     rate, unit = (1 / line.step, "seconds") if hints.that(Trait.SECONDS) else (None, "steps")
     facts = {"law": law.name, "law_parameters": law.describe(), "carried": gaps.information, "notes": tuple(notes)}
     clocks, reorder = (data.hints["anchors"] or data.hints["stamps"], data.hints["stamps"]), bool(hints["reorder"])
+    steady, showing = grid.lattice and data.stream.steady, timed_hints.showing_losses(line, sequence)
+    origin = Grounds(showing, model.calibration.noticed, (*hints.values,), steady), data.stream, data.markers
     timing = assemble(
-        data.recording, arrangement, filler, line, gaps.vague, clocks, reorder, rate=rate, unit=unit, **facts
+        data.recording, arrangement, filler, line, gaps.vague, clocks, reorder, *origin, rate=rate, unit=unit, **facts
     )
     if not np.isfinite(timing.time_est).all() or np.isnan([timing.time_low, timing.time_high]).any():
         raise StrodeError("the times came out as not finite; look for extreme values in the data or the hints")
@@ -169,6 +191,13 @@ def infer(model: Model, data: Dataset, progress: Progress = silent) -> Timing:
         message = f"the content carries next to no timing, so these times are little more than {left}"
         warnings.warn(message, WeakTimingWarning, stacklevel=4)
     return replace(timing, _basis=ModelBasis(**vars(timing._basis), model=model))
+
+
+def fit_and_infer(
+    stream: Stream, hints: Hints, columns: Sequence[Hashable] | None, settings: Settings, needs_signal: bool = True
+) -> Timing:
+    model = fit(prepare(stream, hints, columns, needs_signal).arranged(), settings)
+    return infer(model, prepare(stream, hints, model), settings.budget.progress)
 
 
 def _under_law(law: str, data: Dataset) -> Dataset:
@@ -185,5 +214,4 @@ def _under_law(law: str, data: Dataset) -> Dataset:
         *hints.notes,
         *(f"the {name} was left aside, since it can count only on a steady clock" for name in unused),
     )
-    values = {name: value for name, value in hints.values.items() if name not in unused}
-    return data._replace(hints=replace(hints, values=values, notes=notes))
+    return data._replace(hints=replace(hints.without(*unused), notes=notes))

@@ -8,12 +8,11 @@ from typing import Any
 import torch
 
 from strode import pipeline
-from strode.data import Stream, Timing
+from strode.data import Timing
 from strode.errors import StrodeError
 from strode.evidence.model import Model
-from strode.hints.base import Hints
-from strode.io.arrays import Data, as_table
-from strode.io.formats.video import Video, video_stream
+from strode.inputs import Input, opened
+from strode.io.registry import only_stream
 from strode.support.progress import Progress, silent
 
 
@@ -38,14 +37,14 @@ class Retimer:
 
     def fit(
         self,
-        data: Data | Video,
+        data: Input,
         *,
         by: Hashable | None = None,
         columns: Sequence[Hashable] | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         **hints: Any,
     ) -> "Retimer":
-        """Learn from a `Video`, or a DataFrame, array or tensor whose rows are in time order.
+        """Learn from a file, a `Video`, an MNE `Raw`, or a frame, array or tensor whose rows are in time order.
 
         `by` names a column that separates independent sequences. `columns` names the signal;
         by default it is every numeric column that is not a clock or a row number.
@@ -60,7 +59,7 @@ class Retimer:
         )
         return self
 
-    def infer(self, data: Data | Video, *, by: Hashable | None = None, **hints: Any) -> Timing:
+    def infer(self, data: Input, *, by: Hashable | None = None, **hints: Any) -> Timing:
         """The timing of `data`, which has the columns that were fitted.
 
         The hints say what else is known, and may be combined:
@@ -74,6 +73,8 @@ class Retimer:
         - `hints`: "auto" finds the table's own stamp and counter columns.
         - `reorder`: give swapped rows their own times, which then do not rise from row to row.
         - `time_unit`, `date_format`: how to read stamps and anchors, where that is in doubt.
+
+        `stream`, `markers`, `separator`, `decimal` and `sheet` say how to read `data`, as on the command line.
         """
         model = self._fitted()
         return pipeline.infer(model, _prepared(data, by, hints, model), self._settings.budget.progress)
@@ -109,7 +110,7 @@ class Retimer:
 
 
 def retime(
-    data: Data | Video,
+    data: Input,
     *,
     gaps: str = "auto",
     by: Hashable | None = None,
@@ -121,13 +122,13 @@ def retime(
     **hints: Any,
 ) -> Timing:
     """Fit a `Retimer` to `data`, and infer when each of its rows happened. `Retimer.infer` lists the hints."""
-    retimer = Retimer(gaps, seed=seed, device=device, effort=effort, progress=progress)
-    return retimer.fit(data, by=by, columns=columns, **hints).infer(data, by=by, **hints)
+    settings = pipeline.Settings(gaps, seed, device, effort, progress or silent)
+    streams, given = opened(data, by, hints)
+    return pipeline.fit_and_infer(only_stream(streams, data), given, columns, settings)
 
 
 def _prepared(
-    data: Data | Video, by: Hashable | None, hints: Mapping[str, Any], columns: Sequence[Hashable] | Model | None
+    data: Input, by: Hashable | None, hints: Mapping[str, Any], columns: Sequence[Hashable] | Model | None
 ) -> pipeline.Dataset:
-    given = Hints.of(hints)
-    stream = video_stream(data, by) if isinstance(data, Video) else Stream(*as_table(data, by))
-    return pipeline.prepare(stream, given, columns)
+    streams, given = opened(data, by, hints)
+    return pipeline.prepare(only_stream(streams, data), given, columns)

@@ -1,7 +1,7 @@
 """From the inputs of retime, resample or forecast to their outputs."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,8 +29,8 @@ from strode.io.registry import read_stream, reader_for
 from strode.io.tables import check_table_name, write_table
 from strode.training import distributed
 
-Product = tuple[pd.DataFrame, str]
-"""The table to write, and a line for the summary."""
+Product = tuple[pd.DataFrame | None, str]
+"""The table to write, if there is one, and a line for the summary."""
 
 
 class Task(NamedTuple):
@@ -39,9 +39,17 @@ class Task(NamedTuple):
     added: Callable[[Stream, Hints, Target], list[str]]
     """Names the columns that `make` adds, so that a clash is refused before any training."""
     make: Callable[[pd.DataFrame, Timing, Path], Product]
-    """Is also given the draft of the output, in case it writes a video there."""
+    """Is also given the draft of the output, in case it writes a video or a device file there."""
     writes_video: bool = False
+    own_endings: Collection[str] = ()
+    """Of the device files that `make` writes itself."""
     events: Callable[[Timing], pd.DataFrame] = lambda timing: timing.events
+
+
+def read_options(job: Job) -> ReadOptions:
+    beside = read_stream(job.table, ReadOptions(sheet=job.sheet, separator=job.separator)) if job.table else None
+    shared = job.by, job.wanted_columns, job.decimal, job.sheet, job.axes, job.crop
+    return ReadOptions(*shared, beside, None if beside else job.separator, job.stream, job.markers)
 
 
 def mostly_frames(job: Job) -> bool:
@@ -50,7 +58,7 @@ def mostly_frames(job: Job) -> bool:
 
 
 def run(job: Job, task: Task) -> None:
-    targets = checked_targets(job, task.writes_video)
+    targets = checked_targets(job, task.writes_video, task.own_endings)
     hints = Hints.of(job.known)
     with progress_bar() as progress:
         settings = pipeline.Settings(job.gaps, job.seed, job.device, job.effort, progress)
@@ -134,13 +142,12 @@ class _Runner:
 
     def _read(self, target: Target) -> Stream:
         job = self.job
-        beside = read_stream(job.table, ReadOptions(sheet=job.sheet)) if job.table else None
-        options = ReadOptions(job.by, job.wanted_columns, job.decimal, job.sheet, job.axes, job.crop, beside)
-        stream = read_stream(target.source, options)
+        stream = read_stream(target.source, read_options(job))
         hints = self.hints.with_declared(stream)
         new = [*self.task.added(stream, hints, target), *([DATE_COLUMN] if hints.that(Trait.TIMES) else [])]
         check_names([str(name).strip() for name in stream.table.columns], [job.prefix + name for name in new])
-        check_table_name(target.table, len(stream.table), stream.table.shape[1] + len(new))
+        if target.table.suffix.lower() not in self.task.own_endings:
+            check_table_name(target.table, len(stream.table), stream.table.shape[1] + len(new))
         return stream
 
     def _draft(self, target: Target, stream: Stream, model: Model, drafts: ExitStack) -> str:
@@ -150,7 +157,8 @@ class _Runner:
         progress("Writing", 0.0)
         draft = drafts.enter_context(whole_file(target.output))
         table, words = self.task.make(stream.cells, timing, draft)
-        write_table(table, drafts.enter_context(whole_file(target.table)) if self.task.writes_video else draft)
+        if table is not None:
+            write_table(table, drafts.enter_context(whole_file(target.table)) if self.task.writes_video else draft)
         if target.events:
             write_table(self.task.events(timing), drafts.enter_context(whole_file(target.events)))
         if target.report:

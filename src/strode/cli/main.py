@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 import strode
+from strode.cli.check import NOT_OPTIONS, check
 from strode.cli.demo import demo
 from strode.cli.forecast import forecast
 from strode.cli.options import with_job_options
@@ -23,6 +24,7 @@ from strode.cli.speech import speech
 def build_app() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(main)
+    app.command()(with_job_options(check, **NOT_OPTIONS))
     for command in (with_job_options(retime), with_job_options(resample), with_job_options(forecast), demo, reproduce):
         app.command()(command)
     app.add_typer(speech, name="speech")

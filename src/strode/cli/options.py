@@ -22,9 +22,11 @@ def _option(metavar: str, words: str, *names: str) -> Any:
 @dataclass(frozen=True)
 class Job:
     sources: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="Tables, NumPy files, videos or folders of images.")
+        list[Path], typer.Argument(metavar="INPUT...", help="Tables, device files, videos or folders of images.")
     ]
-    output: Annotated[Path, _option("FILE", "A .csv, .parquet or .xlsx; for several, a folder.", "--output", "-o")]
+    output: Annotated[
+        Path, _option("FILE", "Such as a .csv, .parquet or .xlsx; for several, a folder.", "--output", "-o")
+    ]
     gaps: Annotated[str, _option("LAW", "auto, drops, jitter, poisson, hawkes or neural.")] = "auto"
     by: Annotated[str | None, _option("COLUMN", "Separates independent sequences.")] = None
     columns: Annotated[str | None, _option("A,B", "The signal. By default, numeric columns that are not clocks.")] = (
@@ -32,6 +34,9 @@ class Job:
     )
     known: Mapping[str, Any] = field(default_factory=dict)
     """The command line shows the options of `HINTS` here."""
+    stream: Annotated[str | None, _option("NAME", "One stream, topic or array of a file that holds several.")] = None
+    markers: Annotated[str | None, _option("A,B", "Event columns, which are never signal. By default, found.")] = None
+    separator: Annotated[str | None, _option("MARK", "Between a text table's cells, such as ';' or tab.")] = None
     decimal: Annotated[str | None, _option("MARK", "comma or point, where the numbers could have either.")] = None
     sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook that has several.")] = None
     axes: Annotated[str | None, _option("NAMES", "Of an array, such as sequence,time,y,x.")] = None
@@ -56,20 +61,24 @@ class Job:
         return None if self.columns is None else [name.strip() for name in self.columns.split(",") if name.strip()]
 
 
-def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of `Job` and the registered hints in place of the command's first argument."""
-    shared = dict(inspect.signature(Job).parameters)
+def with_job_options(command: Callable[..., None], **fixed: Any) -> Callable[..., None]:
+    """Show typer the fields of `Job` and the registered hints in place of the command's first argument.
+
+    The `fixed` fields are no options of this command. One that the command declares itself takes that form.
+    """
+    shared, own = dict(inspect.signature(Job).parameters), dict([*inspect.signature(command).parameters.items()][1:])
     # As text, since a path drops the final slash that asks for a folder.
     shared["output"] = shared["output"].replace(annotation=Annotated[str, *shared["output"].annotation.__metadata__])
 
     @functools.wraps(command)
     def wrapped(**given: Any) -> None:
         with plain_messages(), process_group(given["device"]):
+            given |= fixed
             if given["output"].endswith(os.sep):
                 make_folder(Path(given["output"]))
             given["output"] = Path(given["output"])
             given["known"] = {option.name: given.pop(option.name) for option in HINTS}
-            command(Job(**{name: given.pop(name) for name in shared}), **given)
+            command(Job(**{name: given[name] for name in shared}), **{name: given[name] for name in own})
 
     hints = [
         shared["known"].replace(
@@ -79,8 +88,9 @@ def with_job_options(command: Callable[..., None]) -> Callable[..., None]:
         )
         for name, _, _, kind, metavar, words in HINTS
     ]
-    in_order = [own for name, parameter in shared.items() for own in (hints if name == "known" else [parameter])]
-    in_order[2:2] = list(inspect.signature(command).parameters.values())[1:]
+    in_order = [each for name in shared for each in (hints if name == "known" else [own.get(name, shared[name])])]
+    in_order[2:2] = [parameter for name, parameter in own.items() if name not in shared]
+    in_order = [parameter for parameter in in_order if parameter.name not in fixed]
     wrapped.__signature__ = inspect.Signature(in_order)  # type: ignore[attr-defined]
     wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in in_order}
     return wrapped

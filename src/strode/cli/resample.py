@@ -1,5 +1,6 @@
 """strode resample"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,16 +23,14 @@ if TYPE_CHECKING:
 def resample(
     job: Job,
     to_rate: Annotated[
-        float | None, typer.Option(metavar="HZ", help="The output's rate. Without it a video keeps its frames.")
+        float | None, typer.Option(metavar="HZ", help="The output's rate. Without it, real rows and frames are kept.")
     ] = None,
 ) -> None:
-    """Write an evenly spaced table or video with invented rows flagged, or a video with corrected timestamps."""
+    """Insert the lost rows, or resample at a new rate, with invented rows flagged. A video gets corrected times."""
     from strode.cli.job import mostly_frames
 
     if mostly_frames(job):
         _resample_video(job, to_rate)
-    elif to_rate is None:
-        raise StrodeError("give --to-rate, the rate of the table to write")
     else:
         _resample_table(job, to_rate)
 
@@ -61,37 +60,39 @@ def _resample_video(job: Job, to_rate: float | None) -> None:
     run(job, Task(added, make, writes_video=True))
 
 
-def _resample_table(job: Job, to_rate: float) -> None:
-    import pandas as pd
-
+def _resample_table(job: Job, to_rate: float | None) -> None:
     from strode.cli.job import Task, run
     from strode.io.columns import unique_names
-    from strode.repair import resampling
+    from strode.io.tables import is_text
+    from strode.repair import export, resampling
+    from strode.repair.even_rows import check_output_size
     from strode.repair.tables import SPREAD_ENDING
 
     check_positive(to_rate, "--to-rate")
+    if to_rate is None and job.gaps.strip().lower() == "auto" and not job.model:
+        job = replace(job, gaps="drops")
+    if to_rate is None and job.gaps.strip().lower() not in ("auto", "drops"):
+        raise StrodeError(f"under --gaps {job.gaps} no rows are lost, so none can be inserted; give --to-rate")
 
-    def added(stream: "Stream", hints: "Hints", _: "Target") -> list[str]:
-        table, rate = stream.table, hints["rate"]
-        resampling.check_rate(to_rate, bool(hints.that(Trait.SECONDS)))
-        resampling.check_output_size(to_rate * (hints["duration"] or (len(table) / rate if rate else 0)), 1)
+    def added(stream: "Stream", hints: "Hints", target: "Target") -> list[str]:
+        table, rate, has_scale = stream.table, hints["rate"], bool(hints.that(Trait.SECONDS))
+        if to_rate is not None:
+            resampling.check_rate(to_rate, has_scale)
+            check_output_size(to_rate * (hints["duration"] or (len(table) / rate if rate else 0)), 1)
+        export.check_device_file(target.output, has_scale)
         return ["time_est", "invented", *(name + SPREAD_ENDING for name in unique_names(list(table.columns)))]
 
-    def make(table: "pd.DataFrame", timing: "Timing", _: Path) -> "Product":
-        even = resampling.resample(timing, to_rate, prefix=job.prefix)
-        # Columns that are no signal, such as labels, stay with their real rows.
-        table = table.set_axis(unique_names(list(table.columns)), axis=1)
-        others = table.drop(columns=even.columns, errors="ignore")
-        # Whole numbers and flags must stay so beside the empty cells of invented rows. Arrow's already can.
-        for name in [name for name, kind in others.dtypes.items() if not isinstance(kind, pd.ArrowDtype)]:
-            others[name] = others[name].convert_dtypes(convert_floating=False)
-        joined = (
-            others.reindex(even.index.fillna(-1).astype("int64"))
-            .reset_index(drop=True)
-            .join(even.reset_index(drop=True))
-        )
-        order = [*table.columns, *even.columns.difference(table.columns, sort=False)]
-        invented = sum(even.index.isna())
-        return joined[order], f"Resampled to {len(even):,} rows at {to_rate:g} Hz; {invented:,} are invented."
+    def make(_: "pd.DataFrame", timing: "Timing", draft: Path) -> "Product":
+        even, rows = resampling.resampled(timing, to_rate, job.prefix)
+        invented, empty = int(even.index.isna().sum()), int(rows.in_outage.sum())
+        if to_rate is None:
+            words = f"The output has {len(even):,} rows: the real ones as they were, and {invented:,} invented."
+        else:
+            words = f"Resampled to {len(even):,} rows at {to_rate:g} Hz; {invented:,} are invented."
+        words += f" Of those, {empty:,} lie in outages and are left empty." * bool(empty)
+        if draft.suffix.lower() not in export.WRITERS:
+            return export.with_other_columns(timing, even, as_typed=to_rate is None and is_text(draft)), words
+        notes = export.write_device_file(timing, even, rows, to_rate, draft)
+        return None, "\n".join([words, *(f"Note: {note}." for note in notes)])
 
-    run(job, Task(added, make))
+    run(job, Task(added, make, own_endings=export.WRITERS))

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from strode.io.atomic import check_distinct, check_outputs, make_folder
 from strode.io.tables import check_table_name, column_names, table_ending
 from strode.repair.tables import SPREAD_ENDING
 
-ENDINGS = (".html", ".htm", ".mp4")
+ENDINGS = (".html", ".htm", ".mp4", ".edf", ".bdf", ".wav", ".flac", ".fif")
 
 
 class Target(NamedTuple):
@@ -37,8 +38,8 @@ def is_batch(job: Job) -> bool:
     return len(job.sources) > 1 or job.output.is_dir()
 
 
-def checked_targets(job: Job, writes_video: bool) -> list[Target]:
-    targets = _in_folders(job, writes_video) if is_batch(job) else [_as_named(job, writes_video)]
+def checked_targets(job: Job, writes_video: bool, own_endings: Collection[str]) -> list[Target]:
+    targets = _in_folders(job, writes_video) if is_batch(job) else [_as_named(job, writes_video, own_endings)]
     shared = [path for path in (job.save_model, job.checkpoint) if path]
     outputs = [*(path for target in targets for path in target.written), *shared]
     check_distinct(outputs, [path for path in (*job.sources, job.model, job.table) if path])
@@ -55,11 +56,15 @@ def checked_targets(job: Job, writes_video: bool) -> list[Target]:
     return targets
 
 
-def _as_named(job: Job, writes_video: bool) -> Target:
-    if job.report and job.report.suffix.lower() not in (".html", ".htm"):
-        raise StrodeError(f"--report writes a web page; end the name {job.report.name} in .html")
+def check_report_name(report: Path | None) -> None:
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise StrodeError(f"--report writes a web page; end the name {report.name} in .html")
+
+
+def _as_named(job: Job, writes_video: bool, own_endings: Collection[str]) -> Target:
+    check_report_name(job.report)
     target = Target(job.sources[0], job.output, _table_of(job.output, writes_video), job.report, job.events)
-    for table in filter(None, (target.table, target.events)):
+    for table in filter(None, (None if job.output.suffix.lower() in own_endings else target.table, target.events)):
         check_table_name(table)
     return target
 

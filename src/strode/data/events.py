@@ -7,6 +7,8 @@ import numpy as np
 from strode.data.types import Flags, Ints
 
 EVENT_COLUMNS = ("row", "time", "kind", "size", "probability")
+RUN_KINDS = ("filler", "duplicate", "order")
+"""Their size is a count of rows. The others happen between two rows."""
 
 
 class Event(NamedTuple):

@@ -75,6 +75,9 @@ class Recording:
     def describe(self, rows: int, sequences: str) -> str:
         return f"{counted(rows, 'row')}{sequences} from {counted(len(self.columns), 'channel')}"
 
+    def describe_row(self, row: int) -> str:
+        return f"row {row + 1:,}"
+
     def describe_rate(self, rate: float) -> str:
         return f"the file declares a rate of {rate:.6g} Hz; --rate overrides that"
 
@@ -84,7 +87,7 @@ class Recording:
 
     def suspected_filler(self) -> Flags:
         """Rows that seem to hold no observation of their own."""
-        return suspected_filler(self.values, self.sequence)
+        return suspected_filler(self.values, self.sequence) if self.columns else np.zeros(len(self.values), bool)
 
     def repeats(self, earlier: Ints) -> Flags:
         """Whether each row, if it is filler, is a copy of the row that `earlier` names for it."""

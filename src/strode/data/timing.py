@@ -1,31 +1,23 @@
 """The result: when each row happened."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from strode.data.events import RUN_KINDS
 from strode.data.readings import Readings
-from strode.data.recording import Recording, counted
+from strode.data.recording import Recording
+from strode.data.stream import Stream
+from strode.data.summary import summarise
 from strode.data.types import Flags, Floats, Ints
+from strode.data.verdict import Findings
 from strode.errors import StrodeError
+from strode.support.extras import require_mne
 
 OUTPUT_COLUMNS = ("time_est", "time_low", "time_high", "gap_est", "gap_low", "gap_high", "p_lost", "lost_est", "filler")
 DATE_COLUMN = "datetime_est"
-WEAK = 0.05
-GRADES = ((0.75, "strong"), (0.3, "moderate"), (WEAK, "weak"))
-PARAMETER_WORDS = {
-    "loss": "a loss follows {:.2%} of rows",
-    "calm loss": "a loss follows {:.2%} of rows in calm spells",
-    "spell loss": "{:.1%} in lossy spells",
-    "spell rows": "lossy spells last about {:,.0f} rows",
-    "spread": "gaps vary by {:.0%}",
-    "short": "a tenth are under {:.2f} mean gaps",
-    "median": "half under {:.2f}",
-    "long": "a tenth over {:.2f}",
-    "branching": "each row triggers {:.2f} more",
-    "memory": "excitement fades over {:.1f} mean gaps",
-}
 
 
 @dataclass(frozen=True)
@@ -47,6 +39,10 @@ class Basis:
     """The length of a tick under drops, and otherwise the mean gap."""
     vague: Flags
     """Where the content says next to nothing about the gap."""
+    findings: Findings
+    stream: Stream
+    markers: tuple[str, ...]
+    """The stream's columns of markers and labels."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -93,43 +89,27 @@ class Timing:
         frame = pd.DataFrame({name: np.nan if values is None else values for name, values in columns.items()})
         return frame if self.datetime_est is None else frame.assign(**{DATE_COLUMN: self.datetime_est})
 
+    @property
+    def verdict(self) -> str:
+        """Faulty if an event is likely. Otherwise sound if a lost sample would have shown, and unsure if not."""
+        return self._basis.findings.verdict
+
     def summary(self) -> str:
-        """A few lines on what was found and how far to trust it."""
-        sequences = int(np.isnan(self.gap_est).sum())
-        recording = self._basis.recording
-        size = recording.describe(len(self), f" in {sequences:,} sequences" if sequences > 1 else "")
-        details = [
-            words.format(self.law_parameters[k]) for k, words in PARAMETER_WORDS.items() if k in self.law_parameters
-        ]
-        grade = next((word for least, word in GRADES if self.carried >= least), "next to none")
-        ends = np.cumsum(recording.lengths)
-        starts, lasts = recording.input_rows[ends - recording.lengths], recording.input_rows[ends - 1]
-        longest = (self.time_est[lasts] - self.time_est[starts]).argmax()
-        start, last = starts[longest], lasts[longest]
-        duration, widest = self.time_est[last] - self.time_est[start], self.time_high[last] - self.time_low[start]
-        shortest = max(0.0, self.time_low[last] - self.time_high[start])
-        bounds = f"{shortest:.6g} to {widest:.6g}" if np.isfinite(widest) else f"from {shortest:.6g}, with no upper end"
-        lines = [
-            f"Retimed {size}.",
-            f"Gap law: {self.law}" + (f" ({'; '.join(details)})." if details else "."),
-            f"Timing in the content: {grade}, {self.carried:.0%} of what true gaps would tell about hidden rows.",
-            f"{'Longest sequence' if sequences > 1 else 'Duration'}: {duration:.6g} {self.unit} "
-            f"(90% interval {bounds}).",
-        ]
-        if self.p_lost is not None and self.lost_est is not None:
-            lines.append(
-                f"Losses: {'at least ' * bool(np.isinf(self.gap_high[self.lost_est > 0]).any())}"
-                f"{counted(int(self.lost_est.sum()), 'sample')} at "
-                f"{counted(int((self.lost_est > 0).sum()), 'place')} on the likeliest path. "
-                f"Places over 90% sure: {(self.p_lost > 0.9).sum():,}; expected in all: {self.p_lost.sum():,.0f}."
-            )
-        if self.filler.any():
-            duplicates = int((self.gap_est[self.filler] < 0.01 * self._basis.step).sum())
-            lines.append(
-                f"Filler: {counted(int(self.filler.sum()) - duplicates, 'row')} standing in for lost samples, "
-                f"and {duplicates:,} sent twice or spare."
-            )
-        return "\n".join([*lines, *(f"Note: {note}." for note in self.notes)])
+        """The verdict and the events, how far to trust them, and what would help."""
+        return summarise(self)
+
+    def to_annotations(self) -> Any:
+        """The likely events as `mne.Annotations` named `BAD_loss` and so on, on the input's own even clock."""
+        require_mne()
+        import mne
+
+        if (rate := self._basis.stream.rate or self.rate) is None:
+            raise StrodeError("annotations need seconds: give rate, duration, stamps or anchors")
+        events = self._basis.findings.events
+        # A break lies between two rows, and must fall inside any epoch that holds both.
+        is_run = events.kind.isin(RUN_KINDS)
+        first, rows = events.row.where(is_run, events.row - 1), events["size"].where(is_run, 1)
+        return mne.Annotations([*first / rate], [*rows / rate], [f"BAD_{kind}" for kind in events.kind])
 
 
 def basis_of(timing: Timing) -> Basis:

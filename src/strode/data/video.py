@@ -46,6 +46,9 @@ class VideoRecording(Recording):
     def describe(self, rows: int, sequences: str) -> str:
         return counted(rows, "frame") + sequences
 
+    def describe_row(self, row: int) -> str:
+        return f"frame {row:,}"
+
     def describe_rate(self, rate: float) -> str:
         padded = ", as it should if slower footage was padded to that rate with repeats"
         note = f"seconds come from the container's rate of {rate:.6g} Hz; --rate overrides that"

@@ -22,12 +22,14 @@ class Calibration(NamedTuple):
 
     `information` is what this told about hidden rows, as a share of what perfect evidence would tell.
     `lookalikes` is the share of gaps with no loss that are taken to look just like one.
+    `noticed` is the share of singly hidden rows that would have been reported as the recording's only loss.
     """
 
     weights: dict[str, float]
     bias: float = 0.0
     information: float = 0.0
     lookalikes: float = 0.0
+    noticed: float | None = 0.0
 
     def apply(self, sources: Mapping[str, Tensor], grid: Grid, rows: int, faint: Flags | None = None) -> Tensor:
         """One evidence (row, bin) from each source's. `faint` is as `Signal.faint` gives it."""
@@ -36,11 +38,11 @@ class Calibration(NamedTuple):
             total.add_(sources[name], alpha=weight)
         if self.lookalikes:
             share = torch.tensor(self.lookalikes + (0.0 if faint is None else KEY_FRAME_SHARE * faint))
-            total[:, 1] = total[:, 1].logaddexp((_evidence_of_loss(total, grid) + share.log()).float())
+            total[:, 1] = total[:, 1].logaddexp((evidence_of_loss(total, grid) + share.log()).float())
         return _level_vague_stretches(total, grid) if grid.lattice else total
 
 
-def _evidence_of_loss(evidence: Tensor, grid: Grid) -> Tensor:
+def evidence_of_loss(evidence: Tensor, grid: Grid) -> Tensor:
     lengths = Drops().pmf(grid).detach()[2:]
     return (evidence[:, 2:] + (lengths / lengths.sum()).log()).logsumexp(1)
 
@@ -50,7 +52,7 @@ def _level_vague_stretches(evidence: Tensor, grid: Grid) -> Tensor:
 
     A slight lean on every row of a still stretch is a flaw in the evidence, yet it would add up to a high loss rate.
     """
-    lean = (_evidence_of_loss(evidence, grid) - evidence[:, 1]).numpy()
+    lean = (evidence_of_loss(evidence, grid) - evidence[:, 1]).numpy()
     window_is_vague = maximum_filter1d(np.abs(lean), VAGUE_ROWS) < TRUSTED_NATS
     vague = maximum_filter1d(window_is_vague, VAGUE_ROWS)
     ratio = np.exp(np.where(vague, lean, 0.0))

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from strode.data import Flags, Grid, Signal
 from strode.data.grid import summed_pmfs
-from strode.evidence.calibration import Calibration
+from strode.evidence.calibration import Calibration, evidence_of_loss
 from strode.evidence.source import EvidenceSource, leader_of, read_sources
 from strode.priors.drops import Drops
 from strode.priors.law import logit
@@ -51,8 +51,13 @@ def calibrate(
             {source: own for source, own in answers.items() if not source.slow}, test, grid, prior
         )
         if share - lesser < NEGLIGIBLE_SHARE * share:
-            return without
-    return calibration
+            calibration = without
+    if not (grid.lattice and calibration.weights and (single := test.spans == 2).any()):
+        return calibration
+    evidence = calibration.apply({source.name: own for source, own in answers.items()}, grid, len(test.spans))[single]
+    # The only loss in so many rows must overcome odds of one in that many.
+    noticed = evidence_of_loss(evidence, grid) - evidence[:, 1] > np.log(rows)
+    return calibration._replace(noticed=noticed.double().mean().item())
 
 
 def evidence_on(test: HiddenRowTest, sources: Sequence[EvidenceSource], grid: Grid, prior: Tensor) -> dict[str, Tensor]:

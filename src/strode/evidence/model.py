@@ -15,7 +15,7 @@ from strode.evidence.calibration import Calibration
 from strode.evidence.calibration_fitting import LONG_ROWS, calibrate, hidden_row_test
 from strode.evidence.linear.autoregression import WINDOW_ROWS
 from strode.evidence.registry import SOURCES
-from strode.evidence.source import EvidenceSource, read_sources
+from strode.evidence.source import EvidenceSource, Training, read_sources
 from strode.io.model_file import read_model, write_model
 from strode.priors.registry import checked_name
 from strode.support.progress import Progress
@@ -23,7 +23,8 @@ from strode.training.holdout import LONGEST_STRETCH, held_out_rows, spread_sampl
 from strode.training.setting import seeded
 from strode.training.thinning import TESTED_GAPS
 
-CALIBRATION_KEYS = ("bias", "carried", "lookalikes")
+CALIBRATION_KEYS = {"bias": 0.0, "carried": 0.0, "lookalikes": 0.0, "noticed": None}
+"""With what stands in for each, in a file that lacks it."""
 CHUNK_ROWS, CHUNK_MARGIN = 50_000, 320
 PLAIN_INFORMATION = 0.99
 """On a long recording whose hidden rows were as good as all found, the sources' quick readings will do."""
@@ -45,6 +46,13 @@ class Model:
     unused: tuple[str, ...] = ()
     """The columns that were no part of the signal."""
     notes: tuple[str, ...] = ()
+
+    @classmethod
+    def without_sources(cls, recording: Recording, law: str) -> "Model":
+        """For a recording whose content cannot be read, so that the hints alone place its rows."""
+        grid, prior = Training.rough_prior(law)
+        centre, spread = recording.scaling()
+        return cls(recording.columns, centre, spread, law, grid, prior, {}, Calibration({}), recording.fingerprint)
 
     @property
     def reads(self) -> str:
@@ -116,7 +124,7 @@ class Model:
             together.load_state_dict(tensors)
             together.to(device).eval()
             centre, spread = np.array([settings["centre"], settings["spread"]], dtype=np.float64)
-            calibration = Calibration(dict(saved["weights"]), *(saved.get(key, 0.0) for key in CALIBRATION_KEYS))
+            calibration = Calibration(dict(saved["weights"]), *(saved.get(*key) for key in CALIBRATION_KEYS.items()))
             columns, unused = tuple(settings["columns"]), tuple(settings["unused"])
             law, grid = checked_name(settings["law"]), Grid.restore(**settings["grid"])
             return cls(columns, centre, spread, law, grid, prior, sources, calibration, settings["fitted_on"], unused)

@@ -57,10 +57,14 @@ class Training:
 
     @classmethod
     def start(cls, signal: Signal, held: Flags, budget: Budget, law: str) -> Training:
-        """With a rough prior of the named kind, which a source may refine."""
+        return cls(signal, held, budget, law, *cls.rough_prior(law))
+
+    @staticmethod
+    def rough_prior(law: str) -> tuple[Grid, Tensor]:
+        """One of the named kind, which a source may refine."""
         rough = {Drops.name: (Drops(ASSUMED_LOSS), Lattice.of()), Jitter.name: (Jitter(), inference_grid(0.5))}
         assumed, grid = rough.get(law, (Poisson(), inference_grid(1.0)))
-        return cls(signal, held, budget, law, grid, assumed.pmf(grid).detach())
+        return grid, assumed.pmf(grid).detach()
 
     @property
     def from_scratch(self) -> bool:

@@ -52,6 +52,10 @@ class Hint:
         """Notes on what it found, once all hints have been weighed."""
         return []
 
+    def shows_losses(self, line: Timeline, hints: Hints, sequence: Ints) -> bool:
+        """Whether a single lost sample would have shown in it."""
+        return False
+
 
 @dataclass(frozen=True)
 class Hints:
@@ -62,6 +66,8 @@ class Hints:
     notes: tuple[str, ...] = ()
     suggested: frozenset[str] = frozenset()
     """The hints that another hint found, and the user did not give."""
+    declared: frozenset[str] = frozenset()
+    """The hints that the file's format gave."""
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Hints:
@@ -107,12 +113,18 @@ class Hints:
 
     def with_declared(self, stream: Stream) -> Hints:
         """With what the stream's format declares and what hints suggest, where the user has not said otherwise."""
-        hints, notes = (
-            Hints.of({"rate": None if self.that(Trait.SECONDS) else stream.rate, **stream.hints, **self.values}),
-            list[str](),
-        )
+        own = dict(stream.hints)
+        if self["stamps"] is not None and not (isinstance(self["stamps"], str) and self["stamps"] == own.get("stamps")):
+            own.pop("time_unit", None)
+        if not self.that(Trait.SECONDS):
+            own = {"rate": stream.rate, **({} if self["hints"] == "none" else {"stamps": stream.index}), **own}
+        hints, notes = Hints.of({**own, **self.values}), list[str]()
         found = {name: value for _, hint in hints for name, value in hint.suggest(stream, hints, notes).items()}
-        return Hints({**found, **hints.values}, notes=tuple(notes), suggested=frozenset(found))
+        declared = frozenset(hints.values.keys() - self.values.keys())
+        return Hints({**found, **hints.values}, notes=tuple(notes), suggested=frozenset(found), declared=declared)
+
+    def without(self, *names: str) -> Hints:
+        return replace(self, values={name: value for name, value in self.values.items() if name not in names})
 
     def arrangement(self, recording: Recording) -> Arrangement:
         if self["reorder"] and not recording.can_reorder:
@@ -132,12 +144,15 @@ class Hints:
             if name in wanted:
                 values[name] = hint.parse(_cells(table, self[name], f"--{name}"), table, self, notes)
         columns = tuple(table.find(self[name], f"--{name}") for name in wanted if np.isscalar(self[name]))
-        return Hints(values, columns, tuple(notes), self.suggested)
+        return replace(self, values=values, columns=columns, notes=tuple(notes))
 
     def take(self, rows: Ints) -> Hints:
         return replace(
             self, values={**self.values, **{name: self[name].take(rows) for name in self.that(Trait.COLUMN)}}
         )
+
+    def showing_losses(self, line: Timeline, sequence: Ints) -> tuple[str, ...]:
+        return tuple(name for name, hint in self if line.grid.lattice and hint.shows_losses(line, self, sequence))
 
     def describe(self, line: Timeline, input_rows: Ints) -> list[str]:
         """Each hint's notes, and then what none of them could settle."""

@@ -4,10 +4,12 @@ import warnings
 
 import numpy as np
 
+from strode.data import Ints
 from strode.errors import HintWarning
 from strode.hints.base import Hint, Hints
 from strode.inference.position_model import PositionModel
 from strode.inference.positions import PositionLikelihood
+from strode.inference.timeline import Timeline
 from strode.support.checks import check_count
 
 MOST_MISSING = 10**12
@@ -26,6 +28,9 @@ class Total(Hint):
         notes = warn_if_incredible(model, ticks[-1] - model.elapsed.cells[-1] + model.elapsed.cells[0], "--missing")
         pinned = np.isfinite(ticks) if hints["anchors"] is None else False
         return model.adding(PositionLikelihood.exactly(ticks), counted=True, pinned=pinned, notes=notes)
+
+    def shows_losses(self, line: Timeline, hints: Hints, sequence: Ints) -> bool:
+        return True
 
 
 def warn_if_incredible(model: PositionModel, surplus: float, flags: str) -> list[str]:

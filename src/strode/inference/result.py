@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from strode.data import Flags, Floats, Ints, Readings, Recording, Timing
+from strode.data import Flags, Floats, Ints, Readings, Recording, Stream, Timing
 from strode.data.events import EVENT_COLUMNS, Arrangement, Event, runs_of
 from strode.data.timing import Basis
+from strode.data.verdict import Findings, Grounds
 from strode.inference.filler import FillerAssignment
 from strode.inference.intervals import Estimate
 from strode.inference.timeline import Timeline
@@ -24,6 +25,9 @@ def assemble(
     vague: Flags,
     clocks: Sequence[Readings | None],
     reorder: bool,
+    grounds: Grounds,
+    stream: Stream,
+    markers: tuple[str, ...],
     **facts: Any,
 ) -> Timing:
     """`filler` is on the arrangement's kept rows. `clocks` are the readings that the times count from, and the stamps.
@@ -46,6 +50,11 @@ def assemble(
     events += runs_of(is_filler & timed, "filler") + runs_of(~timed, "duplicate")
     events += runs_of(arrangement.moved, "order")
     ticks, jumps = None if line.ticks is None else line.ticks[slot], line.jumps[slot] * timed
+    lost_est = None if line.lost_est is None else (line.lost_est[slot] * timed)[place]
+    table = _table(events, recording, arrived, origin + times.value)
+    is_counted = bool(grounds.clocks) and lost_est is not None and (table.kind == "loss") & (lost_est[table.row] > 0)
+    findings = Findings(table[(table.probability > 0.5) | is_counted].reset_index(drop=True), grounds)
+    timeline = times.value, line.path[slot], ticks, jumps, line.step, vague[slot]
     return Timing(
         time_est=origin + times.value[place],
         time_low=origin + times.low[place],
@@ -54,12 +63,12 @@ def assemble(
         gap_low=gaps.low[place],
         gap_high=gaps.high[place],
         p_lost=None if line.p_lost is None else (line.p_lost[slot] * timed)[place],
-        lost_est=None if line.lost_est is None else (line.lost_est[slot] * timed)[place],
+        lost_est=lost_est,
         filler=is_filler[place],
-        events=_table(events, recording, arrived, origin + times.value),
+        events=table,
         datetime_est=clock.dates(times.value[place]) if clock else None,
         columns=recording.columns,
-        _basis=Basis(recording, clock, stamps, times.value, line.path[slot], ticks, jumps, line.step, vague[slot]),
+        _basis=Basis(recording, clock, stamps, *timeline, findings, stream, markers),
         **facts,
     )
 

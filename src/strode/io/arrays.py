@@ -1,7 +1,6 @@
 """Arrays and tensors as tables, and arrays whose axes the user names."""
 
 from collections.abc import Hashable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,10 +24,6 @@ def as_table(data: Data, by: Hashable | None) -> tuple[pd.DataFrame, Hashable | 
     """
     if isinstance(data, pd.DataFrame | pd.Series):
         return pd.DataFrame(data), by
-    if isinstance(data, str | Path):
-        raise StrodeError(
-            f"expected an array or a DataFrame, not the path {str(data)!r}; read the file first, or make it a Video"
-        )
     if isinstance(data, torch.Tensor):
         data = data.detach().cpu().to(torch.promote_types(data.dtype, torch.float32)).numpy()
     try:

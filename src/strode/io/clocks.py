@@ -7,8 +7,23 @@ import numpy as np
 from strode.data import Floats, Ints
 
 TIME_WORDS = {
-    *("t", "ts", "time", "times", "timestamp", "stamp", "clock", "date", "datetime", "epoch", "elapsed", "utc"),
-    *("ms", "millis", "micros", "sec", "seconds", "hour", "day", "year", "tick", "ticks"),
+    *(
+        "t",
+        "ts",
+        "time",
+        "times",
+        "timestamp",
+        "timestamps",
+        "stamp",
+        "stamps",
+        "clock",
+        "date",
+        "datetime",
+        "epoch",
+        "elapsed",
+        "utc",
+    ),
+    *("ms", "millis", "micros", "sec", "seconds", "hour", "day", "year", "tick", "ticks", "timer", "uptime"),
 }
 COUNT_WORDS = {"index", "idx", "row", "id", "frame", "sample", "seq", "packet", "counter"}
 STRAIGHTNESS = 0.9995

@@ -1,20 +1,28 @@
 """From a table to a recording: which columns are the signal, and which rows belong together."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from strode.data import FRAMES, TABLE, Floats, Frames, Ints, Recording, Stream, VideoRecording
+from strode.data.stream import Roles
 from strode.data.timing import OUTPUT_COLUMNS
 from strode.data.video import SUMMARY_COLUMNS
 from strode.errors import StrodeError
 from strode.io.clocks import is_clock
 from strode.io.limits import check_size
+from strode.io.markers import is_marker
 from strode.io.numbers import to_numbers
+from strode.io.pose import LEAST_LIKELIHOOD, likelihood_columns
 
 LEAST_OBSERVED = 0.5
+NO_ROLES = Roles()
+IF_SIGNAL = " (name it in --columns if it is a signal)"
+MARKERS = "markers or labels" + IF_SIGNAL
 NO_COLUMNS = "--columns applies to tables; to choose a part of a video, use --crop"
 
 
@@ -23,12 +31,13 @@ class Columns:
 
     kind = TABLE
 
-    def __init__(self, table: pd.DataFrame, by: Hashable | None) -> None:
+    def __init__(self, table: pd.DataFrame, by: Hashable | None, roles: Roles = NO_ROLES) -> None:
         if table.empty:
             raise StrodeError("the data has no rows" if len(table.columns) else "the data has no columns")
         check_size(rows=len(table))
-        self._table = table
+        self._table, self._roles = table, roles
         self._names = unique_names(list(table.columns))
+        self._likelihoods = likelihood_columns(self._names)
         self._by = None if by is None else self.find(by, "--by")
         labels = np.zeros(len(table), dtype=np.int64) if self._by is None else self._labels(self._by)
         self.order: Ints = np.argsort(labels, kind="stable")
@@ -43,6 +52,8 @@ class Columns:
         """The column of that name, in any letter case if that is not ambiguous."""
         text = str(wanted).strip()
         alike = [name for name in self._names if name.casefold() == text.casefold()]
+        aliased = zip(self._names, self._roles.aliases, strict=False)
+        alike = alike or [name for name, alias in aliased if alias.casefold() == text.casefold()]
         return text if text in alike else alike[0] if len(alike) == 1 else None
 
     def find(self, wanted: Hashable, option: str) -> str:
@@ -51,31 +62,39 @@ class Columns:
             raise StrodeError(f"{option}: there is no column {wanted!r}; the columns are {listed(self._names)}")
         return name
 
-    def choose(self, wanted: Sequence[Hashable] | None, hints: Sequence[str] = ()) -> Recording:
-        """The wanted columns, or by default every numeric one that is not a clock, less the constant ones."""
+    def choose(self, wanted: Sequence[Hashable] | None, hints: Sequence[str] = (), needed: bool = True) -> Recording:
+        """The wanted columns, or by default every numeric one that is no clock or marker, less the constant ones.
+
+        Unless a signal is `needed`, there may be none.
+        """
         names = self.names if wanted is None else list(dict.fromkeys(self.find(name, "--columns") for name in wanted))
         if wanted is not None and (both := [name for name in names if name in hints]):
             raise StrodeError(f"--columns: {both[0]!r} is also given as a hint about time, so it cannot be signal")
-        names = [name for name in names if name not in hints]
+        if wanted is not None and (both := [name for name in names if name in self._known_markers]):
+            raise StrodeError(f"--columns: {both[0]!r} holds markers, so it cannot be signal")
         kept, left_out = {}, dict[str, list[str]]()
-        for name in names:
+        for name in (name for name in names if name not in hints and name not in self._known_markers):
             values = self._numbers(name) if wanted is None else self._required_numbers(name)
-            reason = "not numeric" if values is None else self._flaw(name, values, chosen=wanted is not None)
-            if reason:
+            if reason := self._flaw(name, values, chosen=wanted is not None):
                 left_out.setdefault(reason, []).append(name)
             elif values is not None:
                 kept[name] = values
                 check_size(channels=len(kept))
+        if needed and not kept:
+            # A count of rare pulses looks like markers, and may be all that there is.
+            coded = {name: self._numbers(name) for name in left_out.get(MARKERS, [])}
+            if kept := {name: own for name, own in coded.items() if own is not None and not np.isnan(own).any()}:
+                del left_out[MARKERS]
         notes = [f"left out {listed(group)}: {reason}" for reason, group in left_out.items()]
-        if not kept:
+        if needed and not kept:
             raise StrodeError("; ".join(["no numeric column holds a signal", *notes]))
         return replace(self._recording(kept), notes=tuple(notes))
 
     def matching(self, wanted: Sequence[str], known: Sequence[str]) -> Recording:
         """The columns that a model reads, whatever they look like. Only `known` ones may hold any other signal."""
         names = [name for name in map(self.match, wanted) if name is not None]
-        settled = {*names, *map(self.match, known)}
-        if len(names) < len(wanted) or any(self._holds_signal(n) for n in self.names if n not in settled):
+        others = set(self.names) - {*names, *map(self.match, known), *self._known_markers}
+        if len(names) < len(wanted) or not all(self._flaw(name, self._numbers(name)) for name in sorted(others)):
             raise StrodeError(
                 f"the model was fitted on other columns: it reads {listed(wanted)}, "
                 f"and the data has {listed(self.names)}"
@@ -86,9 +105,19 @@ class Columns:
                 raise StrodeError(f"column {name!r} is empty, and the model needs it")
         return self._recording(kept)
 
-    def _holds_signal(self, name: str) -> bool:
-        values = self._numbers(name)
-        return values is not None and not self._flaw(name, values, chosen=False)
+    def markers(self, used: Sequence[str]) -> tuple[str, ...]:
+        """The columns of markers and labels, among those that are not `used` as signal or hints."""
+
+        def is_found(name: str) -> bool:
+            with suppress(StrodeError):
+                return self._flaw(name, self._numbers(name)) == MARKERS
+            return False
+
+        return tuple(n for n in self.names if n not in used and (n in self._known_markers or is_found(n)))
+
+    @cached_property
+    def _known_markers(self) -> set[str]:
+        return {self.find(name, "--markers") for name in self._roles.markers}
 
     def column(self, name: str) -> pd.Series:
         return self._table.iloc[:, self._names.index(name)]
@@ -112,6 +141,9 @@ class Columns:
         if values is not None and np.isinf(values).any():
             row = np.flatnonzero(np.isinf(values))[0] + 1
             raise StrodeError(f"column {name!r}, row {row}: the value is infinite; empty the cell if it is unobserved")
+        if values is not None and name in self._likelihoods:
+            likelihood = to_numbers(self.column(self._likelihoods[name]), self._likelihoods[name])
+            values = values if likelihood is None else np.where(likelihood < LEAST_LIKELIHOOD, np.nan, values)
         return None if values is None else values[self.order]
 
     def _required_numbers(self, name: str) -> Floats:
@@ -120,7 +152,15 @@ class Columns:
             raise StrodeError(f"column {name!r} is not numeric, so it cannot be part of the signal")
         return values
 
-    def _flaw(self, name: str, values: Floats, chosen: bool) -> str | None:
+    def _flaw(self, name: str, values: Floats | None, chosen: bool = False) -> str | None:
+        """Why the column is no signal."""
+        if not chosen and name in self._likelihoods.values():
+            return f"likelihoods of points, which count as unobserved below {LEAST_LIKELIHOOD}"
+        is_free = not chosen and name not in OUTPUT_COLUMNS
+        if is_free and self._roles.finds_markers and is_marker(name, self.column(name), values):
+            return MARKERS
+        if values is None:
+            return "not numeric"
         known = np.isfinite(values)
         if not known.any():
             return "empty"
@@ -130,13 +170,15 @@ class Columns:
         if chosen:
             return None
         if name in OUTPUT_COLUMNS:
-            return "named as a result of an earlier run (name it in --columns if it is a signal)"
+            return "named as a result of an earlier run" + IF_SIGNAL
+        if name in self._roles.not_signal:
+            return "no signal, by the file's own account" + IF_SIGNAL
         if is_clock(name, values, self.sequence):
-            return "a clock or a row number (name it in --columns if it is a signal)"
+            return "a clock or a row number" + IF_SIGNAL
         return "mostly empty (name it in --columns to use it)" if known.mean() < LEAST_OBSERVED else None
 
     def _recording(self, kept: dict[str, Floats]) -> Recording:
-        values = np.stack(list(kept.values()), axis=1)
+        values = np.stack(list(kept.values()), axis=1) if kept else np.zeros((len(self.order), 0))
         holes = int(np.isnan(values).sum())
         notes = [f"empty cells count as unobserved ({holes:,} of them)"] if holes else []
         lengths = np.bincount(self.sequence)
@@ -149,11 +191,11 @@ class FrameColumns(Columns):
 
     kind = FRAMES
 
-    def __init__(self, table: pd.DataFrame, by: Hashable | None, frames: Frames) -> None:
-        super().__init__(table, by)
+    def __init__(self, table: pd.DataFrame, by: Hashable | None, roles: Roles, frames: Frames) -> None:
+        super().__init__(table, by, roles)
         self._frames = frames
 
-    def choose(self, wanted: Sequence[Hashable] | None, hints: Sequence[str] = ()) -> Recording:
+    def choose(self, wanted: Sequence[Hashable] | None, hints: Sequence[str] = (), needed: bool = True) -> Recording:
         if wanted is not None:
             raise StrodeError(NO_COLUMNS)
         if (np.diff(self.order) != 1).any():
@@ -166,8 +208,9 @@ class FrameColumns(Columns):
         return replace(self.choose(None), notes=tuple(self._frames.notes))
 
 
-def columns_of(stream: Stream) -> Columns:
-    return FrameColumns(stream.table, stream.by, stream.frames) if stream.frames else Columns(stream.table, stream.by)
+def columns_of(stream: Stream, as_typed: bool = False) -> Columns:
+    described = stream.cells if as_typed else stream.table, stream.by, stream.roles
+    return FrameColumns(*described, stream.frames) if stream.frames else Columns(*described)
 
 
 def unique_names(labels: list[Hashable]) -> list[str]:

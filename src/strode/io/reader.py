@@ -1,17 +1,22 @@
 """What every reader provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from strode.data import TABLE, Stream
+from strode.errors import StrodeError
+
+Streams = Mapping[str, Callable[[], Stream]]
+"""For each name, a function that reads that stream. So one that is too long spoils no other."""
 
 
 class ReadOptions(NamedTuple):
     """The options that say how to read a file, each None unless it was given."""
 
-    by: str | None = None
+    by: Hashable | None = None
     columns: Sequence[str] | None = None
     decimal: str | None = None
     sheet: str | None = None
@@ -19,6 +24,9 @@ class ReadOptions(NamedTuple):
     crop: str | None = None
     table: Stream | None = None
     """A row for each frame."""
+    separator: str | None = None
+    stream: str | None = None
+    markers: str | Sequence[Hashable] | None = None
 
 
 class Reader(ABC):
@@ -27,11 +35,23 @@ class Reader(ABC):
     endings: ClassVar[Collection[str]] = ()
     gives: ClassVar[str] = TABLE
     options: ClassVar[Collection[str]] = ()
-    """Which of sheet, axes, crop and table mean something for this format."""
+    """Which of separator, sheet, axes, crop and table mean something for this format."""
 
     def claims(self, path: Path, options: ReadOptions) -> bool:
         return path.suffix.lower() in self.endings
 
     @abstractmethod
-    def read(self, path: Path, options: ReadOptions) -> list[Stream]:
-        """The file's streams, with what the format declares of their clocks."""
+    def read(self, path: Path, options: ReadOptions) -> Stream | Streams:
+        """The file's stream or streams, with what the format declares of their clocks."""
+
+
+@contextmanager
+def parsing(path: Path, kind: str) -> Iterator[None]:
+    """Around a call into a format's library, which may raise anything at all on a damaged file."""
+    path.open("rb").close()
+    try:
+        yield
+    except (StrodeError, MemoryError):
+        raise
+    except Exception as error:
+        raise StrodeError(f"{path} is damaged, or is not {kind} file: {str(error)[:120]}") from error

@@ -22,7 +22,7 @@ def column_names(path: Path) -> list[str]:
         if path.suffix.lower() in PARQUET:
             return list(pyarrow.parquet.read_schema(path).names)
         if path.suffix.lower() == ".xlsx":
-            return [*map(str, read_workbook(path, None)[0].columns)]
+            return [*map(str, read_workbook(path, None).table.columns)]
         return list(pd.read_csv(path, sep=SEPARATORS[_text_ending(path)], nrows=0).columns)
     except (OSError, EOFError, ValueError, zlib.error):
         return []
@@ -40,7 +40,7 @@ def check_table_name(path: Path, rows: int = 0, columns: int = 0) -> None:
     """Refuse a kind of file that cannot be written, or that cannot hold such a table."""
     if path.suffix.lower() == ".xlsx":
         check_fits_a_sheet(rows, columns)
-    elif path.suffix.lower() not in PARQUET and _text_ending(path) not in SEPARATORS:
+    elif path.suffix.lower() not in PARQUET and not is_text(path):
         raise StrodeError(f"cannot write {path.name}; end its name in .csv or .tsv (and .gz), .parquet or .xlsx")
 
 
@@ -55,6 +55,10 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
             packed = gzip.GzipFile("", "wb", 6, file, mtime=0) if path.suffix.lower() == ".gz" else file
             with packed:
                 write_text(table, packed, SEPARATORS[_text_ending(path)])
+
+
+def is_text(path: Path) -> bool:
+    return _text_ending(path) in SEPARATORS
 
 
 def _text_ending(path: Path) -> str:

@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 
 from strode.data import FRAMES, Timing, basis_of
 from strode.data.rests import silent_stretches
-from strode.data.timing import DATE_COLUMN, WEAK
+from strode.data.timing import DATE_COLUMN
+from strode.data.verdict import WEAK
 from strode.io.atomic import whole_file
 from strode.report.figures import close_ups, drift, plot
 from strode.report.findings import in_order, ranked_gaps

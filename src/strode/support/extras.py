@@ -13,6 +13,14 @@ def require_speech() -> None:
     _require("speech", "speech needs", "soundfile", "soxr", "kaldi_native_fbank", "jiwer")
 
 
+def require_device_library(who: str, module: str) -> None:
+    _require("devices", f"{who} need", module)
+
+
+def require_mne() -> None:
+    _require("mne", "FIF files and MNE's annotations need", "mne")
+
+
 def _require(extra: str, who: str, *modules: str) -> None:
     try:
         for module in modules:

@@ -23,8 +23,8 @@ from strode.training.threads import side_by_side
 
 THINNING_RATES, CONTINUOUS_RATES = (0.05, 0.025, 0.08), (0.12, 0.06, 0.2)
 """Among many removed rows, the network would learn to doubt a lone loss. Uneven gaps need more to learn from."""
-BURST_SHARE = 0.15
-OWN_LOSSES = np.geomspace(0.005, 0.5, 12).tolist()
+BURST_SHARE = 0.35
+OWN_LOSSES, OWN_BURSTS = np.geomspace(0.005, 0.5, 12).tolist(), (0.2, 0.6, 0.85)
 TRAINING_ROWS, HELD_OUT_ROWS = 8_000, 2_500
 MOST_COPIES = 12
 WINDOWS, WINDOW_ROWS = 12, 96
@@ -73,7 +73,7 @@ def _own_losses(network: Network, examples: _Thinned, grid: Grid) -> Tensor:
     scored = examples.spans > 0
     evidence = network.top(examples.pooled[None], examples.tests[None]).evidence(grid)[0, scored]
     spans, chances = examples.spans[scored], examples.chances[scored]
-    laws = [Drops(loss).pmf(grid).to(evidence) for loss in OWN_LOSSES]
+    laws = [Drops(loss, burst).pmf(grid).to(evidence) for loss in OWN_LOSSES for burst in OWN_BURSTS]
     return max(laws, key=lambda law: span_log_chance(evidence, spans, chances, law).sum().item())
 
 

@@ -14,7 +14,7 @@ from strode.hints.clock.counts import Counts, find_wrap, read_counts
 from strode.hints.clock.observations import fitted_clock
 from strode.hints.clock.order import arrange
 from strode.hints.clock.posterior import with_clock
-from strode.hints.clock.stamps import spacing, unwrapped
+from strode.hints.clock.stamps import resolves_a_tick, spacing, unwrapped
 from strode.hints.clock.straight import straight_pieces, unstraightened, with_straight_stamps
 from strode.hints.times import MOST_GARBLED, legible, parse_times
 from strode.inference.position_model import PositionModel
@@ -22,6 +22,7 @@ from strode.inference.timeline import Timeline
 from strode.io.columns import Columns
 from strode.io.numbers import to_numbers
 from strode.support.checks import check_count
+from strode.training.holdout import FEWEST_GAPS
 
 DISBELIEF_NATS = 3.0
 
@@ -92,6 +93,9 @@ class Counter(_Clock):
             find_wrap(counts, table.sequence)
         return counts
 
+    def shows_losses(self, line: Timeline, hints: Hints, sequence: Ints) -> bool:
+        return True
+
 
 class Stamps(_Clock):
     def parse(self, cells: pd.Series, table: Columns, hints: Hints, notes: list[str]) -> Readings:
@@ -102,6 +106,13 @@ class Stamps(_Clock):
             spacing(stamps.seconds, table.sequence)
         notes += [f"the stamps wrap every {modulus:.10g} s"] * bool(modulus)
         return stamps
+
+    def shows_losses(self, line: Timeline, hints: Hints, sequence: Ints) -> bool:
+        """Even stamps may be computed from the row number. A format's own are not, and a few may be even by chance."""
+        stamps, is_measured = hints["stamps"], "stamps" in hints.declared and hints["time_unit"] is not None
+        if not (is_measured or len(sequence) <= FEWEST_GAPS or straight_pieces(stamps, sequence) is None):
+            return False
+        return resolves_a_tick((stamps.seconds - line.path) / line.step)
 
     def describe(self, line: Timeline, hints: Hints, input_rows: Ints) -> list[str]:
         stamps, back = hints["stamps"], line.jumps < 0

@@ -19,14 +19,14 @@ LEAST_PICTURE_SIDE = 16
 class NumpyReader(Reader):
     endings, options = (".npy", ".npz"), ("axes",)
 
-    def read(self, path: Path, options: ReadOptions) -> list[Stream]:
+    def read(self, path: Path, options: ReadOptions) -> Stream:
         array, notes = read_array(path), []
         if options.axes is not None:
             names = axis_names(options.axes)
             array = arranged(array, names)[:, :, 0, 0][slice(None) if SEQUENCE_COLUMN in names else 0]
         elif array.ndim == 3 and min(array.shape[1:]) >= LEAST_PICTURE_SIDE:
             notes.append("read the array as sequences of rows; if it holds images, give --axes time,y,x")
-        return [Stream(*as_table(array, options.by), notes=tuple(notes))]
+        return Stream(*as_table(array, options.by), notes=tuple(notes))
 
 
 def read_array(path: Path) -> NDArray[Any]:

@@ -19,14 +19,14 @@ PARQUET = (".parquet", ".pq")
 class ParquetReader(Reader):
     endings = PARQUET
 
-    def read(self, path: Path, options: ReadOptions) -> list[Stream]:
+    def read(self, path: Path, options: ReadOptions) -> Stream:
         """A stored index is a column like any other."""
         try:
             with path.open("rb") as file:
                 parquet = pyarrow.parquet.ParquetFile(file)
                 rows, columns = parquet.metadata.num_rows, parquet.metadata.num_columns
                 check_size(rows=rows, unpacked=8 * rows * columns)
-                return [Stream(parquet.read().to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True))]
+                return Stream(parquet.read().to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True))
         except pyarrow.ArrowException as error:
             raise StrodeError(f"{path} is damaged, or is not a Parquet file") from error
 

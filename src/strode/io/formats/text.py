@@ -3,13 +3,15 @@
 import csv
 import gzip
 import io
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from itertools import islice
+from dataclasses import replace
+from functools import partial
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow
@@ -17,66 +19,82 @@ import pyarrow.csv
 
 from strode.data import Stream
 from strode.errors import StrodeError
-from strode.io.layout import HEAD_LINES, find_start, headed
-from strode.io.limits import check_size
-from strode.io.reader import Reader, ReadOptions
+from strode.io.numbers import is_empty, is_number
+from strode.io.reader import Reader, ReadOptions, Streams
+from strode.io.text.decoding import CUT_NOTE, read_text
+from strode.io.text.layout import HEAD_LINES, find_start, headed
+from strode.io.text.preamble import VICON_SECTION
+from strode.io.text.separator import find_separator, named_separator
 
-SEPARATORS = [",", ";", "\t", "|", " "]
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-"""Given every encoding to choose from, the detector misreads files that are nearly all digits."""
-SNIFFED_CHARACTERS = 20_000
 WRITTEN_ROWS = 100_000
-CHUNK_BYTES = 1 << 24
+TAIL_CHARACTERS = 100_000
 
 
 class TextReader(Reader):
+    endings, options = (".csv", ".tsv", ".txt", ".tab", ".dat", ".log"), ("separator",)
+
     def claims(self, path: Path, options: ReadOptions) -> bool:
         """Loggers give text files every ending there is."""
         return True
 
-    def read(self, path: Path, options: ReadOptions) -> list[Stream]:
-        table, notes = parse_table(_read_text(path))
-        return [Stream(table, notes=tuple(notes))]
+    def read(self, path: Path, options: ReadOptions) -> Stream | Streams:
+        separator = None if options.separator is None else named_separator(options.separator)
+        text, cut = read_text(path)
+        sections = [*VICON_SECTION.finditer(text)] if VICON_SECTION.search(text[:1000]) else []
+        if len(sections) < 2:
+            return parse_table(text, separator, cut)
+        edges = pairwise([*(section.start() for section in sections), len(text)])
+        return {
+            section[1]: partial(parse_table, text[start:stop], separator, cut and stop == len(text))
+            for section, (start, stop) in zip(sections, edges, strict=True)
+        }
 
 
-def _read_text(path: Path) -> bytes:
-    """In chunks, so that a file past a limit is refused before the rest is unpacked."""
-    check_size(unpacked=path.stat().st_size)
-    chunks, lines = [], 0
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        while chunk := file.read(CHUNK_BYTES):
-            chunks.append(chunk)
-            lines += chunk.count(b"\n")
-            check_size(rows=lines - HEAD_LINES, unpacked=sum(map(len, chunks)))
-    return b"".join(chunks)
+def parse_table(text: str, separator: str | None = None, cut: bool = False) -> Stream:
+    """`cut` says that the text's end was already found to be lost."""
+    head = list(islice(io.StringIO(text[: HEAD_LINES * TAIL_CHARACTERS], None), HEAD_LINES))
+    separator = separator or find_separator(head)
 
+    def split(line: str) -> list[str]:
+        line = line.strip() if separator == " " else line
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=separator == " "), [])
 
-def parse_table(content: bytes) -> tuple[pd.DataFrame, list[str]]:
-    """The table, and notes on what was assumed or skipped."""
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0).best()
-    if decoded is None or "\0" in (text := str(decoded)):
-        raise StrodeError("the file is not text; if it is gzip, Parquet, xlsx, NumPy or video, give it that ending")
-    stream = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
-    head = list(islice(stream, HEAD_LINES))
-    if not text.strip():
-        raise StrodeError("the file is empty")
-    check_size(rows=max(text.count("\n"), text.count("\r")) - HEAD_LINES)
-    separator = _separator(head)
     try:
-        rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=separator == " "), []) for line in head]
+        rows = [*map(split, head)]
         header, start = find_start(rows)
+        *earlier, last = re.split("[\r\n]+", text[-TAIL_CHARACTERS:])[-4:]
+        if last and len(rows) > start + 3 and _is_half_a_line(split(last), [*map(split, earlier)]):
+            text, cut = text[: -len(last)], True
         width = max(len(row) for row in rows[start if header is None else header :])
         # In a single column a blank line is how an empty cell is saved, unless every other line is blank.
         blanks_are_cells = width == 1 and sum(not row for row in rows[start:]) < 0.45 * len(rows[start:])
-        stream.seek(0)
+        body = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
         for _ in range(start):
-            stream.readline()
-        table = _cells(stream.read().encode(), separator, width, blanks_are_cells)
+            body.readline()
+        table = _cells(body.read().encode(), separator, width, blanks_are_cells)
     except (csv.Error, pd.errors.ParserError) as error:
         reason = " ".join(str(error).removeprefix("Error tokenizing data. C error:").split())
-        raise StrodeError(f"the file is not a regular table: {reason} (counting from the first data row)") from error
+        raise StrodeError(
+            f"the file is not a regular table: {reason} (counting from the first data row); "
+            f"if {separator!r} does not separate its cells, give --separator"
+        ) from error
+    stream = headed(table, rows, header, start, head)
+    return replace(stream, notes=(*stream.notes, CUT_NOTE)) if cut else stream
 
-    return headed(table, rows, header, start)
+
+def _is_half_a_line(last: list[str], earlier: list[list[str]]) -> bool:
+    """Whether a last line with no line end stops short: in its count of cells, or inside a date or a number."""
+    if not last or not all(earlier) or len(last) != min(map(len, earlier)):
+        return bool(last) and len(last) < min(map(len, earlier), default=0)
+    cell, above = last[-1].strip(), earlier[-1][len(last) - 1].strip()
+    shape, usual = (re.sub("[0-9]+", "0", own) for own in (cell, above))
+    return (
+        "0" in shape
+        and not (is_number(cell) and is_number(above))
+        and not is_empty(cell)
+        and shape != usual
+        and usual.startswith(shape)
+    )
 
 
 def _cells(body: bytes, separator: str, width: int, blanks_are_cells: bool) -> pd.DataFrame:
@@ -99,20 +117,6 @@ def _cells(body: bytes, separator: str, width: int, blanks_are_cells: bool) -> p
         dtype=str,
         na_filter=False,
     )
-
-
-def _separator(head: list[str]) -> str:
-    """Judged on the later lines, which are past any title."""
-    lines = [line for line in head if line.strip()]
-    sample = lines[len(lines) // 2 :]
-    sample = sample[: max(2, SNIFFED_CHARACTERS // max(map(len, sample), default=1))]
-    present = [separator for separator in SEPARATORS if separator in "".join(sample)]
-    if not present or present == [","]:
-        return ","
-    import clevercsv  # Its import alone takes a quarter of a second.
-
-    dialect = clevercsv.Detector().detect("".join(sample), delimiters=SEPARATORS)
-    return str(dialect.delimiter) if dialect and dialect.delimiter else ","
 
 
 def write_text(table: pd.DataFrame, file: BinaryIO | gzip.GzipFile, separator: str) -> None:

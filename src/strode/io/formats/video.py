@@ -100,11 +100,11 @@ class VideoReader(Reader):
         has_pixels = options.axes is not None and "x" in axis_names(options.axes)
         return path.is_dir() or super().claims(path, options) or has_pixels
 
-    def read(self, path: Path, options: ReadOptions) -> list[Stream]:
+    def read(self, path: Path, options: ReadOptions) -> Stream:
         if options.columns is not None:
             raise StrodeError(NO_COLUMNS)
         video = Video(path, axes=options.axes, crop=options.crop, table=options.table.table if options.table else None)
-        return [replace(video_stream(video, options.by), notes=options.table.notes if options.table else ())]
+        return replace(video_stream(video, options.by), notes=options.table.notes if options.table else ())
 
 
 def video_stream(video: Video, by: Hashable | None) -> Stream:

@@ -3,6 +3,7 @@
 import datetime
 import math
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -12,10 +13,10 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 from strode.data import Stream
 from strode.errors import StrodeError
 from strode.io.columns import listed
-from strode.io.layout import HEAD_LINES, find_start, headed
 from strode.io.limits import check_size
 from strode.io.numbers import as_typed
 from strode.io.reader import Reader, ReadOptions
+from strode.io.text.layout import HEAD_LINES, find_start, headed
 
 MOST_SHEET_ROWS = 1_048_575
 MOST_SHEET_COLUMNS = 16_384
@@ -33,12 +34,11 @@ DATE_FORMATS = {
 class WorkbookReader(Reader):
     endings, options = (".xlsx", ".xlsm"), ("sheet",)
 
-    def read(self, path: Path, options: ReadOptions) -> list[Stream]:
-        table, notes = read_workbook(path, options.sheet)
-        return [Stream(table, notes=tuple(notes))]
+    def read(self, path: Path, options: ReadOptions) -> Stream:
+        return read_workbook(path, options.sheet)
 
 
-def read_workbook(path: Path, sheet: str | None) -> tuple[pd.DataFrame, list[str]]:
+def read_workbook(path: Path, sheet: str | None) -> Stream:
     try:
         with zipfile.ZipFile(path) as archive:
             check_size(unpacked=sum(member.file_size for member in archive.infolist()))
@@ -52,8 +52,9 @@ def read_workbook(path: Path, sheet: str | None) -> tuple[pd.DataFrame, list[str
     table = pd.DataFrame(rows[start:], columns=range(len(rows[0])), dtype=object)
     # As with blank lines in text: only in a single column is an empty row an empty cell.
     spacers = table.eq("").all(axis=1) & (table.shape[1] > 1)
-    table, notes = headed(table[~spacers], head, header, start)
-    return table, notes + [f"empty rows were left out ({spacers.sum():,} of them)"] * bool(spacers.any())
+    stream = headed(table[~spacers], head, header, start, ["\t".join(row) + "\n" for row in head])
+    notes = (f"empty rows were left out ({spacers.sum():,} of them)",) * bool(spacers.any())
+    return replace(stream, notes=(*stream.notes, *notes))
 
 
 def _chosen_sheet(book: CalamineWorkbook, wanted: str | None) -> CalamineSheet:

@@ -16,9 +16,9 @@ from strode.data import Ints, Picture
 from strode.errors import StrodeError
 from strode.io.columns import listed
 from strode.io.limits import check_size
+from strode.io.video import IMAGE_ENDINGS
 from strode.io.video.source import Crop, Levels, Source, sampled_rows
 
-IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp")
 MOST_COLOURS = 4
 
 

@@ -4,32 +4,71 @@ from collections import Counter
 
 import pandas as pd
 
+from strode.data import Stream
+from strode.data.stream import Roles
 from strode.errors import StrodeError
+from strode.io.columns import unique_names
 from strode.io.numbers import is_empty, is_number
+from strode.io.text.header import joined_names
+from strode.io.text.preamble import stated_names, stated_rate
 
 HEAD_LINES = 200
 TOTAL_WORDS = ("total", "totals", "grand total", "sum")
 
 
-def headed(
-    table: pd.DataFrame, rows: list[list[str]], header: int | None, start: int
-) -> tuple[pd.DataFrame, list[str]]:
-    """The data under its names, and notes on what was assumed or skipped. `rows` are the file's first lines."""
-    notes = []
-    if skipped := sum(any(cell.strip() for cell in row) for row in rows[:start]) - (header is not None):
-        notes.append(f"skipped {skipped} line{'s' * (skipped > 1)} of titles or units above the data")
+def headed(table: pd.DataFrame, rows: list[list[str]], header: int | None, start: int, lines: list[str]) -> Stream:
+    """The data under its names. `rows` are the cells of the file's first `lines`."""
+    notes, aliases, used = [], list[str](), []
     if header is None:
-        notes.append("the file has no header, so its columns are named 0, 1 and so on")
+        table = table.set_axis(stated_names(lines[:start], table.shape[1]), axis=1)
+        aliases = [*map(str, range(table.shape[1]))]
+        if set(aliases) & set(table.columns):
+            notes.append("the file has no header, so its columns are named 0, 1 and so on")
     else:
-        table = _name_columns(table, rows[header])
+        used = _header_rows(rows, header, start)
+        names = joined_names([rows[index] for index in used]) if len(used) > 1 else rows[header]
+        table, aliases = _name_columns(table, names), unique_names([*rows[header]]) * (len(used) > 1)
         if _are_positions(rows[header]):
             notes.append("the first line counts up from 0, and was read as the header")
+    if skipped := sum(map(bool, map(_filled_cells, rows[:start]))) - len(used):
+        notes.insert(0, f"skipped {skipped} line{'s' * (skipped > 1)} of titles or units above the data")
     trimmed = _trim_empty_rows(table)
     if len(trimmed) < len(table):
         notes.append(f"empty rows at the start or end were left out ({len(table) - len(trimmed):,} of them)")
     if _ends_in_totals(trimmed):
-        return _trim_empty_rows(trimmed.iloc[:-1]), [*notes, "the last row holds totals, and was left out"]
-    return trimmed, notes
+        trimmed, notes = _trim_empty_rows(trimmed.iloc[:-1]), [*notes, "the last row holds totals, and was left out"]
+    rate = stated_rate(lines[: min(used, default=start)])
+    return Stream(trimmed, rate=rate, notes=tuple(notes), roles=Roles(aliases=aliases))
+
+
+def _header_rows(rows: list[list[str]], header: int, start: int) -> list[int]:
+    """Where the header's names repeat, or are merged over several columns, the rows beside it complete them."""
+    names = [cell.strip() for cell in rows[header]]
+    filled = [name for name in names if name]
+    is_merged = header + 1 < start and any(
+        a and not b and _is_name(c) for a, b, c in zip(names, names[1:], rows[header + 1][1:], strict=False)
+    )
+    if len(set(filled)) == len(filled) and not is_merged:
+        return [header]
+    first, last = header, header
+    while first > 0 and _is_header_part(rows[first - 1]):
+        first -= 1
+    while last + 1 < start and _is_header_part(rows[last + 1]):
+        last += 1
+    return [*range(first, last + 1)]
+
+
+def _is_header_part(row: list[str]) -> bool:
+    """A title has one cell at the left, and a setting has a number."""
+    return (
+        any(map(_is_name, row[1:]))
+        and not _is_comment(row)
+        and not (_filled_cells(row) == 2 and any(map(is_number, row)))
+    )
+
+
+def _is_comment(row: list[str]) -> bool:
+    return bool(row) and row[0].lstrip().startswith(("#", "%", "//"))
 
 
 def find_start(rows: list[list[str]]) -> tuple[int | None, int]:
@@ -53,11 +92,24 @@ def find_start(rows: list[list[str]]) -> tuple[int | None, int]:
                 break
             if any(map(is_number, cells)):
                 first_data = index
+    # A comment is a header only if it names every column, as NumPy's does.
+    last_named = named[-1:]
+    named = [index for index in named if not _is_comment(rows[index]) or _names_all(rows[index], width)]
+    if last_named and not named:
+        return None, last_named[0] + 1
     if not named:
         return (filled[0], filled[0] + 1) if first_data is None else (None, first_data)
     # A title above the header, like a line of units below it, has fewer distinct names.
     header = max(reversed(named), key=lambda index: len({c.strip() for c in rows[index] if _is_name(c)}))
-    return header, named[-1] + 1
+    return header, last_named[0] + 1
+
+
+def _names_all(row: list[str], width: int) -> bool:
+    return (
+        len(row) >= width
+        and not any(mark in "".join(row) for mark in ("=", ": "))
+        and (width > 1 or len(row[0].split()) < 3)
+    )
 
 
 def _is_name(cell: str) -> bool:
@@ -82,6 +134,8 @@ def _filled_cells(row: list[str]) -> int:
 
 
 def _name_columns(table: pd.DataFrame, header: list[str]) -> pd.DataFrame:
+    if header[:1] == ["#"] and table.iloc[:, len(header) - 1 :].eq("").all(axis=None):
+        header = header[1:]
     named = len(header)
     names = header + [""] * (table.shape[1] - named)
     if table.iloc[:, named:].ne("").any(axis=None):

@@ -1,0 +1,114 @@
+"""Judging recordings: sound, faulty or unsure."""
+
+import os
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from strode import pipeline
+from strode.data import Stream, Timing
+from strode.data.recording import counted
+from strode.data.summary import headline
+from strode.data.verdict import UNSURE
+from strode.errors import WeakTimingWarning
+from strode.hints.base import Hints
+from strode.hints.registry import Trait
+from strode.inputs import Input, opened
+from strode.io.columns import columns_of
+from strode.priors.drops import Drops
+from strode.priors.poisson import Poisson
+from strode.support.progress import Progress, silent
+from strode.training.holdout import FEWEST_GAPS
+
+FEWEST_CLOCKED_ROWS = 3
+NO_EVENTS = pd.DataFrame({"row": [], "time": [], "kind": [], "size": [], "probability": []})
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Check:
+    """The verdict on one stream. `stamps` and `counter` name the columns that served as such."""
+
+    file: str | None
+    stream: str | None
+    rows: int
+    rate: float | None
+    columns: tuple[str, ...]
+    markers: tuple[str, ...]
+    stamps: str | None
+    counter: str | None
+    lost: int
+    events: pd.DataFrame = field(repr=False)
+    verdict: str
+    reason: str
+    notes: tuple[str, ...] = field(repr=False)
+    timing: Timing | None = field(repr=False)
+    """None if there were too few rows to place."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, as `strode check --json` prints them."""
+        plain = {
+            name: [*own] if isinstance(own, tuple) else own for name, own in vars(self).items() if name != "timing"
+        }
+        return plain | {"events": self.events.astype(object).where(self.events.notna(), None).to_dict("records")}
+
+    def summary(self) -> str:
+        """One line."""
+        name = " ".join(filter(None, [self.file, self.stream and f"[{self.stream}]"]))
+        size = counted(self.rows, "row") + (f" at {self.rate:.5g} Hz" if self.rate else "")
+        return f"{name and f'{name}: '}{self.verdict}, {size}: {self.reason}"
+
+
+def check(
+    data: Input,
+    *,
+    by: Hashable | None = None,
+    columns: Sequence[Hashable] | None = None,
+    gaps: str = "auto",
+    seed: int = 0,
+    device: str | torch.device = "cpu",
+    effort: float = 0.0,
+    progress: Progress | None = None,
+    **hints: Any,
+) -> list[Check]:
+    """Judge each stream of `data`, by its signal and its own stamps and counter. The keywords are those of `retime`."""
+    settings = pipeline.Settings(gaps, seed, device, effort, progress or silent)
+    streams, given = opened(data, by, hints)
+    file = os.fspath(data) if isinstance(data, str | os.PathLike) else None
+    return [judge(read(), file, given, columns, settings) for read in streams.values()]
+
+
+def judge(
+    stream: Stream, file: str | None, given: Hints, columns: Sequence[Hashable] | None, settings: pipeline.Settings
+) -> Check:
+    """The question is whether samples were lost, so the clock is taken to be steady unless something says it is not."""
+    given = replace(given, values={"hints": "auto", **given.values})
+    hints, rows = given.with_declared(stream), len(stream.table)
+    names = {
+        role: columns_of(stream).match(hints[role]) if np.isscalar(hints[role]) else None
+        for role in ("stamps", "counter")
+    }
+    known: dict[str, Any] = {"file": file, "stream": stream.name, "rows": rows, **names}
+    if rows < FEWEST_CLOCKED_ROWS or (rows <= FEWEST_GAPS and not hints.that(Trait.POSITIONS)):
+        signal = columns_of(stream).choose(columns, needed=rows >= FEWEST_CLOCKED_ROWS or not any(names.values()))
+        reason = "too few rows to judge" + " without stamps or a counter" * (rows >= FEWEST_CLOCKED_ROWS)
+        known |= {"columns": signal.columns, "markers": columns_of(stream).markers(signal.columns), "rate": None}
+        return Check(**known, lost=0, events=NO_EVENTS, verdict=UNSURE, reason=reason, notes=stream.notes, timing=None)
+    if settings.gaps == "auto":
+        settings = settings.under(Drops.name if stream.steady else Poisson.name)
+    with warnings.catch_warnings(action="ignore", category=WeakTimingWarning):
+        timing = pipeline.fit_and_infer(stream, given, columns, settings, needs_signal=False)
+    findings = timing._basis.findings
+    known |= {"columns": timing.columns, "markers": timing._basis.markers, "rate": timing.rate, "notes": timing.notes}
+    return Check(
+        **known,
+        lost=findings.lost,
+        events=findings.events,
+        verdict=timing.verdict,
+        reason=headline(findings),
+        timing=timing,
+    )

@@ -1,0 +1,158 @@
+"""EDF and BDF, with their annotations. The channels of each sampling rate are one stream."""
+
+import math
+import re
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from strode.data import Floats, Stream
+from strode.data.stream import Header, Roles
+from strode.errors import StrodeError
+from strode.io.annotations import annotated
+from strode.io.columns import unique_names
+from strode.io.limits import check_size
+from strode.io.reader import Reader, ReadOptions, Streams, parsing
+from strode.io.recorded import EvenRecording
+from strode.support.extras import require_device_library
+
+KIND = "an EDF or BDF"
+KEPT_FIELDS = ("transducer_type", "prefiltering", "physical_range", "digital_range")
+STAMPS = "time"
+FIELD_WIDTH, LABEL_WIDTH = 8, 16
+MOST_RECORDS = 100_000
+MOST_RATE_ROUNDING = 2e-6
+
+
+class EdfReader(Reader):
+    endings = (".edf", ".bdf")
+
+    def read(self, path: Path, options: ReadOptions) -> Streams:
+        require_device_library("EDF and BDF files", "edfio")
+        import edfio
+
+        with parsing(path, KIND), warnings.catch_warnings(record=True, action="always") as caught:
+            if path.suffix.lower() == ".bdf":
+                check_size(unpacked=path.stat().st_size)
+            edf = (edfio.read_bdf if path.suffix.lower() == ".bdf" else edfio.read_edf)(path, header_encoding="latin-1")
+            rates = sorted({signal.sampling_frequency for signal in edf.signals}, reverse=True)
+        notes = ("the file's length is not what its header says, and its whole records were read",) * bool(caught)
+        return {f"{rate:g}Hz" * (len(rates) > 1): partial(_stream, path, edf, rate, notes) for rate in rates}
+
+
+def _stream(path: Path, edf: Any, rate: float, notes: tuple[str, ...]) -> Stream:
+    signals = [signal for signal in edf.signals if signal.sampling_frequency == rate]
+    per_record, names = signals[0].samples_per_data_record, unique_names([signal.label for signal in signals])
+    check_size(rows=(rows := per_record * edf.num_data_records), unpacked=8 * rows * len(signals))
+    # BioSemi's triggers are the low 16 bits of this channel, and have no physical scale.
+    status = [name for name in names if name == "Status" and path.suffix.lower() == ".bdf"]
+    with parsing(path, KIND):
+        columns = {name: own.digital if name in status else own.data for name, own in zip(names, signals, strict=True)}
+        annotations, onsets = edf.annotations, _record_onsets(edf)
+    channels = {
+        name: {"unit": own.physical_dimension, **{field: getattr(own, field) for field in KEPT_FIELDS}}
+        for name, own in zip(names, signals, strict=True)
+    }
+    header, times = Header(_start(edf), channels), np.add.outer(onsets, np.arange(per_record) / rate).ravel()
+    stream = Stream(pd.DataFrame(columns), rate=rate, notes=notes, roles=Roles(markers=status), header=header)
+    if rows and np.ptp(onsets - np.arange(len(onsets)) * edf.data_record_duration) > 0.5 / rate:
+        name = unique_names([*names, STAMPS])[-1]
+        stream = replace(stream, table=stream.table.assign(**{name: times}), hints={"stamps": name, "time_unit": "s"})
+    if not (annotations and rows):
+        return stream
+    onset, duration, text = zip(*annotations, strict=True)
+    return annotated(stream, "annotations", times, onset, [own or 0 for own in duration], text)
+
+
+def _record_onsets(edf: Any) -> Floats:
+    """In a discontinuous file, each record's annotations begin with its time. edfio has no public way to those."""
+    if not edf.reserved.endswith("+D") or not edf.num_data_records:
+        return np.asarray(np.arange(edf.num_data_records) * edf.data_record_duration, float)
+    records = edf._timekeeping_signal.digital.reshape(edf.num_data_records, -1)
+    onsets = np.array([float(record.tobytes().partition(b"\x14")[0]) for record in records])
+    return np.asarray(onsets - onsets[0])
+
+
+def _start(edf: Any) -> datetime | None:
+    """An anonymised file has no date."""
+    with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+        return datetime.combine(edf.startdate, edf.starttime)
+    return None
+
+
+def write_edf(recording: EvenRecording, path: Path) -> list[str]:
+    """A channel from such a file keeps its scale, and so its real samples keep every bit."""
+    require_device_library("EDF and BDF files", "edfio")
+    import edfio
+
+    is_bdf, (channels, rate, annotations, header, markers) = path.suffix.lower() == ".bdf", recording
+    file_type, signal_type, bits = (edfio.Bdf, edfio.BdfSignal, 24) if is_bdf else (edfio.Edf, edfio.EdfSignal, 16)
+    per_record, duration = _record_size(len(channels), rate)
+    padding, notes = -len(channels) % per_record, []
+    notes_in_file = [
+        edfio.EdfAnnotation(round(a, 6), round(b, 6) or None, text) for a, b, text in annotations.to_numpy()
+    ]
+    if padding:
+        notes_in_file.append(
+            edfio.EdfAnnotation(round(len(channels) / rate, 6), round(padding / rate, 6), "BAD_padding")
+        )
+        notes.append(f"the last record is padded with {padding:,} samples")
+    try:
+        signals = []
+        for name, cells in channels.items():
+            fields, values = (
+                dict(header.channels.get(str(name), {})),
+                np.pad(cells.to_numpy(float), (0, padding), "edge"),
+            )
+            unit = _ascii(fields.get("unit", ""))[:FIELD_WIDTH]
+            fields = {
+                key: _ascii(own) if isinstance(own, str) else own for key, own in fields.items() if key in KEPT_FIELDS
+            }
+            if "digital_range" not in fields or np.abs(fields["digital_range"]).max() > 2 ** (bits - 1):
+                fields |= _scale(values, bits)
+                notes += [f"values are rounded to {bits} bits of each channel's range"] * (name not in markers)
+            elif name == "Status":
+                fields["physical_range"] = fields["digital_range"]
+            values = np.nan_to_num(values).clip(*sorted(fields["physical_range"]))
+            label = _ascii(str(name))[-LABEL_WIDTH:]
+            signals.append(signal_type(values, per_record / duration, label=label, physical_dimension=unit, **fields))
+        start = header.start if header.start and 1985 <= header.start.year <= 2084 else None
+        dated = {"recording": edfio.Recording(startdate=start.date()), "starttime": start.time()} if start else {}
+        file_type(signals, data_record_duration=duration, annotations=notes_in_file, **dated).write(path)
+    except ValueError as error:
+        raise StrodeError(f"this recording does not fit {path.suffix[1:].upper()}: {error}") from error
+    return [*dict.fromkeys(notes), *["empty cells are written as 0"] * bool(channels.isna().any(axis=None))]
+
+
+def _scale(values: Floats, bits: int) -> dict[str, tuple[float, float]]:
+    """Whole numbers that fit are stored as they are. Other ranges are rounded outwards to fit the header."""
+    digital, known = (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1), values[np.isfinite(values)]
+    low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
+    if not (known % 1).any() and digital[0] <= low and high <= digital[1]:
+        return {"physical_range": digital, "digital_range": digital}
+    size = max(abs(low), abs(high))
+    unit = 10.0 ** max(-4, math.floor(math.log10(size)) - 3)
+    ends = round(math.floor(low / unit) * unit, 4), round((math.floor(high / unit) + 1) * unit, 4)
+    return {"physical_range": ends, "digital_range": digital}
+
+
+def _record_size(rows: int, rate: float) -> tuple[int, float]:
+    """The samples in a record, and its seconds, which must fit 8 characters. One that divides the rows comes first."""
+    sizes = np.arange(max(1, round(rate)), 0, -1)
+    dividing = sizes[(rows % sizes == 0) & (rows <= MOST_RECORDS * sizes)]
+    for size in [*dividing.tolist(), int(sizes[0])]:
+        duration = round(size / rate, FIELD_WIDTH - 1 - len(str(int(size / rate))))
+        if abs(duration * rate / size - 1) < MOST_RATE_ROUNDING:
+            break
+    return size, duration
+
+
+def _ascii(text: str) -> str:
+    return re.sub("[^ -~]", "?", text.replace("\N{MICRO SIGN}", "u").replace("\N{GREEK SMALL LETTER MU}", "u"))

@@ -1,0 +1,65 @@
+"""MNE's `Raw`, in memory and as a FIF file."""
+
+from datetime import UTC
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from strode.data import Stream
+from strode.data.stream import Header, Roles
+from strode.io.annotations import annotated
+from strode.io.limits import check_size
+from strode.io.reader import Reader, ReadOptions, parsing
+from strode.io.recorded import EvenRecording
+from strode.support.extras import require_mne
+
+VOLTS = {"v": 1.0, "mv": 1e-3, "millivolts": 1e-3, "uv": 1e-6, "\N{GREEK SMALL LETTER MU}v": 1e-6, "microvolts": 1e-6}
+
+
+class FifReader(Reader):
+    endings = (".fif",)
+
+    def read(self, path: Path, options: ReadOptions) -> Stream:
+        require_mne()
+        import mne
+
+        with parsing(path, "a raw FIF"):
+            return raw_stream(mne.io.read_raw_fif(path, verbose="error"))
+
+
+def raw_stream(raw: Any) -> Stream:
+    """Stimulus channels and annotations are markers. Channels marked as bad are no signal."""
+    check_size(rows=raw.n_times, unpacked=8 * raw.n_times * len(raw.ch_names))
+    kinds, notes = dict(zip(raw.ch_names, raw.get_channel_types(), strict=True)), raw.annotations
+    roles = Roles(markers=[name for name, kind in kinds.items() if kind == "stim"], not_signal=raw.info["bads"])
+    start = raw.info["meas_date"] and raw.info["meas_date"] + pd.Timedelta(seconds=raw.first_time)
+    table = pd.DataFrame(raw.get_data(verbose="error").T, columns=raw.ch_names)
+    header = Header(start, {name: {"kind": kind} for name, kind in kinds.items()})
+    stream = Stream(table, rate=float(raw.info["sfreq"]), roles=roles, header=header)
+    # A Raw's annotations count from the start of the acquisition, which a cropped one no longer has.
+    onsets = notes.onset - raw.first_time
+    return annotated(stream, "annotations", raw.times, onsets, notes.duration, [*map(str, notes.description)])
+
+
+def write_fif(recording: EvenRecording, path: Path) -> list[str]:
+    """Channels in a unit of volts become EEG in volts, as MNE expects."""
+    require_mne()
+    import mne
+
+    channels, rate, annotations, header, markers = recording
+    names = [*map(str, channels.columns)]
+    described = [header.channels.get(name, {}) for name in names]
+    volts = [VOLTS.get(own.get("unit", "").casefold()) for own in described]
+    kinds = [
+        own.get("kind") or ("stim" if name in markers else "eeg" if scale else "misc")
+        for name, own, scale in zip(names, described, volts, strict=True)
+    ]
+    values = channels.to_numpy(float) * [1 if kind == "stim" else v or 1 for v, kind in zip(volts, kinds, strict=True)]
+    with mne.use_log_level("error"):
+        raw = mne.io.RawArray(np.nan_to_num(values).T, mne.create_info(names, rate, kinds))
+        raw.set_meas_date(header.start and header.start.replace(tzinfo=header.start.tzinfo or UTC))
+        raw.set_annotations(mne.Annotations(annotations.onset, annotations.duration, [*annotations.text]))
+        raw.save(path, fmt="double", overwrite=True)
+    return ["empty cells are written as 0"] * bool(np.isnan(values).any())

@@ -1,0 +1,97 @@
+"""HDF5 files: plain datasets, and the frames that pandas stores there, as DeepLabCut does."""
+
+import io
+import pickle
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from strode.data import Stream
+from strode.io.limits import check_size
+from strode.io.memory import frame_stream
+from strode.io.reader import Reader, ReadOptions, Streams, parsing
+from strode.io.text.header import joined_names
+from strode.io.variables import LABEL_NAMES, RATE_NAMES, streams_of
+from strode.support.extras import require_device_library
+
+KIND = "an HDF5"
+
+
+class Hdf5Reader(Reader):
+    endings = (".h5", ".hdf5", ".hdf", ".he5")
+
+    def read(self, path: Path, options: ReadOptions) -> Streams:
+        require_device_library("HDF5 files", "h5py")
+        import h5py
+
+        variables: dict[str, Any] = {}
+        frames: dict[str, Any] = {}
+
+        def visit(name: str, node: Any) -> None:
+            if name.startswith(tuple(f"{frame}/" for frame in frames)):
+                return
+            if node.attrs.get("pandas_type") in (b"frame", b"frame_table"):
+                frames[name] = partial(_stored_frame, path, node)
+            elif isinstance(node, h5py.Dataset):
+                variables[name] = node
+            for key in node.attrs:
+                if RATE_NAMES.fullmatch(key.lower()) or LABEL_NAMES.fullmatch(key.lower()):
+                    variables[f"{name}/{key}".lstrip("/")] = np.asarray(node.attrs[key])
+
+        # The file closes when the last of its datasets is let go.
+        with parsing(path, KIND):
+            file = h5py.File(path, "r")
+            visit("", file)
+            file.visititems(visit)
+        return {**frames, **streams_of(variables, every=options.stream is not None)}
+
+
+def _stored_frame(path: Path, group: Any) -> Stream:
+    """pandas' own reader unpickles whatever the file holds, and so could run its code."""
+    with parsing(path, KIND):
+        arrays = [own for own in group.values() if hasattr(own, "nbytes")]
+        check_size(unpacked=sum(own.nbytes for own in arrays))
+        blocks, index, kind = _table_format(group["table"]) if "table" in group else _fixed_format(group)
+        labels = [label for names, _ in blocks for label in names]
+        frame = pd.concat([pd.DataFrame(values) for _, values in blocks], axis=1)
+        levels = [[str(part) for part in (own if isinstance(own, tuple) else [own])] for own in labels]
+        frame.columns = pd.Index(joined_names([list(level) for level in zip(*levels, strict=True)]))
+        if (kind := _text(kind)).startswith(("datetime64", "timedelta64")):
+            index = index.astype(kind if "[" in kind else f"{kind}[ns]")
+        return frame_stream(frame.set_axis(pd.Index(index)), None)
+
+
+def _table_format(table: Any) -> tuple[list[tuple[list[Any], np.ndarray]], np.ndarray, bytes]:
+    rows, names = table[()], [name for name in table.dtype.names if name != "index"]
+    blocks = [(_PlainUnpickler(io.BytesIO(table.attrs[f"{name}_kind"])).load(), rows[name]) for name in names]
+    return [block for block in blocks if block[1].dtype.kind in "biuf"], rows["index"], table.attrs["index_kind"]
+
+
+def _fixed_format(group: Any) -> tuple[list[tuple[list[Any], np.ndarray]], np.ndarray, bytes]:
+    def labels(key: str) -> list[Any]:
+        if key in group:
+            return [*map(_text, group[key])]
+        levels = range(group.attrs[f"{key}_nlevels"])
+        parts = [map(_text, group[f"{key}_level{own}"][()][group[f"{key}_label{own}"][()]]) for own in levels]
+        return list(zip(*parts, strict=True))
+
+    blocks = [(labels(f"block{own}_items"), group[f"block{own}_values"][()]) for own in range(group.attrs["nblocks"])]
+    return (
+        [block for block in blocks if block[1].dtype.kind in "biuf"],
+        group["axis1"][()],
+        group["axis1"].attrs["kind"],
+    )
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    """Lists, tuples, strings and numbers, and nothing that could run."""
+
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise pickle.UnpicklingError(f"its column names hold the object {module}.{name}")
+
+
+def _text(value: Any) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

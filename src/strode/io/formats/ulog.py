@@ -1,0 +1,42 @@
+"""PX4's flight logs. Each topic is a stream."""
+
+import io
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from strode.data import Stream
+from strode.data.stream import Roles
+from strode.io.limits import check_size
+from strode.io.reader import Reader, ReadOptions, Streams, parsing
+from strode.support.extras import require_device_library
+
+
+class UlogReader(Reader):
+    endings = (".ulg", ".ulog")
+
+    def read(self, path: Path, options: ReadOptions) -> Streams:
+        require_device_library("ULog files", "pyulog")
+        from pyulog import ULog
+
+        check_size(unpacked=path.stat().st_size)
+        # pyulog prints its warnings, which would spoil `check --json`.
+        with parsing(path, "a ULog"), redirect_stdout(io.StringIO()), path.open("rb") as file:
+            log = ULog(file)
+        notes = ("the file is damaged in places, and what could not be read was left out",) * log.file_corruption
+        return {
+            topic.name + f"/{topic.multi_id}" * bool(topic.multi_id): partial(_stream, topic.data, notes)
+            for topic in log.data_list
+            if len(topic.data["timestamp"]) > 1
+        }
+
+
+def _stream(fields: dict[str, Any], notes: tuple[str, ...]) -> Stream:
+    """`timestamp` is when a message was published. Where the time of sampling is kept too, that is the better one."""
+    table = pd.DataFrame(fields)
+    sampled = "timestamp_sample" in table and table["timestamp_sample"].is_unique
+    hints = {"stamps": "timestamp_sample" if sampled else "timestamp", "time_unit": "us"}
+    return Stream(table, hints=hints, notes=notes, roles=Roles(not_signal=[n for n in fields if "timestamp" in n]))

@@ -1,0 +1,95 @@
+"""XDF, as LabRecorder writes it. Clock offsets are applied, and the stamps are otherwise left as they came."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from strode.data import Stream
+from strode.data.stream import Header
+from strode.io.annotations import annotated
+from strode.io.columns import unique_names
+from strode.io.limits import check_size
+from strode.io.reader import Reader, ReadOptions, Streams, parsing
+from strode.support.extras import require_device_library
+
+STAMPS = "time_stamps"
+Recorded = dict[str, Any]
+
+
+class XdfReader(Reader):
+    endings = (".xdf", ".xdfz")
+
+    def claims(self, path: Path, options: ReadOptions) -> bool:
+        return super().claims(path, options) or path.name.lower().endswith(".xdf.gz")
+
+    def read(self, path: Path, options: ReadOptions) -> Streams:
+        require_device_library("XDF files", "pyxdf")
+        import pyxdf
+
+        check_size(unpacked=path.stat().st_size)
+        with parsing(path, "an XDF"), _logged_errors() as errors:
+            recorded = [own for own in pyxdf.load_xdf(path, dejitter_timestamps=False)[0] if len(own[STAMPS])]
+            notes = ("the file is cut short or damaged in places, and what could not be read was left out",)
+        named = dict(zip(unique_names([_field(own["info"], "name") for own in recorded]), recorded, strict=True))
+        markers = {name: own for name, own in named.items() if _holds_markers(own)}
+        return {
+            name: partial(_stream, own, markers, notes * bool(errors))
+            for name, own in named.items()
+            if name not in markers
+        }
+
+
+def _stream(own: Recorded, markers: dict[str, Recorded], notes: tuple[str, ...]) -> Stream:
+    info, values, stamps = own["info"], own["time_series"], own[STAMPS]
+    described = _children(_field(_field(info, "desc"), "channels"), "channel")
+    channels = described if len(described) == values.shape[1] else [{}] * values.shape[1]
+    labels = [_field(channel, "label") or f"ch{place}" for place, channel in enumerate(channels, 1)]
+    _, *names = unique_names([STAMPS, *labels])
+    table = pd.DataFrame(values, columns=names)
+    table.insert(0, STAMPS, stamps)
+    units = {name: {"unit": _field(channel, "unit")} for name, channel in zip(names, channels, strict=True)}
+    rate, hints = _nominal_rate(own), {"stamps": STAMPS, "time_unit": "s"}
+    stream = Stream(table, rate=rate or None, hints=hints, notes=notes, steady=rate > 0, header=Header(channels=units))
+    for name, other in markers.items():
+        texts = [" ".join(map(str, sample)) for sample in other["time_series"]]
+        stream = annotated(stream, name, stamps, other[STAMPS], np.zeros(len(texts)), texts)
+    return stream
+
+
+def _holds_markers(own: Recorded) -> bool:
+    """Text, or codes that are sent only when something happens."""
+    info = own["info"]
+    is_typed_so = _field(info, "type").lower().startswith(("marker", "event", "trigger"))
+    return bool(_field(info, "channel_format") == "string" or (is_typed_so and not _nominal_rate(own)))
+
+
+def _nominal_rate(own: Recorded) -> float:
+    return float(_field(own["info"], "nominal_srate") or 0)
+
+
+def _children(node: Any, name: str) -> Sequence[Any]:
+    """pyxdf gives each XML element as a dict of lists, and an empty one as None."""
+    return node.get(name, []) if isinstance(node, dict) else []
+
+
+def _field(node: Any, name: str) -> Any:
+    return next(iter(_children(node, name)), None) or ""
+
+
+@contextmanager
+def _logged_errors() -> Iterator[list[logging.LogRecord]]:
+    """pyxdf logs damage, and reads on."""
+    logger, handler = logging.getLogger("pyxdf"), BufferingHandler(2**31)
+    handler.setLevel(logging.ERROR)
+    logger.addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        logger.removeHandler(handler)

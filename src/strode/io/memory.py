@@ -1,0 +1,47 @@
+"""What Python programs pass as `data`, other than paths and videos."""
+
+import sys
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from strode.data import Stream
+from strode.io.arrays import as_table
+from strode.io.clocks import TIME_WORDS, words_in
+from strode.io.columns import unique_names
+from strode.io.formats.fif import raw_stream
+
+LEAST_RISING = 0.9
+
+
+def memory_stream(data: Any, by: Hashable | None) -> Stream:
+    """An object of a library that has not been imported cannot be here, so none is imported."""
+    mne, polars = sys.modules.get("mne.io"), sys.modules.get("polars")
+    if mne and isinstance(data, mne.BaseRaw):
+        return raw_stream(data)
+    if polars and isinstance(data, polars.DataFrame | polars.LazyFrame):
+        data = data.lazy().collect().to_pandas(use_pyarrow_extension_array=True)
+    return frame_stream(*as_table(data, by))
+
+
+def frame_stream(table: pd.DataFrame, by: Hashable | None) -> Stream:
+    """An index of times becomes a column, which serves as the stamps where no other hint has seconds in it."""
+    index = table.index
+    if not _holds_times(index, table[by] if by in table.columns[~table.columns.duplicated(False)] else None):
+        return Stream(table, by)
+    name = unique_names([*table.columns, "time" if index.name is None else index.name])[-1]
+    table = pd.concat([table.reset_index(drop=True), pd.Series(index, name=name)], axis=1)
+    return Stream(table, by, index=name)
+
+
+def _holds_times(index: pd.Index, sequence: pd.Series | None) -> bool:
+    """Whole numbers are row labels, unless their name says otherwise."""
+    kind = index.dtype.kind
+    if not (kind in "mMf" or (kind in "iu" and words_in(str(index.name)) & TIME_WORDS)):
+        return False
+    times = pd.Series(index if kind in "mM" else index.astype(float))
+    steps = (times if sequence is None else times.groupby(np.asarray(sequence))).diff().dropna()
+    rises, falls = (steps > steps * 0).sum(), (steps < steps * 0).sum()
+    return bool(rises > 1 and rises >= LEAST_RISING * (rises + falls))

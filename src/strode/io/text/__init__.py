@@ -1,0 +1,1 @@
+"""Tables as people and loggers type them: decoding, separators, preambles and headers."""

@@ -1,0 +1,78 @@
+"""Streams from a file of named arrays, such as MATLAB's or HDF5's.
+
+Each matrix is a stream, together with the vectors of its length that lie beside or above it. Vectors with no such
+matrix make a stream together. Time runs along the longer axis.
+"""
+
+import re
+from collections.abc import Mapping
+from functools import partial
+from posixpath import basename, dirname
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from strode.data import Stream
+from strode.io.limits import check_size
+from strode.io.reader import Streams
+
+RATE_NAMES = re.compile(r"(f_?s|sr|s_?rate|sfreq|fsample|fps|rate|(sampl(e|ing)|frame)[ _]?(rate|freq(uency)?))(_?hz)?")
+LABEL_NAMES = re.compile(r"(ch(an(nel)?)?_?)?(labels?|names)|channels|columns")
+LONGEST_SETTINGS = 60
+"""An array shorter than this, beside one ten times as long, holds settings such as gains."""
+
+
+def streams_of(variables: Mapping[str, Any], every: bool) -> Streams:
+    """`variables` are arrays by their paths, which may still be on disk. `every` keeps the short ones too."""
+    shapes = {name: _long_axes(own) for name, own in variables.items() if own.dtype.kind in "biuf" or own.dtype.names}
+    lengths = {name: max(shape) for name, shape in shapes.items() if 1 <= len(shape) <= 2}
+    least = 0 if every else min(LONGEST_SETTINGS, max(lengths.values(), default=0) / 10)
+    series = [name for name, length in lengths.items() if length >= least]
+    vectors = [name for name in series if len(shapes[name]) == 1 and not variables[name].dtype.names]
+
+    def companions(name: str) -> list[str]:
+        return [own for own in vectors if lengths[own] == lengths[name] and _is_within(name, dirname(own))]
+
+    groups = {name: [name, *companions(name)] for name in series if name not in vectors}
+    # The deepest first, so that a vector of times above them joins each and is no stream itself.
+    for name in sorted(vectors, key=lambda name: -name.count("/")):
+        if not any(name in members for members in groups.values()):
+            groups["+".join(own for own in companions(name) if dirname(own) == dirname(name))] = companions(name)
+    return {name: partial(_stream, members, variables) for name, members in groups.items()}
+
+
+def _stream(members: list[str], variables: Mapping[str, Any]) -> Stream:
+    cells = sum(int(np.prod(variables[name].shape)) for name in members)
+    check_size(rows=max(variables[members[0]].shape), unpacked=8 * cells)
+    deepest = max(members, key=lambda name: name.count("/"))
+    nearby = [name for name in variables if _is_within(deepest, dirname(name))]
+    nearby.sort(key=lambda name: -name.count("/"))
+    settings = [(basename(name).lower(), variables[name]) for name in nearby]
+    rates = [own for name, own in settings if RATE_NAMES.fullmatch(name) and own.dtype.kind in "iuf" and own.size == 1]
+    labels = [own for name, own in settings if LABEL_NAMES.fullmatch(name) and own.dtype.kind in "OSU"]
+    table = pd.concat([_columns(basename(name), np.asarray(variables[name]), labels) for name in members], axis=1)
+    return Stream(table, rate=next((rate for own in rates if 0 < (rate := float(np.ravel(own)[0])) < np.inf), None))
+
+
+def _columns(name: str, array: np.ndarray, labels: list[Any]) -> pd.DataFrame:
+    # pandas and Arrow need the machine's own byte order.
+    array = array.squeeze().astype(array.dtype.newbyteorder("="), copy=False)
+    if fields := array.dtype.names:
+        parts = [_columns(field, array[field], []) for field in fields if array[field].dtype.kind in "biuf"]
+        return pd.concat(parts, axis=1) if parts else pd.DataFrame()
+    if array.ndim == 1:
+        return pd.DataFrame({name: array})
+    array = array.T if array.shape[1] > array.shape[0] else array
+    check_size(channels=array.shape[1] // 8)
+    given = next((np.ravel(own) for own in labels if own.size == array.shape[1]), [])
+    names = [own.decode(errors="replace") if isinstance(own, bytes) else str(own) for own in given]
+    return pd.DataFrame(array, columns=names or [f"{name}{place}" for place in range(1, array.shape[1] + 1)])
+
+
+def _long_axes(array: Any) -> list[int]:
+    return [size for size in array.shape or () if size != 1] if array.size else []
+
+
+def _is_within(name: str, group: str) -> bool:
+    return not group or f"{name}/".startswith(f"{group}/")
