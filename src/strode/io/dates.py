@@ -2,14 +2,17 @@
 
 import re
 import warnings
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from strode.errors import StrodeError
 
 MOST_SPELLINGS = 200
-ELAPSED = r"[0-9]+:[0-5][0-9]:[0-5][0-9](?:\.[0-9]+)?"
+CLOCK = r"[0-9]+:[0-5][0-9]:[0-5][0-9](?:\.[0-9]+)?"
+ELAPSED = rf"(?:-?{CLOCK}|-?[0-9]+ DAYS?(?:,? \+?{CLOCK})?)"
 MINUTES_AND_SECONDS = r"[0-5]?[0-9]:[0-5][0-9]\.[0-9]+"
 TIME_OF_DAY = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?(?: [AP]M)?| [AP]M)"
 ZONES = {
@@ -18,30 +21,94 @@ ZONES = {
     **{"EDT": "-0400", "EST": "-0500", "CDT": "-0500", "MDT": "-0600", "MST": "-0700", "PDT": "-0700", "PST": "-0800"},
 }
 """Only abbreviations with one meaning: BST, CST and IST each name several zones."""
+RESPELLINGS = {
+    "[\\s\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]+": " ",
+    "^(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? ": "",
+    r"^([0-9]{1,2}\.[0-9]{1,2})\. ([0-9]{1,2}:)": r"\1 \2",
+    # File names cannot hold colons.
+    "^([0-9./-]{8,10})[ T_]([0-9]{2})[._-]([0-9]{2})[._-]([0-9]{2})": r"\1 \2:\3:\4",
+    "^([0-9./-]{8,10})_": r"\1 ",
+    "(:[0-9]{2}),([0-9])": r"\1.\2",
+    r"(:[0-9]{2}:[0-9]{2})[:_-]([0-9]{3}|[0-9]{6})\b": r"\1.\2",
+    r"([0-9]) ?([AP])\.?M\.?": r"\1 \2M",
+    "(?:UTC|GMT)([+-][0-9]{2}:?[0-9]{2})": r"\1",
+}
+SHORT_DATE = re.compile(
+    r"(?:[0-9]{1,2}(?P<mark>[ ./-])(?:[0-9]{1,2}|(?P<name>[A-Z]{3,}))"
+    r"|(?P<first_name>[A-Z]{3,})(?P<space>[ /-])[0-9]{1,2})"
+    r"(?:(?P<year_mark>[ ./-]|, )(?P<year>[0-9]{4}|[0-9]{2})(?![0-9:])|(?=,? [0-9]{1,2}:[0-9]{2})(?!.* [0-9]{4}$))"
+)
+"""A day and a month, followed by a year, or by a time and no year."""
+DAY = pd.Timedelta(days=1)
+LEAP_YEAR = 2000
+DOUBTFUL_GAIN, DECISIVE_GAIN = 100, 1000
+"""How many times shorter a reading's longest step is than another's. Daily dates taken for yearly ones give 365."""
+
+
+class AmbiguousDates(StrodeError):
+    """The cells are dates, and only --date-format can say which of their numbers comes first."""
+
+
+class _Reading(NamedTuple):
+    first: str
+    """Which of day, month and year."""
+    date_format: str
+    """Of the first cell."""
+    dates: pd.Series
 
 
 def parse_dates(cells: pd.Series, label: str, date_format: str | None) -> pd.Series:
-    """Dates for cells that are not empty, in the zone of the first. Times with no date become timedeltas."""
+    """Dates for cells that are not empty, in the zone of the first. Times with no date or no year become timedeltas."""
     if date_format is not None:
         dates = _in_format(cells, date_format, label)
+        if dates.hasnans:
+            # The formats that a question offers are those of the tidied cells.
+            cells = cells.where(dates.notna(), _tidied(cells))
+            dates = _in_format(cells, date_format, label)
         _check_read(cells, dates, label, f"does not match --date-format {date_format!r}")
-        dates = _in_first_zone(dates, cells.iloc[0], date_format)
-        return dates if re.search("%[YyGcx]", date_format) else dates - dates.iloc[0].normalize()
+        return _finished(dates, cells.iloc[0], date_format)
     cells = _tidied(cells)
     if cells.str.fullmatch(MINUTES_AND_SECONDS).all():
         cells = "0:" + cells.str.replace("^([0-9]):", r"0\1:", regex=True)
     if cells.str.fullmatch(ELAPSED).all():
-        return pd.to_timedelta(cells.astype(object))
+        elapsed = pd.to_timedelta(cells.str.lower().astype(object), errors="coerce")
+        _check_read(cells, elapsed, label, "is too large to be a time")
+        return past_midnight(elapsed)
     if cells.str.fullmatch(TIME_OF_DAY).all():
-        return _guessed("1970-01-01 " + cells, label) - pd.Timestamp(0)
+        return past_midnight(_guessed("1970-01-01 " + cells, label) - pd.Timestamp(0))
     return _guessed(cells, label)
 
 
+def fits_format(cell: str, date_format: str) -> bool:
+    try:
+        return not _parsed(pd.Series([cell]), date_format, utc=True).hasnans
+    except (ValueError, re.error):
+        return False
+
+
+def past_midnight(elapsed: pd.Series) -> pd.Series:
+    """A time of day that falls by most of a day has passed midnight."""
+    if elapsed.max() > DAY:
+        return elapsed
+    steps = pd.to_timedelta(elapsed.diff()) / DAY
+    days = ((steps < -0.75).astype(int) - ((steps > 0.95) & (elapsed < DAY))).cumsum()
+    return pd.Series(elapsed + days.to_numpy().astype("m8[D]"))
+
+
+def _past_new_year(dates: pd.Series) -> pd.Series:
+    """The time since the first midnight, for dates read into one leap year. A year has a 29 February if a row does."""
+    steps = pd.to_timedelta(dates.diff()) / (366 * DAY)
+    years = ((steps < -0.5).astype(int) - (steps > 0.95)).cumsum()
+    leap_years = np.unique(years[(dates.dt.month == 2) & (dates.dt.day == 29)])
+    days = 365 * years + np.searchsorted(leap_years, years) - ((dates.dt.month > 2) & ~years.isin(leap_years))
+    dates = dates + days.to_numpy().astype("m8[D]")
+    return pd.Series(dates - dates.iloc[0].normalize())
+
+
 def _tidied(cells: pd.Series) -> pd.Series:
-    cells = cells.str.upper().str.replace("[\\s\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]+", " ", regex=True)
-    cells = cells.str.replace("(:[0-9]{2}),([0-9])", r"\1.\2", regex=True)
-    cells = cells.str.replace(r"([0-9]) ?([AP])\.?M\.?", r"\1 \2M", regex=True)
-    cells = cells.str.replace("(?:UTC|GMT)([+-][0-9]{2}:?[0-9]{2})", r"\1", regex=True)
+    cells = cells.str.upper()
+    for spelling, plain in RESPELLINGS.items():
+        cells = cells.str.replace(spelling, plain, regex=True)
     for zone in cells.str.replace("^.*[^A-Z]", "", regex=True).unique():
         if zone in ZONES:
             cells = cells.str.replace(f"([0-9M]) ?{zone}$", rf"\1 {ZONES[zone]}", regex=True)
@@ -49,52 +116,90 @@ def _tidied(cells: pd.Series) -> pd.Series:
 
 
 def _guessed(cells: pd.Series, label: str) -> pd.Series:
-    """Cells of one shape share a format. The day comes before the month in all of them, or in none."""
+    """Cells of one shape share a format. The same one of day, month and year comes first in all that leave a doubt."""
     shapes = cells.str.replace("[0-9]+", "0", regex=True).str.replace("[A-Z]{4,}", "a", regex=True)
     shapes += cells.str.contains("[0-9]{4}").astype(str)
     groups = [group for _, group in cells.groupby(shapes, sort=False)]
     if len(groups) > MOST_SPELLINGS:
         raise StrodeError(f"{label} holds neither numbers nor dates; its first cell is {cells.iloc[0][:40]!r}")
-    formats = [_formats(group.iloc[0]) for group in groups]
-    day_first, month_first = (
-        pd.concat(
-            [_in_format(group, pair[order], label) for group, pair in zip(groups, formats, strict=True)]
-        ).sort_index()
-        for order in (0, 1)
-    )
-    dates = max(day_first, month_first, key=lambda reading: (reading.count(), reading.is_monotonic_increasing))
-    _check_read(cells, dates, label, "is not a number or a date like the others; correct it, or give --date-format")
-    rival = month_first if dates is day_first else day_first
-    if not (rival.hasnans or rival.equals(dates)) and rival.is_monotonic_increasing == dates.is_monotonic_increasing:
-        row = (rival != dates).idxmax()
-        raise StrodeError(
-            f"{label}: in {cells[row]!r} the day or the month may come first; "
-            f"give --date-format {formats[0][0]!r} or {formats[0][1]!r}"
+    orders = list(zip(*(_formats(group.iloc[0]) for group in groups), strict=True))
+    readings = [
+        _Reading(
+            first, own[0], pd.concat(_in_format(*pair, label) for pair in zip(groups, own, strict=True)).sort_index()
         )
-    if len({"%z" in pair[0] for pair in formats}) > 1:
-        raise StrodeError(f"{label}: some dates have a time zone and others have none; give it on all or on none")
-    return _in_first_zone(dates, cells.iloc[0], formats[0][dates is month_first])
+        for place, (first, own) in enumerate(zip(("day", "month", "year"), orders, strict=True))
+        if own not in orders[:place]
+    ]
+    fullest = max((reading.dates for reading in readings), key=pd.Series.count)
+    _check_read(cells, fullest, label, "is not a number or a date like the others; correct it, or give --date-format")
+    for part, directive in (("a time zone", "%z"), ("a year", "%y")):
+        if len({directive in own.lower() for own in orders[0]}) > 1:
+            raise StrodeError(f"{label}: some dates have {part} and others have none; give it on all or on none")
+    whole = [own for own in readings if not own.dates.hasnans]
+    best, *others = _likeliest(
+        [own._replace(dates=_finished(own.dates, cells.iloc[0], own.date_format)) for own in whole]
+    )
+    if rivals := [own for own in others if not own.dates.equals(best.dates)]:
+        raise AmbiguousDates(
+            f"{label}: in {cells[rivals[0].dates != best.dates].iloc[0]!r} "
+            f"{' or '.join(f'the {own.first}' for own in (best, *rivals))} may come first; "
+            f"give --date-format {' or '.join(repr(own.date_format) for own in (best, *rivals))}"
+        )
+    return best.dates
 
 
-def _formats(cell: str) -> tuple[str, str]:
-    """The cell's format with the day first, and with the month first. They are equal where it cannot be in doubt."""
-    # The guess fails on two-digit years, and on hours that a 12-hour clock spells differently.
-    sample, short_year = re.subn(r"^([0-9]{1,2}[ ./-]\w+[ ./-])([0-9]{2})(?![0-9:])", r"\g<1>20\2", cell)
-    sample = re.sub(r"[0-9]{1,2}(:[0-9:.]+) [AP]M", r"11\1 AM", sample)
+def _likeliest(readings: list[_Reading]) -> list[_Reading]:
+    """Those that rise, if any does. Unless dashes are used, a short year is seldom first, so that needs evidence."""
+    readings = [own for own in readings if own.dates.is_monotonic_increasing] or readings
+    *usual, last = readings
+    if not usual or last.first != "year" or last.date_format.startswith("%y-"):
+        return readings
+    *longest, own_longest = (own.dates.diff().abs().max() for own in readings)
+    if min(longest) / DECISIVE_GAIN > own_longest:
+        return [last]
+    return readings if min(longest) / DOUBTFUL_GAIN > own_longest else usual
+
+
+def _formats(cell: str) -> tuple[str, str, str]:
+    """The cell's format with the day, the month and the year first. An order that it cannot have repeats the first."""
+    if (date := SHORT_DATE.match(cell)) is None:
+        guess = _guess_format(cell)
+        return guess, guess, guess
+    # pandas cannot guess a short year or a missing one, so it is shown only what follows the date.
+    rest = _guess_format("2001-02-03" + cell[date.end() :]).removeprefix("%Y-%m-%d")
+    year = date["year_mark"] + ("%y" if len(date["year"]) == 2 else "%Y") if date["year"] else ""
+    mark = date["mark"] or date["space"]
+    if name := date["name"] or date["first_name"]:
+        month = "%b" if len(name) == 3 else "%B"
+        guess = mark.join(("%d", month) if date["name"] else (month, "%d")) + year + rest
+        return guess, guess, guess
+    day_first = f"%d{mark}%m{year}{rest}"
+    month_first = day_first if mark == "." else f"%m{mark}%d{year}{rest}"
+    return day_first, month_first, f"%y{mark}%m{mark}%d{rest}" if year == f"{mark}%y" else day_first
+
+
+def _guess_format(cell: str) -> str:
+    # The guess fails on hours that a 12-hour clock spells differently.
+    sample = re.sub(r"[0-9]{1,2}(:[0-9:.]+) [AP]M", r"11\1 AM", cell)
     sample = re.sub("[A-Z]{3,}", lambda word: word[0].title(), sample)
     with warnings.catch_warnings(action="ignore"):
-        guess = guess_datetime_format(sample) or "%Y-%m-%d"
-    guess = guess.replace("%Y", "%y") if short_year else guess
-    parts = re.match("%[dm]([ ./-])%[dm]", guess)
-    if parts is None:
-        return guess, guess
-    day_first, month_first = (f"%{one}{parts[1]}%{other}{guess[parts.end() :]}" for one, other in ("dm", "md"))
-    return day_first, day_first if parts[1] == "." else month_first
+        return guess_datetime_format(sample) or "%Y-%m-%d"
+
+
+def _has_year(date_format: str) -> bool:
+    return re.search("%[YyGcx]", date_format) is not None
+
+
+def _parsed(cells: pd.Series, date_format: str, utc: bool) -> pd.Series:
+    """Dates with no year are put in one that has a 29 February."""
+    if not _has_year(date_format):
+        cells, date_format = f"{LEAP_YEAR} " + cells, f"%Y {date_format}"
+    return pd.to_datetime(cells, format=date_format, errors="coerce", utc=utc)
 
 
 def _in_format(cells: pd.Series, date_format: str, label: str) -> pd.Series:
     try:
-        return pd.to_datetime(cells, format=date_format, errors="coerce", utc=True)
+        return _parsed(cells, date_format, utc=True)
     except (ValueError, re.error) as error:
         raise StrodeError(f"{label}: {date_format!r} is not a date format: {error}") from error
 
@@ -105,5 +210,11 @@ def _check_read(cells: pd.Series, dates: pd.Series, label: str, complaint: str) 
         raise StrodeError(f"{label}, row {row + 1}: {cells[row][:40]!r} {complaint}")
 
 
-def _in_first_zone(dates: pd.Series, first: str, date_format: str) -> pd.Series:
-    return pd.Series(dates.dt.tz_convert(pd.to_datetime(first, format=date_format).tz))
+def _finished(dates: pd.Series, first: str, date_format: str) -> pd.Series:
+    """In the zone of the first cell, or as elapsed times if the format has no year."""
+    dates = pd.Series(dates.dt.tz_convert(_parsed(pd.Series([first]), date_format, utc=False).dt.tz))
+    if _has_year(date_format):
+        return dates
+    if re.search("%[dmbBj]", date_format):
+        return _past_new_year(dates)
+    return past_midnight(dates - dates.iloc[0].normalize())

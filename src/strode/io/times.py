@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
 from strode.data import Floats, Ints, Readings, known_pairs
 from strode.errors import StrodeError
-from strode.io.dates import parse_dates
+from strode.io.dates import fits_format, parse_dates, past_midnight
 from strode.io.numbers import EMPTY_WORDS, to_numbers
 
 UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
@@ -22,7 +23,7 @@ UNIX_TIMES = (9.4e8, 2.6e9)
 """The years 2000 to 2050, in seconds."""
 SPREADSHEET_DAYS = (36_526, 54_789)
 """The same years, as a spreadsheet numbers them."""
-DAY = 86_400
+TIMER_WORDS = {"timer", "ticks", "uptime"}
 
 
 def unit_named(word: str) -> str | None:
@@ -32,30 +33,36 @@ def unit_named(word: str) -> str | None:
 def read_times(column: pd.Series, label: str, date_format: str | None) -> tuple[Readings, bool]:
     """The readings, and whether they are plain numbers, whose unit is still to be settled."""
     column = column.reset_index(drop=True)
-    if pd.api.types.is_datetime64_any_dtype(column) or column.dtype.kind == "m":
-        cells = pd.Series(column.dropna().astype(object).tolist(), column.dropna().index)
-    else:
-        cells = column.astype("string[pyarrow]").str.strip().dropna()
-        cells = cells[~cells.str.lower().isin([*EMPTY_WORDS, "nat"])]
+    cells = _filled(column, label)
     if cells.empty:
         raise StrodeError(f"{label} is empty")
-    if cells.dtype.kind not in "mM":
-        if date_format is None or not _starts_as_date(cells, date_format):
+    if cells.dtype.kind == "m":
+        cells = past_midnight(cells)
+    elif cells.dtype.kind != "M":
+        # 20240301 may be a date, but the format may also be meant for another column.
+        if date_format is None or not fits_format(cells.iloc[0], date_format):
             if cells.str.fullmatch("(?:-?[0-9]{1,18}|[0-8][0-9]{18})").all():
                 return _from_counts(cells.astype("int64[pyarrow]"), len(column), 1.0), True
             if (numbers := to_numbers(column, str(column.name))) is not None:
                 return _from_numbers(numbers, label), True
         cells = parse_dates(cells, label, date_format)
     readings = _from_counts(cells.astype("int64"), len(column), UNITS[cells.dt.unit])
-    return (replace(readings, date=cells.iloc[0]) if cells.dtype.kind == "M" else _past_midnight(readings)), False
+    return (replace(readings, date=cells.iloc[0]) if cells.dtype.kind == "M" else readings), False
 
 
-def _starts_as_date(cells: pd.Series, date_format: str) -> bool:
-    """20240301 may be a date, but the format may also be meant for another column."""
+def _filled(column: pd.Series, label: str) -> pd.Series:
+    """The cells that are not empty, as NumPy's dates or durations, or else as text."""
+    if column.dtype.kind in "mM":
+        cells = pd.Series(column.dropna().astype(object).tolist(), column.dropna().index)
+        return pd.to_datetime(cells) if cells.dtype == object else cells
+    if isinstance(column.dtype, pd.ArrowDtype) and pyarrow.types.is_time(column.dtype.pyarrow_dtype):
+        # pandas would go through Python's times, which have no nanoseconds.
+        column = column.astype(pd.ArrowDtype(pyarrow.string()))
     try:
-        return bool(pd.notna(pd.to_datetime(cells.iloc[0], format=date_format)))
-    except (ValueError, re.error):
-        return False
+        cells = column.astype("string[pyarrow]").str.strip().dropna()
+    except UnicodeDecodeError as error:
+        raise StrodeError(f"{label} holds bytes, which are neither numbers nor dates") from error
+    return cells[~cells.str.lower().isin([*EMPTY_WORDS, "nat"])]
 
 
 def _from_counts(counts: pd.Series, rows: int, unit: float) -> Readings:
@@ -74,15 +81,6 @@ def _from_numbers(numbers: Floats, label: str) -> Readings:
         if scaled.abs().max() < 2**50 and (scaled - scaled.round()).abs().max() <= 2 * np.spacing(scaled.abs().max()):
             return _from_counts(scaled.round(), len(numbers), 10.0**-decimals)
     return Readings(numbers - known.iloc[0], float(known.iloc[0]), 0.0)
-
-
-def _past_midnight(readings: Readings) -> Readings:
-    """A time of day that falls by most of a day has passed midnight."""
-    known = np.flatnonzero(np.isfinite(readings.seconds))
-    seconds, steps = readings.seconds.copy(), np.diff(readings.seconds[known], prepend=0)
-    if np.nanmax(seconds) + readings.origin <= DAY:
-        seconds[known] += DAY * np.cumsum((steps < -0.75 * DAY).astype(int) - (steps > 0.95 * DAY))
-    return replace(readings, seconds=seconds)
 
 
 def guess_unit(readings: Readings, name: str, sequence: Ints, seconds_per_row: float | None) -> tuple[str, str]:
@@ -105,6 +103,8 @@ def guess_unit(readings: Readings, name: str, sequence: Ints, seconds_per_row: f
     for unit, size in UNITS.items():
         if UNIX_TIMES[0] < typical * size < UNIX_TIMES[1]:
             return unit, "as Unix time"
+    if TIMER_WORDS & set(map(str.casefold, words)) and len(rises) and np.median(rises) >= 1:
+        return "ms", "as a device's timer usually counts"
     return "s", "for want of any sign"
 
 
