@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from command import strode
-from footage import as_video, decode, encode, panning
+from footage import as_video, decode, encode, lossy_ticks, panning
 from PIL import Image
 
 from strode import Retimer, StrodeError, Video, resample_video
 from strode.io.reader import ReadOptions
 from strode.io.registry import read_stream
+from strode.io.video.frame_times import kept_rate
 from strode.io.video.writing import write_video
 
 TICKS = np.delete(np.arange(90), [30, 60, 61])
@@ -264,3 +265,43 @@ def test_a_turned_or_mirrored_video_is_written_as_it_is_shown(degrees, mirrored)
 def test_images_read_as_a_table_get_a_pointer_to_axes():
     np.save("frames", FRAMES)
     assert "--axes time,y,x" in read_stream(Path("frames.npy"), ReadOptions()).notes[-1]
+
+
+def encode_at(name, seconds, stated, tick=Fraction(1, 1000), **options):
+    with av.open(name, "w") as container:
+        stream = container.add_stream("libx264", stated, options)
+        stream.height, stream.width = FRAMES.shape[1:]
+        stream.time_base = stream.codec_context.time_base = tick
+        for picture, time in zip(FRAMES, seconds, strict=True):
+            frame = av.VideoFrame.from_ndarray(picture, "gray")
+            frame.pts, frame.time_base = round(time / tick), tick
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+
+
+@pytest.mark.parametrize(("stated", "kept"), [(25, 30), (25, 24), (30, 29.7), (200, 240)])
+def test_a_stated_rate_gives_way_to_the_frames_own_times(stated, kept):
+    encode_at("off.mkv", TICKS / kept, stated)
+    assert Video("off.mkv").rate == pytest.approx(kept, rel=3e-3)
+
+
+@pytest.mark.parametrize("rate", [30_000 / 1001, 60, 240, 400, 600, 1000])
+@pytest.mark.parametrize("loss", [0, 0.3, 0.6])
+def test_rounding_and_lost_frames_leave_a_stated_rate_alone(rate, loss):
+    assert kept_rate(rate, np.diff(np.round(lossy_ticks(2000, loss) / rate, 3)), 1e-3) == rate
+
+
+def test_an_avi_with_b_frames_has_its_times_in_order():
+    encode_at("b.avi", TICKS / 25, 25, Fraction(1, 25), bf="3")
+    video = Video("b.avi")
+    np.testing.assert_allclose(np.diff(video.table.container_time), np.diff(TICKS) / 25)
+    assert video.rate == 25
+
+
+def test_the_list_of_frames_has_the_prefix_and_the_tables_columns():
+    pd.DataFrame({"frame": TICKS + 100, "label": "007"}).to_csv("side.csv", index=False)
+    for _ in ("written", "replaced"):
+        run("resample", "in.mp4", "even.mp4", "--to-rate", 25, "--table", "side.csv", "--prefix", "new_")
+    listing = pd.read_csv("even.frames.csv", dtype=str, keep_default_na=False)
+    assert list(listing)[:3] == ["frame", "new_time_est", "new_invented"]
+    assert listing[["frame'", "label"]][29:32].values.tolist() == [["129", "007"], ["", ""], ["131", "007"]]

@@ -39,6 +39,7 @@ def resample(
 def _resample_video(job: Job, to_rate: float | None) -> None:
     from strode.cli.job import Task, run
     from strode.cli.targets import is_batch
+    from strode.io.columns import unique_names
     from strode.repair.video import check_request, resample_video
     from strode.support.extras import require_video
 
@@ -53,9 +54,20 @@ def _resample_video(job: Job, to_rate: float | None) -> None:
         check_request(target.output, to_rate, bool(hints.that(Trait.SECONDS)), sequences)
         return []
 
-    def make(_: "pd.DataFrame", timing: "Timing", draft: Path) -> "Product":
+    def make(table: "pd.DataFrame", timing: "Timing", draft: Path) -> "Product":
         frames = resample_video(timing, draft, to_rate)
         how = f"at {to_rate:g} Hz; {frames.invented.sum():,} are invented" if to_rate else "at their recovered times"
+        shown = frames.input_before.mask(frames.invented, -1)
+        # As in the table that retime writes, the frame's number takes no prefix.
+        frames = frames.rename(columns={name: job.prefix + name for name in frames.columns.drop("frame")})
+        if job.table:
+            table = table.set_axis(unique_names(list(table.columns)), axis=1)
+            # The input's own frame numbers are in input_before already.
+            table = table.drop(columns=next(name for name in table.columns if name.startswith("frame")))
+            # Whole numbers and flags must stay so beside the empty cells of invented frames.
+            table = table.astype({name: object for name in table.columns if table[name].dtype.kind in "iub"})
+            table = table.set_axis(unique_names([*frames.columns, *table.columns])[frames.shape[1] :], axis=1)
+            frames = frames.join(table.reindex(shown).reset_index(drop=True))
         return frames, f"The video has {len(frames):,} frames {how}. It has 8 bits a colour, and no sound."
 
     run(job, Task(added, make, writes_video=True))

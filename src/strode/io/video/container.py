@@ -16,10 +16,10 @@ from strode.data import Floats, Ints, Picture
 from strode.errors import StrodeError
 from strode.io.limits import check_size
 from strode.io.video.damage import SHOW_STATED_SIZE, Complaints, check_length
+from strode.io.video.frame_times import kept_rate, shown_times
 from strode.io.video.source import Crop, Levels, Source
 
 TIME_COLUMN = "container_time"
-RATE_TOLERANCE = 0.25
 UNEVEN_SHARE = 0.5
 LEVELS_STRIDE = 16
 
@@ -80,19 +80,23 @@ class VideoFile(Source):
         if stream.codec_context is None:
             raise StrodeError(f"{self.name} cannot be decoded: its codec is not one that PyAV has")
         check_size(rows=stream.frames)
-        times, packets = list[float](), 0
+        stamps, packets, tick = list[tuple[int | None, int | None]](), 0, stream.time_base or Fraction(0)
         self._complaints.forget_probing(container)
         for packet in container.demux(stream):
             packets += packet.size > 0 and not packet.is_discard
             frames = [frame for frame in packet.decode() if isinstance(frame, av.VideoFrame)]
             if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
-                raise StrodeError(f"{self.name} is truncated or damaged near frame {len(times):,}")
-            self._complaints.check(container, self.name, len(times))
-            times += [np.nan if frame.pts is None else frame.time for frame in frames]
+                raise StrodeError(f"{self.name} is truncated or damaged near frame {len(stamps):,}")
+            self._complaints.check(container, self.name, len(stamps))
+            stamps += [(frame.pts, frame.dts) for frame in frames]
             yield from frames
-        self.columns, steps = {TIME_COLUMN: times}, np.diff(times)
-        self.rate = _rate(container, stream, steps)
-        if times and self.rate and packets != stream.frames:
+        times = shown_times(*np.array(stamps, float).reshape(-1, 2).T) * tick.numerator / tick.denominator
+        self.columns, steps = {TIME_COLUMN: times.tolist()}, np.diff(times)
+        stated = _stated_rate(container, stream)
+        self.rate = stated and kept_rate(stated, steps, float(tick))
+        if self.rate != stated:
+            self.notes.append(f"the container states {stated:g} frames a second, and its frames keep to {self.rate:g}")
+        if stamps and self.rate and packets != stream.frames:
             check_length(container, self.name, np.fmax.reduce(times), self.rate)
         self.notes += self._complaints.notes()
         if (listed := max(packets, stream.frames)) > len(times):
@@ -103,14 +107,11 @@ class VideoFile(Source):
             self.notes.append(f"read the first of {len(container.streams.video)} video streams")
 
 
-def _rate(container: InputContainer, stream: av.VideoStream, steps: Floats) -> float | None:
-    """FFmpeg makes one up for a run of bare images, and at a variable rate may guess one that few frames keep to."""
+def _stated_rate(container: InputContainer, stream: av.VideoStream) -> float | None:
+    """FFmpeg makes one up for a run of bare images."""
     if container.format.name.endswith(("jpeg", "_pipe")):
         return None
-    stated, usual = float(stream.guessed_rate or stream.average_rate or 0), np.median(steps) if len(steps) else np.nan
-    if stated and usual > 0 and abs(usual - 1 / stated) > RATE_TOLERANCE * usual + float(stream.time_base or 0) / 2:
-        return float(1 / usual)
-    return stated or None
+    return float(stream.guessed_rate or stream.average_rate or 0) or None
 
 
 def _display_matrix(frame: av.VideoFrame) -> NDArray[Any]:
