@@ -1,6 +1,7 @@
 """What every command shares: the progress bar, and errors and warnings as single lines."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ CheckpointFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Written as it trains. Name it again to resume.")
 ]
 Effort = Annotated[float, typer.Option(metavar="X", help="Scales the training: 0 for none, 2 for more.")]
+TORCH_MEMORY = "^OutOfMemoryError|DefaultCPUAllocator|std::bad_alloc"
+"""Known by their words, since torch's allocator has no error class on the CPU."""
 
 
 @contextmanager
@@ -30,7 +33,10 @@ def plain_messages() -> Iterator[None]:
         warnings.simplefilter("always", HintWarning)
         try:
             yield
-        except (StrodeError, MemoryError) as error:
+        except Exception as error:
+            # typer ends quietly when the reader of a pipe has gone.
+            if isinstance(error, BrokenPipeError) or _known_reason(error) is None:
+                raise
             complain(reason_for(error))
             raise typer.Exit(1) from error
     for warning in caught:
@@ -38,9 +44,16 @@ def plain_messages() -> Iterator[None]:
 
 
 def reason_for(error: Exception) -> str:
-    if isinstance(error, MemoryError):
+    return _known_reason(error) or f"a fault in Strode itself, {error!r}"
+
+
+def _known_reason(error: Exception) -> str | None:
+    """For an error that the input or the machine caused."""
+    if isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and re.search(TORCH_MEMORY, repr(error))):
         return "out of memory; split the recording"
-    return str(error) if isinstance(error, StrodeError) else f"a fault in Strode itself, {error!r}"
+    if isinstance(error, OSError) and error.strerror:
+        return f"cannot use {error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error) if isinstance(error, StrodeError) else None
 
 
 def complain(reason: str) -> None:

@@ -1,10 +1,9 @@
-"""The command's entry point."""
+"""The commands as one app."""
 
 import atexit
 import gc
 import io
 import os
-import signal
 import sys
 from typing import Annotated
 
@@ -17,6 +16,7 @@ from strode.cli.options import with_job_options
 from strode.cli.reproduce import reproduce
 from strode.cli.resample import resample
 from strode.cli.retime import retime
+from strode.cli.signals import exit_on_signals
 from strode.cli.speech import speech
 
 
@@ -43,8 +43,6 @@ def main(
 
 def run() -> None:
     """The app as a process of its own."""
-    # As an exception, a kill takes unfinished drafts away with it.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file's name may have letters that the terminal lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -53,4 +51,5 @@ def run() -> None:
     atexit.register(gc.freeze)
     # Arrow's own allocator keeps what parsing has freed: 200 MB for a million rows.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    build_app()(prog_name="strode")
+    with exit_on_signals():
+        build_app()(prog_name="strode")

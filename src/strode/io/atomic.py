@@ -2,8 +2,9 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from strode.errors import StrodeError
@@ -49,15 +50,26 @@ def make_folder(path: Path) -> None:
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """A draft beside `path`, with the same ending, that takes its place if the block succeeds."""
+    """A draft beside `path`, with the same ending, that takes its place and its permissions if the block succeeds."""
     draft = path.with_name(f".draft-{secrets.token_hex(4)}-{path.name[-50:]}")
     try:
+        if path.exists():
+            # The file that it replaces may be private.
+            draft.touch(0o600)
         yield draft
         # Some file systems report a full disk only now.
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
+        # There may be no earlier file, and some file systems have no permissions.
+        with suppress(OSError):
+            shutil.copymode(path, draft)
         draft.replace(path)
     except OSError as error:
         raise StrodeError(f"cannot write {path}: {error.strerror or error}") from error
+    except StrodeError as error:
+        # A writer that was given the draft knows no other name.
+        error.args = (str(error).replace(draft.name, path.name),)
+        raise
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()

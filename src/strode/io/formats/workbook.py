@@ -1,8 +1,12 @@
 """Excel workbooks. Cells keep their types, and text never becomes a formula or a link."""
 
 import datetime
+import io
 import math
+import tempfile
+import traceback
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -87,29 +91,47 @@ class _EveryDigit(float):
 
 def write_workbook(table: pd.DataFrame, path: Path) -> None:
     check_fits_a_sheet(*table.shape)
-    columns = [[str(name), *(cells if cells.dtype == object else as_typed(cells))] for name, cells in table.items()]
-    with path.open("wb") as file, xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True}) as book:
+    # Zipped in memory: XlsxWriter leaves its archive open after an error, and that writes again when it is collected.
+    packed = io.BytesIO()
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent, ignore_cleanup_errors=True) as parts:
+        book = xlsxwriter.Workbook(packed, {"constant_memory": True, "use_zip64": True, "tmpdir": parts})
         sheet = book.add_worksheet()
-        styles = {kind: book.add_format({"num_format": spelling}) for kind, spelling in DATE_FORMATS.items()}
-        sheet.freeze_panes(1, 0)
-        for place, cells in enumerate(columns):
-            sheet.set_column(place, place, min(40, max(11, 2 + max(len(str(cell)) for cell in cells[:2]))))
-        for row, cells in enumerate(zip(*columns, strict=True)):
-            for place, cell in enumerate(cells):
-                if pd.isna(cell) is True or (isinstance(cell, str) and not cell):
-                    continue
-                if isinstance(cell, bool):
-                    sheet.write_boolean(row, place, cell)
-                elif isinstance(cell, float) and math.isfinite(cell):
-                    sheet.write_number(row, place, _EveryDigit(cell))
-                elif isinstance(cell, int) and abs(cell) < MOST_EXACT_INTEGER:
-                    sheet.write_number(row, place, cell)
-                elif _excel_has(cell):
-                    sheet.write_datetime(row, place, cell, next(s for k, s in styles.items() if isinstance(cell, k)))
-                elif len(str(cell)) <= MOST_CELL_CHARACTERS:
-                    sheet.write_string(row, place, str(cell))
-                else:
-                    raise StrodeError(f"row {row} has a cell too long for Excel; write .csv or .parquet")
+        try:
+            _fill(book, sheet, table)
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            # This closes the archive while `packed` is still open.
+            traceback.clear_frames(error.args[0].__traceback__)
+            raise error.args[0] from None
+        finally:
+            for file in (sheet.row_data_fh, sheet.fh):
+                with suppress(OSError):
+                    file.close()
+    path.write_bytes(packed.getbuffer())
+
+
+def _fill(book: xlsxwriter.Workbook, sheet: xlsxwriter.worksheet.Worksheet, table: pd.DataFrame) -> None:
+    columns = [[str(name), *(cells if cells.dtype == object else as_typed(cells))] for name, cells in table.items()]
+    styles = {kind: book.add_format({"num_format": spelling}) for kind, spelling in DATE_FORMATS.items()}
+    sheet.freeze_panes(1, 0)
+    for place, cells in enumerate(columns):
+        sheet.set_column(place, place, min(40, max(11, 2 + max(len(str(cell)) for cell in cells[:2]))))
+    for row, cells in enumerate(zip(*columns, strict=True)):
+        for place, cell in enumerate(cells):
+            if pd.isna(cell) is True or (isinstance(cell, str) and not cell):
+                continue
+            if isinstance(cell, bool):
+                sheet.write_boolean(row, place, cell)
+            elif isinstance(cell, float) and math.isfinite(cell):
+                sheet.write_number(row, place, _EveryDigit(cell))
+            elif isinstance(cell, int) and abs(cell) < MOST_EXACT_INTEGER:
+                sheet.write_number(row, place, cell)
+            elif _excel_has(cell):
+                sheet.write_datetime(row, place, cell, next(s for k, s in styles.items() if isinstance(cell, k)))
+            elif len(str(cell)) <= MOST_CELL_CHARACTERS:
+                sheet.write_string(row, place, str(cell))
+            else:
+                raise StrodeError(f"row {row} has a cell too long for Excel; write .csv or .parquet")
 
 
 def _excel_has(cell: object) -> bool:
