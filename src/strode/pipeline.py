@@ -89,7 +89,9 @@ def prepare(
         recording = table.matching(columns.columns, [*columns.unused, *hints.columns])
     else:
         raise StrodeError(f"the model was fitted on {columns.reads}, and reads nothing else")
-    if "rate" in hints.declared:
+    if stream.monotonic and given.takes_stamps_of(stream):
+        hints = replace(hints, values={**hints.values, "stamps": replace(hints["stamps"], monotonic=True)})
+    if hints["rate"] and not given["rate"]:
         # A device's stated rate is often far from its real one, which the stamps measure.
         note = (
             f"the file declares {hints['rate']:.6g} Hz" if hints["stamps"] else recording.describe_rate(hints["rate"])
@@ -153,7 +155,8 @@ def infer(model: Model, data: Dataset, progress: Progress = silent) -> Timing:
 
     # Filler either stands in for a lost sample and takes up time, or was sent twice and takes none.
     progress("Placing the rows", 0.0)
-    filler = assign_filler(recording, suspects, evidence, model.prior, grid, hints["counter"])
+    counted = hints["stamps"].seconds if hints["stamps"] and hints["stamps"].monotonic else hints["counter"]
+    filler = assign_filler(recording, suspects, evidence, model.prior, grid, counted)
     timed = np.flatnonzero(filler.timed)
     sequence, timed_hints = recording.sequence[timed], hints.take(timed)
 
@@ -180,7 +183,8 @@ def infer(model: Model, data: Dataset, progress: Progress = silent) -> Timing:
     facts = {"law": law.name, "law_parameters": law.describe(), "carried": gaps.information, "notes": tuple(notes)}
     clocks, reorder = (data.hints["anchors"] or data.hints["stamps"], data.hints["stamps"]), bool(hints["reorder"])
     steady, showing = grid.lattice and data.stream.steady, timed_hints.showing_losses(line, sequence)
-    origin = Grounds(showing, model.calibration.noticed, (*hints.values,), steady), data.stream, data.markers
+    grounds = Grounds(showing, model.calibration.noticed, (*hints.values,), steady)
+    origin: tuple[Grounds, Stream, tuple[str, ...]] = grounds, data.stream, data.markers
     timing = assemble(
         data.recording, arrangement, filler, line, gaps.vague, clocks, reorder, *origin, rate=rate, unit=unit, **facts
     )

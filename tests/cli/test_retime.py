@@ -113,6 +113,8 @@ def test_help_does_not_import_torch():
 
 def test_demo_beats_even_spacing_and_draws(folder):
     lines = strode("demo", "--effort", 0.15).stdout.splitlines()
-    assert "  even spacing  0.000" in lines
+    assert "  even spacing  0.000" in lines and any(line.startswith("Faulty: ") for line in lines)
+    raw, recovered = (float(line.split()[-2]) for line in lines if line.endswith(" ms") and ":" not in line)
+    assert recovered < raw / 10 and "It has 12 markers." in " ".join(lines)
     assert float(lines[-2].split()[1].rstrip(",")) > 0.7
     assert (folder / "strode-demo.png").read_bytes().startswith(b"\x89PNG")

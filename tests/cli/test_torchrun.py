@@ -39,7 +39,7 @@ def weights(folder, name):
 
 def test_retiming_splits_the_files_and_finds_the_same_losses(runs):
     folder, done = runs
-    assert [done.stdout.count(f"{name}: Retimed") for name in LOGS] == [1, 1, 1]
+    assert [done.stdout.count(f"{name}: Faulty") for name in LOGS] == [1, 1, 1]
     for name in LOGS:
         one, two = (pd.read_csv(folder / run / name) for run in ("one", "two"))
         assert one.lost_est.sum() > 5 and (one.lost_est != two.lost_est).sum() <= 2

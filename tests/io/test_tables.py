@@ -10,6 +10,7 @@ from strode import StrodeError
 from strode.io.columns import Columns
 from strode.io.formats.text import parse_table
 from strode.io.numbers import to_numbers
+from strode.io.text.decoding import decoded
 
 RNG = np.random.default_rng(0)
 VALUES = RNG.standard_normal((40, 2)).round(4)
@@ -17,8 +18,13 @@ CLEAN = "left,right\n" + "".join(f"{left},{right}\n" for left, right in VALUES)
 WAVE = np.sin(np.arange(600) / 5)
 
 
+def parsed(content, separator=None):
+    text, cut = decoded(content if isinstance(content, bytes) else content.encode())
+    return parse_table(text, separator, cut)
+
+
 def read(content):
-    return Columns(parse_table(content if isinstance(content, bytes) else content.encode())[0], None).choose(None)
+    return Columns(parsed(content).table, None).choose(None)
 
 
 @pytest.mark.parametrize(
@@ -46,6 +52,12 @@ def read(content):
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.replace(",", " ").replace(".", ","),
+        "  " + CLEAN.replace(",", "  ").replace("\n", " \n  "),
+        "# " + CLEAN.replace(",", " "),
+        "# Bench test\n# gain = 2\n" + CLEAN,
+        CLEAN.replace("-", "\N{MINUS SIGN}", 1),
+        CLEAN.rstrip(),
     ],
 )
 def test_files_as_people_save_them(content):
@@ -61,7 +73,7 @@ def test_unnamed_columns_lose_no_row_and_gain_none(header):
 
 @pytest.mark.parametrize("header", ["0,1,note\n", "Run 7\n0,1,note\n"])
 def test_unnamed_columns_may_stand_beside_named_ones(header):
-    table = parse_table((header + CLEAN.split("\n", 1)[1].replace("\n", ",ok\n")).encode())[0]
+    table = parsed(header + CLEAN.split("\n", 1)[1].replace("\n", ",ok\n")).table
     assert list(table) == ["0", "1", "note"] and len(table) == len(VALUES)
 
 
@@ -70,17 +82,122 @@ def test_names_keep_their_letters(encoding):
     assert read(CLEAN.replace("left,right", "T °C,Größe").encode(encoding)).columns == ("T °C", "Größe")
 
 
+@pytest.mark.parametrize("cell", ["\N{MINUS SIGN}0.7", "é", "5 µV", "°", "€"])
+@pytest.mark.parametrize("row", [0, 3000])
+def test_valid_utf8_is_never_read_as_anything_else(cell, row):
+    cells = ["0.5"] * row + [cell] + ["1.5"] * 30
+    assert [*parsed("a,b\n" + "".join(f"1,{own}\n" for own in cells)).table.b] == cells
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(
+    "spelling", ["%d %b %Y %H:%M:%S", "%b %d %Y %H:%M:%S", "%m/%d/%Y %I:%M:%S %p", "%a %b %d %X %Y"]
+)
+def test_dates_are_not_split_at_their_spaces(spelling, channels, separator):
+    dates = pd.date_range("2024-03-05 08:00", periods=30, freq="s").strftime(spelling)
+    table = pd.DataFrame(RNG.integers(99, size=(30, channels)) / 4, dtype=str).add_prefix("x").assign(when=dates)
+    for order in (table, table.iloc[:, ::-1]):
+        assert parsed(order.to_csv(index=False, sep=separator)).table.to_dict() == order.to_dict()
+
+
+def test_a_named_separator_is_used():
+    assert parsed("a:b\n1:2,5\n3:4,5\n", ":").table.to_dict("list") == {"a": ["1", "3"], "b": ["2,5", "4,5"]}
+
+
+@pytest.mark.parametrize("end", ["\0" * 99, "0.12,0.3" + "\0" * 9, "0.1", "-", "0.12,1.5e"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_log_is_read_up_to_a_power_cut(end, encoding):
+    stream = parsed((CLEAN + end).encode(encoding))
+    np.testing.assert_array_equal(stream.table.astype(float), VALUES)
+    assert "ends abruptly" in stream.notes[-1]
+
+
+def test_half_a_date_ends_a_log_too():
+    lines = "".join(f"{row},2024-03-05 08:00:{row:02}\n" for row in range(9))
+    assert len(parsed("x,when\n" + lines + "9,2024-03-05 08:0").table) == 9
+    assert len(parsed("x,when\n" + lines.rstrip()).table) == 9
+
+
+@pytest.mark.parametrize(
+    ("preamble", "rate"),
+    [
+        ("%Sample Rate = 250.0 Hz\n%Board = Cyton\n", 250),
+        ("# Sampling Rate (Hz):= 1000.00\n", 1000),
+        ("Sampling frequency [kHz],2.5\n", 2500),
+        ('# {"device": {"sampling rate": 100, "mode": 0}}\n', 100),
+        ("Rate: 51,2 Hz\n", 51.2),
+        ("fs=128\n", 128),
+        ("Rate,72\n", None),
+        ("Heart rate: 1.2 Hz\n", None),
+        ("Sample rate: 10 ms\n", None),
+        ("ECG sample rate: 500\nIMU sample rate: 50\n", None),
+    ],
+)
+def test_a_preamble_gives_its_rate_where_it_is_plain(preamble, rate):
+    stream = parsed(preamble + CLEAN)
+    assert stream.rate == rate and [*stream.table] == ["left", "right"] and len(stream.table) == len(VALUES)
+
+
+@pytest.mark.parametrize(
+    ("head", "names"),
+    [
+        ("sensor,l,r,l,r\naxis,x,x,y,y\n", ["l_x", "r_x", "l_y", "r_y"]),
+        (",l,,r,\nn,x,y,x,y\n,mm,mm,mm,mm\n", ["l_x", "l_y", "r_x", "r_y"]),
+        ("scorer,net,net,net,net\nbodyparts,a,a,b,b\ncoords,x,y,x,y\n", ["a_x", "a_y", "b_x", "b_y"]),
+        ("Trajectories,,,,\n100,,,,\n,S:A,,S:B,\nFrame,X,Y,X,Y\n,mm,mm,mm,mm\n", ["S:A_X", "S:A_Y", "S:B_X", "S:B_Y"]),
+        (",Group,,,\nn,a,b,c,d\n", [*"abcd"]),
+        ("%First Column = SampleIndex\n%Last Column = Timestamp\n", ["1", "2", "3", "Timestamp"]),
+        ("# Labels:= n\tA\tB\tC\tD\n", [*"ABCD"]),
+    ],
+)
+def test_header_rows_join_where_one_would_not_tell_the_columns_apart(head, names):
+    body = pd.DataFrame(np.c_[VALUES, VALUES]).to_csv(header=False)
+    table = parsed(head + body).table
+    assert [*table][1:] == names and len(table) == len(VALUES)
+
+
+def test_a_joined_column_answers_to_its_one_row_name_too():
+    stream = parsed("sensor,l,r,l,r\naxis,x,x,y,y\n" + pd.DataFrame(np.c_[VALUES, VALUES]).to_csv(header=False))
+    assert Columns(stream.table, None, stream.roles).choose(["x'", "y"]).columns == ("r_x", "l_y")
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_marker"),
+    [
+        ("Marker0", np.where(np.arange(600) % 9, 0, 2), True),
+        ("a", np.where(np.arange(600) % 90, 0, 77), True),
+        ("a", np.arange(600) // 100 % 3, True),
+        ("condition", 101 + np.arange(600) // 100 % 3, True),
+        ("note", np.where(np.arange(600) % 90, "", "cough"), True),
+        ("a", np.where(np.arange(600) < 300, "walk", "run"), True),
+        ("trigger", WAVE, False),
+        ("a", np.round(20 + WAVE.cumsum() / 9)[np.arange(600) // 60], False),
+        ("a", np.where(np.arange(600) % 10, 0, WAVE), False),
+        ("a", [f"08:00:{row // 10:02}" for row in range(600)], False),
+    ],
+)
+def test_markers_are_told_from_signals(name, values, is_marker):
+    table = Columns(pd.DataFrame({name: values, "wave": WAVE}), None)
+    signal = table.choose(None).columns
+    assert table.markers(signal) == (name,) * is_marker and not (is_marker and name in signal)
+
+
+def test_rare_counts_are_signal_where_there_is_no_other():
+    assert Columns(pd.DataFrame({"rain": np.where(np.arange(600) % 90, 0, 3)}), None).choose(None).columns == ("rain",)
+
+
 def test_a_blank_line_in_a_single_column_is_an_empty_cell():
     np.testing.assert_array_equal(read("x\n1.5\n4\n\n2\n7\n3\n").values[:, 0], [1.5, 4, np.nan, 2, 7, 3])
 
 
 def test_a_saved_pandas_index_does_not_take_a_columns_name():
-    table = parse_table(pd.DataFrame(VALUES).to_csv().encode())[0]
+    table = parsed(pd.DataFrame(VALUES).to_csv()).table
     np.testing.assert_array_equal(Columns(table, None).choose(["0"]).values[:, 0], VALUES[:, 0])
 
 
 def test_cells_stay_as_typed():
-    table, _ = parse_table(b'id,stamp,note,x\n007,1700000000123456789,"a, b",1.50\n008,1700000000123456790,NA,2.0\n')
+    table = parsed(b'id,stamp,note,x\n007,1700000000123456789,"a, b",1.50\n008,1700000000123456790,NA,2.0\n').table
     assert table.to_numpy().tolist()[0] == ["007", "1700000000123456789", "a, b", "1.50"]
     assert table.note[1] == "NA"
 
@@ -170,9 +287,9 @@ def test_a_named_column_is_used_whatever_it_looks_like():
 
 def test_a_row_of_totals_is_left_out_and_a_label_is_not():
     labelled = "what," + CLEAN.replace("\n", "\nwalk,").removesuffix("walk,")
-    table, notes = parse_table((labelled + ",,\nTotal:,3.5,9.5\n").encode())
-    assert len(table) == len(VALUES) and "totals" in notes[-1]
-    assert len(parse_table(labelled.replace("walk", "sum").encode())[0]) == len(VALUES)
+    stream = parsed(labelled + ",,\nTotal:,3.5,9.5\n")
+    assert len(stream.table) == len(VALUES) and "totals" in stream.notes[-1]
+    assert len(parsed(labelled.replace("walk", "sum")).table) == len(VALUES)
 
 
 @pytest.mark.parametrize("negative", ["(1.5)", "1.5-"])

@@ -45,14 +45,15 @@ def test_any_rate_follows_the_signal(drops_model, to_rate):
     np.testing.assert_allclose(even[SIGNAL], tones(50 * even.time_est.to_numpy(), noise=0), atol=0.03)
 
 
-def test_filler_and_empty_cells_are_replaced_and_an_outage_is_unsure(drops_model):
+def test_filler_and_empty_cells_are_replaced_and_an_outage_stays_empty(drops_model):
     ticks = without(2500, range(400, 2000))
     rows = tones(ticks)
     rows[[100, 200, 300]], rows[250, 1] = 0, np.nan
     even = strode.resample(drops_model.infer(rows, counter=ticks, rate=1), 1)
     assert list(np.flatnonzero(even.invented[:400])) == [100, 200, 300] and even["1_sd"].iloc[250] > 0
     np.testing.assert_allclose(even[SIGNAL][:400], tones(ticks[:400], noise=0), atol=0.03)
-    assert even["0_sd"].iloc[400] < 0.05 and even["0_sd"].iloc[1200] > 0.4
+    assert even[SIGNAL + SPREADS][400:2000].isna().all(axis=None) and even.invented[400:2000].all()
+    np.testing.assert_array_equal(even[SIGNAL][2000:], rows[400:])
 
 
 def test_uneven_rows_are_resampled_on_the_anchors_clock(poisson_model):

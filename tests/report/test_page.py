@@ -9,6 +9,7 @@ from recordings import at_random, lossy, tones, with_a_rest, without
 
 import strode
 from strode.data.rests import silent_stretches
+from strode.report.overview import overview
 from strode.report.self_check import self_check
 
 
@@ -35,7 +36,8 @@ def test_the_command_writes_one_self_contained_page_that_lists_the_losses(folder
     page = Page(folder / "page.html")
     assert len(page.links) == 3 and all(link.startswith("data:image/png;base64,") for link in page.links)
     assert re.search(r"1 250 2024-03-01 08:00:25\S* over 99% 2 .* 2 101 2024-03-01 08:00:10\S* over 99% 1 ", page.text)
-    assert "Drift against the stamps" in page.text and "rows were hidden" in page.text
+    assert "rows were hidden" in page.text and "nor anything that was read from the hints" in page.text
+    assert "timing Faulty: 3 samples lost at 2 places. Where What happened Before row 101, at 2024-03-01" in page.text
 
 
 def test_users_text_stays_text(tmp_path, drops_model):
@@ -57,7 +59,15 @@ def test_the_self_check_fails_on_noise_and_the_page_warns(tmp_path, drops_model)
     check = self_check(timing)
     assert not check.own_model and check.strode < check.places / check.gaps + 0.05
     strode.write_report(timing, tmp_path / "page.html")
-    assert "These times rest on the hints and the gap law alone" in Page(tmp_path / "page.html").text
+    assert "These times rest on the gap law alone" in Page(tmp_path / "page.html").text
+
+
+def test_the_overview_shows_several_channels_and_marks_each_event_in_time(drops_model):
+    ticks = without(600, 100, 101, range(300, 400))
+    signal, clock = overview(drops_model.infer(tones(ticks), stamps=ticks / 50, counter=ticks)).axes
+    assert len(signal.lines) == 3 and len(clock.lines) == 1
+    for panel in (signal, clock):
+        np.testing.assert_allclose([line[0, 0] for line in panel.collections[-1].get_segments()], [99 / 50, 299 / 50])
 
 
 def test_a_rest_is_reported_as_a_silent_stretch(drops_model):

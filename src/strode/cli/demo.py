@@ -1,12 +1,16 @@
 """strode demo"""
 
 from pathlib import Path
-from typing import Annotated
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from strode.cli.console import Device, Effort, Seed, plain_messages, progress_bar
 from strode.io.atomic import check_outputs
+
+if TYPE_CHECKING:
+    from strode.data import Floats, Timing
 
 ROWS = 3000
 RATE = 25.0
@@ -21,31 +25,74 @@ def demo(
     effort: Effort = 1.0,
     device: Device = "cpu",
 ) -> None:
-    """Simulate a recording, hide its times, recover them and score the result."""
+    """Check and repair a simulated device's file, then time a signal that has no stamps, and score both."""
     with plain_messages():
         check_outputs([output])
-        import numpy as np
+        from matplotlib.figure import Figure
 
-        from strode.priors.poisson import Poisson
-        from strode.report.comparison import comparison_figure
-        from strode.report.metrics import coverage, skill
-        from strode.report.style import check_picture, save_picture
+        from strode.report.comparison import draw_comparison
+        from strode.report.overview import draw_overview
+        from strode.report.style import WIDTH, check_picture, save_picture, unframed
         from strode.retimer import Retimer
-        from strode.simulate.orbits import lorenz, observe
 
         check_picture(output)
-        typer.echo(f"A Lorenz system, seen {ROWS:,} times at random with {NOISE:.0%} noise. The times are hidden.")
-        with progress_bar() as progress:
-            retimer = Retimer(seed=seed, device=device, effort=effort, progress=progress)
-            rng = np.random.default_rng(seed)
-            times = Poisson(mean=1 / RATE).sample(ROWS, rng).cumsum()
-            rows = observe(lorenz, np.ones(3), times, NOISE, rng)
-            timing = retimer.fit(rows).infer(rows, rate=RATE)
-        save_picture(comparison_figure(rows[:, 0], times, timing), output)
-
-        truth, gaps = np.diff(times), timing.gap_est[1:]
-        covered = coverage(gaps, timing.gap_low[1:], timing.gap_high[1:], truth)
-        typer.echo(f"\n{timing.summary()}\n\nSkill against the true gaps (1 is perfect):")
-        typer.echo(f"  even spacing  {abs(skill(np.ones_like(truth), truth)):.3f}")
-        typer.echo(f"  strode        {skill(gaps, truth):.3f}, with {covered:.0%} of true gaps in their 90% intervals")
+        Retimer(seed=seed, device=device, effort=effort)  # A bad option is refused before any work.
+        settings = {"seed": seed, "device": device}
+        checked = _device_file(settings)
+        values, times, timing = _random_times(settings | {"effort": effort})
+        figure = Figure(figsize=(WIDTH, 9.4), layout="constrained")
+        places = figure.add_gridspec(2, hspace=0.04)
+        above, below = figure.add_subfigure(places[0]), figure.add_subfigure(places[1])
+        above.suptitle("A wearable's file, checked", x=0, ha="left", fontweight="bold")
+        below.suptitle("A Lorenz system seen at random times, with no stamps at all", x=0, ha="left", fontweight="bold")
+        draw_overview(above, checked)
+        draw_comparison(below, values, times, timing)
+        save_picture(unframed(figure), output)
         typer.echo(f"Wrote {output}.")
+
+
+def _device_file(settings: dict[str, Any]) -> "Timing":
+    import numpy as np
+
+    from strode.checking import check
+    from strode.repair.resampling import resample
+    from strode.simulate.device import wearable
+
+    log = wearable(np.random.default_rng(settings["seed"]))
+    typer.echo("1. A simulated wearable sends packets over a poor link, and they are stamped on arrival.")
+    with TemporaryDirectory() as folder, progress_bar() as progress:
+        log.table.to_csv(file := Path(folder, "wearable.csv"), index=False)
+        (result,) = check(file, progress=progress, **settings)
+    assert result.timing is not None
+    even = resample(result.timing)
+    typer.echo("\n" + result.timing.summary().partition("\nRetimed")[0])
+    typer.echo(
+        f"\nRepaired: {len(even):,} rows, of which {even.invented.sum():,} are invented; {log.lost:,} were really lost. "
+        f"It has {(even.marker.astype(int) != 0).sum()} markers.\nError of the times, as a root mean square:"
+    )
+    for name, times in (("raw stamps", log.table.time_s), ("recovered", result.timing.time_est)):
+        typer.echo(f"  {name:<12}  {1e3 * np.std(times - log.times):.1f} ms")
+    return result.timing
+
+
+def _random_times(settings: dict[str, Any]) -> "tuple[Floats, Floats, Timing]":
+    """One channel, the true times, and the recovered ones."""
+    import numpy as np
+
+    from strode.priors.poisson import Poisson
+    from strode.report.metrics import coverage, skill
+    from strode.retimer import retime
+    from strode.simulate.orbits import lorenz, observe
+
+    typer.echo(f"\n2. A Lorenz system, seen {ROWS:,} times at random with {NOISE:.0%} noise. The times are hidden.")
+    rng = np.random.default_rng(settings["seed"])
+    times = Poisson(mean=1 / RATE).sample(ROWS, rng).cumsum()
+    rows = observe(lorenz, np.ones(3), times, NOISE, rng)
+    with progress_bar() as progress:
+        timing = retime(rows, rate=RATE, progress=progress, **settings)
+    truth, gaps = np.diff(times), timing.gap_est[1:]
+    covered = coverage(gaps, timing.gap_low[1:], timing.gap_high[1:], truth)
+    typer.echo("Skill against the true gaps (1 is perfect):")
+    typer.echo(f"  even spacing  {abs(skill(np.ones_like(truth), truth)):.3f}")
+    typer.echo(f"  strode        {skill(gaps, truth):.3f}, with {covered:.0%} of true gaps in their 90% intervals")
+    return rows[:, 0], times, timing

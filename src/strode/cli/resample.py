@@ -96,7 +96,7 @@ def _resample_table(job: Job, to_rate: float | None) -> None:
 
     def make(_: "pd.DataFrame", timing: "Timing", draft: Path) -> "Product":
         even, rows = resampling.resampled(timing, to_rate, job.prefix)
-        invented, empty = int(even.index.isna().sum()), int(rows.in_outage.sum())
+        invented, empty = sum(even.index.isna()), int(rows.in_outage.sum())
         if to_rate is None:
             words = f"The output has {len(even):,} rows: the real ones as they were, and {invented:,} invented."
         else:

@@ -60,9 +60,10 @@ def _runs(values: Floats, candidates: Flags, at_zero: bool) -> _Runs:
     limit = (target <= real.min(0)) | (target >= real.max(0))
     within_reach = np.abs(real - target) <= 2 * (np.abs(steps) + spread)
     per_channel = np.where(limit & within_reach, 1.0, (CHANCE_FACTOR * chances).clip(max=1))
+    per_channel = per_channel[np.roll(np.cumsum(~candidates) - 1, 1).clip(0, len(real) - 1)]
+    per_channel[np.isnan(values)] = 1
     # Channels move together, so the two least likely to stand still speak for all.
-    chance = np.sort(per_channel, axis=1)[:, :2].prod(1)
-    return _Runs(candidates, chance[np.roll(np.cumsum(~candidates) - 1, 1).clip(0, len(real) - 1)])
+    return _Runs(candidates, np.sort(per_channel, axis=1)[:, :2].prod(1))
 
 
 def _beyond_chance(runs: _Runs) -> Flags:

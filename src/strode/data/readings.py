@@ -19,6 +19,8 @@ class Readings:
     """Every difference between two readings is a multiple of this. It is 0 if there is no such step."""
     date: pd.Timestamp | None = None
     """The date at `origin`, if the column held dates."""
+    monotonic: bool = False
+    """The format says that the clock is never set, and that no row is stored twice."""
 
     def take(self, rows: Ints) -> "Readings":
         return replace(self, seconds=self.seconds[rows])

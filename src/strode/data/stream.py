@@ -51,10 +51,12 @@ class Stream:
     """Among the streams of its file."""
     steady: bool = True
     """False if the format says that the rows come at no fixed rate."""
-    roles: Roles = Roles()
+    monotonic: bool = False
+    """True if it says that the clock of its own stamps is never set, so that a long jump is an outage."""
+    roles: Roles = field(default_factory=Roles)
     annotations: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     """For a marker column that stands for timed notes: their `text`, and their `start` and `stop` in input rows."""
-    header: Header = Header()
+    header: Header = field(default_factory=Header)
 
     @property
     def cells(self) -> pd.DataFrame:

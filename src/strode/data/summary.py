@@ -1,12 +1,17 @@
 """A result in words: the verdict and the events, how far to trust them, and what would help."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from strode.data.recording import counted
 from strode.data.verdict import FAULTY, LEAST_NOTICED, SOUND, WEAK, Findings, Grounds
+
+if TYPE_CHECKING:
+    from strode.data.timing import Timing
 
 LISTED_EVENTS = 5
 GRADES = ((0.75, "strong"), (0.3, "moderate"), (WEAK, "weak"))
@@ -24,8 +29,7 @@ PARAMETER_WORDS = {
 FEWEST_UNPLACED = 2.0
 
 
-def summarise(timing: Any) -> str:
-    """`timing` is a `Timing`, which calls this."""
+def summarise(timing: Timing) -> str:
     events = timing._basis.findings.events
     lines = [f"{timing.verdict.capitalize()}: {headline(timing._basis.findings)}."]
     lines += [f"  {where}: {what}." for where, what in event_lines(timing, surest(events, LISTED_EVENTS))]
@@ -68,7 +72,7 @@ def surest(events: pd.DataFrame, most: int) -> pd.DataFrame:
     return events.loc[ranked.groupby("kind").cumcount().sort_values(kind="stable").index[:most]].sort_index()
 
 
-def event_lines(timing: Any, events: pd.DataFrame) -> list[tuple[str, str]]:
+def event_lines(timing: Timing, events: pd.DataFrame) -> list[tuple[str, str]]:
     """Where each event is, with rows counted from 1, and what happened."""
     lines = []
     for row, _, kind, size, probability in events.itertuples(index=False):
@@ -81,7 +85,7 @@ def event_lines(timing: Any, events: pd.DataFrame) -> list[tuple[str, str]]:
     return lines
 
 
-def moment(timing: Any, row: int) -> str:
+def moment(timing: Timing, row: int) -> str:
     """A row's time as the user's own clock would show it, to a tick."""
     if timing.datetime_est is not None:
         return str(timing.datetime_est[row].isoformat(" ", "milliseconds" if timing._basis.step < 1 else "seconds"))
@@ -89,7 +93,7 @@ def moment(timing: Any, row: int) -> str:
     return f"{timing.time_est[row]:.{decimals}f} {'s' if timing.rate else 'steps'}"
 
 
-def happened(timing: Any, kind: str, size: float) -> str:
+def happened(timing: Timing, kind: str, size: float) -> str:
     if kind in RUN_WORDS:
         return f"{counted(int(size), 'row')} {RUN_WORDS[kind]}"
     if kind == "rate":
@@ -108,7 +112,7 @@ def span(seconds: float) -> str:
     return f"{seconds / size:.3g} {unit}" if size else f"{seconds * 1e3:.3g} ms"
 
 
-def extent(timing: Any) -> list[str]:
+def extent(timing: Timing) -> list[str]:
     recording, sequences = timing._basis.recording, int(np.isnan(timing.gap_est).sum())
     size = recording.describe(len(timing), f" in {sequences:,} sequences" if sequences > 1 else "")
     ends = np.cumsum(recording.lengths)
@@ -128,13 +132,13 @@ def extent(timing: Any) -> list[str]:
     ]
 
 
-def trust(timing: Any) -> list[str]:
+def trust(timing: Timing) -> list[str]:
     events, grounds = timing._basis.findings
     grade = next((word for least, word in GRADES if timing.carried >= least), "next to none")
     lines = [f"Timing in the content: {grade}, {timing.carried:.0%} of what true gaps would tell about hidden rows."]
     if timing.p_lost is None:
         return lines
-    alone = grounds.noticed is not None and f"the signal alone would show it at {grounds.noticed:.0%} of places"
+    alone = "" if grounds.noticed is None else f"the signal alone would show it at {grounds.noticed:.0%} of places"
     clocks = f"it would show in {_clocks(grounds)}" if grounds.clocks else "no clock would show it"
     lines.append(f"If one more sample were lost: {', and '.join(filter(None, [clocks, alone]))}.")
     unplaced = timing.p_lost.sum() - events.probability[events.kind == "loss"].sum()
@@ -146,7 +150,7 @@ def trust(timing: Any) -> list[str]:
     return lines
 
 
-def advice(timing: Any) -> list[str]:
+def advice(timing: Timing) -> list[str]:
     clocks, noticed, given, steady = timing._basis.findings.grounds
     ideas = [] if timing.rate else ["--rate would put the times in seconds"]
     if not steady:

@@ -135,21 +135,25 @@ class EvidenceSource(nn.Module, ABC):
         """Whether another of `sources` makes its evidence needless."""
         return False
 
-    def discounted(self, signal: Signal, grid: Grid, prior: Tensor, quick: bool = False) -> Tensor:
-        """The evidence, shrunk, and discounted by the share of cells interpolated at either end of each gap."""
+    def discounted(self, signal: Signal, grid: Grid, prior: Tensor, quick: bool = False, led: bool = False) -> Tensor:
+        """The evidence, shrunk, and discounted by the share of cells interpolated at either end of each gap.
+
+        One that is `led` is shrunk no more than its leader, or it would seem to doubt every plain loss.
+        """
         complete = np.minimum(signal.completeness, np.roll(signal.completeness, 1))
         share = torch.from_numpy(complete if self.leads else complete * ~signal.at_rest()).float()
         evidence = (self.quick_evidence if quick else self.evidence)(signal, grid, prior)
         evidence.nan_to_num_(0.0, 0.0, 0.0).mul_(share.unsqueeze(1))
-        return shrunk(evidence, grid, LEADING_NATS if self.leads else TRUSTED_NATS)
+        return shrunk(evidence, grid, LEADING_NATS if self.leads or led else TRUSTED_NATS)
 
 
 def read_sources(
     sources: Sequence[EvidenceSource], signal: Signal, grid: Grid, prior: Tensor, quick: bool = False
 ) -> dict[str, Tensor]:
     """What each source adds. Beside one that leads, that is a bounded correction, too small to make a spike a loss."""
-    readings = {source.name: source.discounted(signal, grid, prior, quick) for source in sources}
-    if leader := leader_of(sources, grid):
+    leader = leader_of(sources, grid)
+    readings = {source.name: source.discounted(signal, grid, prior, quick, leader is not None) for source in sources}
+    if leader:
         for name in readings.keys() - {leader.name}:
             excess = readings[name] - readings[leader.name]
             readings[name] = TRUSTED_NATS * ((excess - excess[:, 1:2]) / TRUSTED_NATS).tanh()

@@ -16,6 +16,7 @@ from strode.hints.clock.straight import straight_pieces
 from strode.hints.times import legible
 from strode.io.clocks import COUNT_WORDS, TIME_WORDS, is_clock, words_in
 from strode.io.columns import Columns
+from strode.io.dates import AmbiguousDates
 from strode.io.numbers import to_numbers
 from strode.io.times import UNITS, UNIX_TIMES, read_times
 
@@ -59,13 +60,13 @@ def _role(name: str, table: Columns, date_format: str | None) -> tuple[str, tupl
         is_unix = any(UNIX_TIMES[0] < np.nanmedian(numbers) * unit < UNIX_TIMES[1] for unit in UNITS.values())
         if not (is_unix or words & TIME_WORDS):
             return ("counter", (share,)) if (share := _counting_share(numbers, words, sequence)) else None
-    elif not cells.astype(str).head(200).str.contains("[0-9][-:/.][0-9]").any():
+    elif not cells.head(200).map(str).astype(str).str.contains("[0-9][-:/.][0-9]").any():
         return None
     try:
         stamps = read_times(cells, name, date_format)[0].take(table.order)
-    except StrodeError as error:
-        # Ambiguous dates are still the stamps, and reading them in full will ask how they are spelled.
-        return ("stamps", (0.0,)) if "may come first" in str(error) else None
+    except AmbiguousDates:
+        # They are still the stamps, and reading them in full will ask how they are spelled.
+        return "stamps", (0.0,)
     stamps, _ = unwrapped(stamps, sequence)
     spacing(stamps.seconds, sequence)
     distinct = pd.Series(stamps.seconds).nunique() / len(sequence)

@@ -66,8 +66,6 @@ class Hints:
     notes: tuple[str, ...] = ()
     suggested: frozenset[str] = frozenset()
     """The hints that another hint found, and the user did not give."""
-    declared: frozenset[str] = frozenset()
-    """The hints that the file's format gave."""
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Hints:
@@ -114,14 +112,20 @@ class Hints:
     def with_declared(self, stream: Stream) -> Hints:
         """With what the stream's format declares and what hints suggest, where the user has not said otherwise."""
         own = dict(stream.hints)
-        if self["stamps"] is not None and not (isinstance(self["stamps"], str) and self["stamps"] == own.get("stamps")):
+        if not self.takes_stamps_of(stream):
             own.pop("time_unit", None)
         if not self.that(Trait.SECONDS):
             own = {"rate": stream.rate, **({} if self["hints"] == "none" else {"stamps": stream.index}), **own}
         hints, notes = Hints.of({**own, **self.values}), list[str]()
         found = {name: value for _, hint in hints for name, value in hint.suggest(stream, hints, notes).items()}
-        declared = frozenset(hints.values.keys() - self.values.keys())
-        return Hints({**found, **hints.values}, notes=tuple(notes), suggested=frozenset(found), declared=declared)
+        return Hints({**found, **hints.values}, notes=tuple(notes), suggested=frozenset(found))
+
+    def takes_stamps_of(self, stream: Stream) -> bool:
+        """Whether the stamps are those that the stream's format declares."""
+        named = self["stamps"]
+        return "stamps" in stream.hints and (
+            named is None or (isinstance(named, str) and named == stream.hints["stamps"])
+        )
 
     def without(self, *names: str) -> Hints:
         return replace(self, values={name: value for name, value in self.values.items() if name not in names})

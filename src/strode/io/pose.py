@@ -13,7 +13,7 @@ def likelihood_columns(names: Sequence[str]) -> dict[str, str]:
     points: dict[str, dict[str, str]] = {}
     for match in filter(None, map(_LAST_WORD.fullmatch, names)):
         points.setdefault(match[1], {})[match[2].lower()] = match[0]
-    found = {}
+    found: dict[str, str] = {}
     for point in points.values():
         axes, others = point.keys() & {"x", "y", "z"}, point.keys() - {"x", "y", "z"}
         if {"x", "y"} <= axes and others:

@@ -93,7 +93,7 @@ def open_streams(path: Path, options: ReadOptions) -> Streams:
 def with_options(stream: Stream, options: ReadOptions) -> Stream:
     """With the options that mean the same for every format."""
     if options.decimal is not None:
-        stream = replace(stream, table=with_decimal_mark(stream.table, options.decimal), as_typed=stream.table)
+        stream = replace(stream, table=with_decimal_mark(stream.table, options.decimal), as_typed=stream.cells)
     if (markers := options.markers) is not None:
         names = [name for name in markers.split(",") if name.strip()] if isinstance(markers, str) else markers
         roles = stream.roles._replace(markers=(*stream.roles.markers, *names), finds_markers=False)

@@ -65,7 +65,7 @@ def _columns(name: str, array: np.ndarray, labels: list[Any]) -> pd.DataFrame:
         return pd.DataFrame({name: array})
     array = array.T if array.shape[1] > array.shape[0] else array
     check_size(channels=array.shape[1] // 8)
-    given = next((np.ravel(own) for own in labels if own.size == array.shape[1]), [])
+    given = next((np.ravel(own) for own in labels if own.size == array.shape[1]), np.zeros(0))
     names = [own.decode(errors="replace") if isinstance(own, bytes) else str(own) for own in given]
     return pd.DataFrame(array, columns=names or [f"{name}{place}" for place in range(1, array.shape[1] + 1)])
 

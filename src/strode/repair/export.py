@@ -31,7 +31,7 @@ def with_other_columns(timing: Timing, even: pd.DataFrame, as_typed: bool) -> pd
     """Columns that are neither signal nor markers stay with their real rows. `as_typed` keeps real cells' spelling."""
     cells = timing._basis.stream.cells
     cells = cells.set_axis(unique_names(list(cells.columns)), axis=1).reset_index(drop=True)
-    sources, is_real = even.index.fillna(-1).astype("int64"), even.index.notna()
+    sources, is_real = even.index.fillna(-1).astype("int64"), np.asarray(even.index.notna())
     others = cells.drop(columns=even.columns, errors="ignore")
     # Whole numbers and flags must stay so beside the empty cells of invented rows. Arrow's already can.
     for name in [name for name, kind in others.dtypes.items() if not isinstance(kind, pd.ArrowDtype)]:
@@ -67,7 +67,7 @@ def write_device_file(timing: Timing, even: pd.DataFrame, rows: EvenRows, rate: 
         elif values is None or np.isnan(values).all() or is_clock(name, values, rows.sequence):
             left_out.append(name)
         else:
-            channels[name] = pd.Series(values).ffill().to_numpy()
+            channels[name] = pd.Series(values).ffill().to_numpy(np.float64)
     spans = pd.concat(notes).sort_values("start", kind="stable")
     annotations = pd.DataFrame(
         {"onset": spans.start / rate, "duration": (spans.stop - spans.start) / rate, "text": spans.text}

@@ -59,7 +59,7 @@ def _sources(cells: pd.Series, timing: Timing, rows: EvenRows, name: str) -> Int
     edges, sequence = np.searchsorted(rows.sequence, np.arange(len(recording.lengths) + 1)), recording.sequence[events]
     starts = _apart(slots, edges[sequence], edges[sequence + 1], name)
     if is_held:
-        return events[(np.searchsorted(starts, np.arange(len(rows.times)), "right") - 1).clip(min=0)]
+        return np.asarray(events[(np.searchsorted(starts, np.arange(len(rows.times)), "right") - 1).clip(min=0)])
     sources = np.where(rows.copied & rests[rows.real[rows.nearest]], rows.real[rows.nearest], np.argmax(rests))
     sources[starts] = events
     return sources
@@ -77,5 +77,5 @@ def _apart(slots: Floats, first: Ints | int, stop: Ints | int, name: str) -> Int
         warnings.warn(
             f"{name!r} has more markers than the output has rows, so some share a row or are lost", stacklevel=2
         )
-        return wanted.to_numpy()
+        return wanted.to_numpy(np.int64)
     return np.asarray(rows)

@@ -90,8 +90,8 @@ def _filtered(timing: Timing, rows: EvenRows, per_step: float) -> tuple[Floats, 
     nearest = np.minimum(positions.round().astype(np.int64), np.append(own_starts[1:], len(fine))[rows.sequence] - 1)
     stretch = np.cumsum((np.diff(own.sequence, prepend=0) > 0) | np.diff(own.in_outage, prepend=False))
     result = np.full((len(positions), fine.shape[1]), np.nan)
-    for label, asked in pd.Series(nearest).groupby(stretch[nearest]).indices.items():
-        first, stop = np.searchsorted(stretch, [label, label + 1])
+    for asked in np.split(np.arange(len(nearest)), np.flatnonzero(np.diff(stretch[nearest])) + 1):
+        first, stop = np.searchsorted(stretch, stretch[nearest[asked[0]]] + np.arange(2))
         result[asked] = low_passed(fine[first:stop], positions[asked] - first, 1 / per_step)
     values, spreads = np.hsplit(result, 2)
     return values, np.abs(spreads)

@@ -1,18 +1,17 @@
 """Recovered timing beside the truth, for recordings whose times are known."""
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.figure import FigureBase
 
 from strode.data import Floats, Timing
 from strode.report.metrics import skill
-from strode.report.style import EVEN, OURS, TRUTH, unframed
+from strode.report.style import EVEN, OURS, TRUTH
 
 SHOWN_ROWS = 70
 
 
-def comparison_figure(values: Floats, true_times: Floats, timing: Timing) -> Figure:
+def draw_comparison(figure: FigureBase, values: Floats, true_times: Floats, timing: Timing) -> None:
     """The start of one channel at even and at recovered times, and every gap against its true length."""
-    figure = Figure(figsize=(11, 4.6), layout="constrained")
     axes = figure.subplot_mosaic([["even", "gaps"], ["ours", "gaps"]], width_ratios=[1.9, 1])
     truth, shown = (true_times - true_times[0])[:SHOWN_ROWS], values[:SHOWN_ROWS]
     panels = [
@@ -35,4 +34,3 @@ def comparison_figure(values: Floats, true_times: Floats, timing: Timing) -> Fig
     scatter.set(xlabel=f"true gap ({timing.unit})", ylabel=f"estimated gap ({timing.unit})")
     scatter.set_title(f"All {len(gaps):,} gaps", loc="left")
     scatter.legend(loc="upper left", frameon=False, markerscale=3)
-    return unframed(figure)

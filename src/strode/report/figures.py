@@ -10,8 +10,8 @@ from strode.data import Floats, Ints, Timing, basis_of
 from strode.data.rests import silent_stretches
 from strode.errors import StrodeError
 from strode.io.columns import listed
-from strode.report.findings import in_order, telling_channel
-from strode.report.style import EVEN, LOSS, MOST_POINTS, OURS, TRUTH, WIDTH, envelope, unframed
+from strode.report.findings import in_order, telling_channels
+from strode.report.style import EVEN, LOSS, MOST_POINTS, OURS, TRUTH, WIDTH, envelope, titled, unframed
 
 WINDOW_ROWS = 80
 CLOSE_ROWS = 10
@@ -27,7 +27,7 @@ def plot(timing: Timing, *, column: Hashable | None = None) -> Figure:
     window = _most_uneven(timing)
     if column is not None and str(column) not in timing.columns:
         raise StrodeError(f"there is no signal column {column!r}; they are {listed(timing.columns)}")
-    channel = telling_channel(timing, window) if column is None else timing.columns.index(str(column))
+    channel = telling_channels(timing, window)[0] if column is None else timing.columns.index(str(column))
     values = np.where(rows.filler, np.nan, basis.recording.values[:, channel])
 
     figure = Figure(figsize=(WIDTH, 7.2), layout="constrained")
@@ -35,17 +35,17 @@ def plot(timing: Timing, *, column: Hashable | None = None) -> Figure:
     numbers, least, most = envelope(values, values)
     axes["whole"].plot(numbers.repeat(2), np.c_[least, most].ravel(), color="#444444", linewidth=0.6)
     axes["whole"].axvspan(window.start + 1, window.stop, color=EVEN, alpha=0.35, label="shown below")
-    _titled(axes["whole"], "The whole recording")
+    titled(axes["whole"], "The whole recording")
     axes["gaps"].sharex(axes["whole"])
     _draw_gaps(axes["gaps"], timing)
 
     raw = basis.recording.values[window, channel]
     axes["before"].plot(np.arange(window.start, window.stop) + 1, raw, "o-", color=EVEN, linewidth=1, markersize=3)
     axes["before"].set_xlabel(_row_label(timing))
-    _titled(axes["before"], "Before: rows spaced evenly")
+    titled(axes["before"], "Before: rows spaced evenly")
     _draw_at_times(axes["after"], timing, window, values[window], window.start)
     axes["after"].set_xlabel(f"{timing.unit} after row {rows.row[window.start]:,}")
-    _titled(axes["after"], "After: rows at their recovered times")
+    titled(axes["after"], "After: rows at their recovered times")
     for name in ("whole", "before"):
         axes[name].set_ylabel(timing.columns[channel][:30], parse_math=False)
     return unframed(figure)
@@ -58,40 +58,13 @@ def close_ups(timing: Timing, gaps: Ints) -> Figure:
     for rank, row in enumerate(gaps.tolist(), 1):
         start, stop = np.searchsorted(recording.sequence, recording.sequence[row] + np.arange(2))
         window = slice(max(start, row - CLOSE_ROWS), min(stop, row + CLOSE_ROWS))
-        channel, panel = telling_channel(timing, window), figure.add_subplot(down, CLOSE_UPS_ACROSS, rank)
+        channel, panel = telling_channels(timing, window)[0], figure.add_subplot(down, CLOSE_UPS_ACROSS, rank)
         values = np.where(rows.filler.iloc[window], np.nan, recording.values[window, channel])
         _draw_at_times(panel, timing, window, values, row - 1, only=row)
         panel.set_title(f"{rank}. before row {rows.row[row]:,}", loc="left", fontsize="medium")
         panel.set_ylabel(recording.columns[channel][:20], parse_math=False)
         panel.set_yticks([])
     figure.supxlabel(f"{timing.unit} from the row before the gap", fontsize="medium")
-    return unframed(figure)
-
-
-def drift(timing: Timing) -> Figure:
-    """The stamps, or failing those even spacing, less the recovered times."""
-    basis, rows = basis_of(timing), in_order(timing)
-    stamps, sequence = basis.stamps, rows.sequence
-    figure = Figure(figsize=(WIDTH, 2.9), layout="constrained")
-    panel = figure.subplots()
-    if stamps is None:
-        rival = basis.step * rows.groupby(sequence).cumcount() - basis.times
-    else:
-        rival = stamps.seconds - basis.times - rows.assign(jump=basis.jumps).groupby(sequence).jump.cumsum()
-    if stamps is None or basis.clock is not stamps:
-        rival -= rival.groupby(sequence).transform("first")
-    ahead, name = np.array(rival, np.float64), "even spacing" if stamps is None else "the stamps"
-    sides = np.array([rows[name] - rows.time_est for name in ("time_low", "time_high")])
-    edge = 1.5 * max(_largest_finite(sides), _largest_finite(ahead), basis.step)
-    panel.fill_between(*envelope(*sides.clip(-edge, edge)), color=OURS, alpha=0.3, label="90% interval of the times")
-    if np.isinf(sides).any():
-        panel.set_ylim(top=edge)
-    panel.fill_between(*envelope(ahead, ahead), color=EVEN, alpha=0.7, linewidth=1, label=name)
-    if len(jumps := np.flatnonzero(basis.jumps)):
-        across = panel.get_xaxis_transform()
-        panel.vlines(jumps + 1, 0, 1, LOSS, "dashed", transform=across, label="a clock jump, taken out")
-    panel.set(xlabel=_row_label(timing), ylabel=f"ahead by ({timing.unit})")
-    _titled(panel, f"How far {name} ran ahead of the recovered times")
     return unframed(figure)
 
 
@@ -122,7 +95,7 @@ def _draw_gaps(panel: Axes, timing: Timing) -> None:
         panel.set_yscale("symlog", linthresh=basis_of(timing).step)
     panel.set(xlabel=_row_label(timing), ylabel=f"gap ({timing.unit})")
     panel.set_ylim(bottom=0, top=top)
-    _titled(panel, "The gap before each row")
+    titled(panel, "The gap before each row")
 
 
 def _draw_at_times(
@@ -144,12 +117,6 @@ def _draw_at_times(
 def _largest_finite(values: Floats) -> float:
     """An interval with no end is drawn up to the panel's edge."""
     return float(np.abs(values[np.isfinite(values)]).max(initial=0))
-
-
-def _titled(panel: Axes, title: str) -> None:
-    panel.set_title(title, loc="left")
-    if panel.get_legend_handles_labels()[0]:
-        panel.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, borderpad=0, fontsize="small")
 
 
 def _row_label(timing: Timing) -> str:

@@ -24,11 +24,11 @@ def ranked_gaps(timing: Timing) -> Ints:
     return ranked.index.to_numpy(dtype=np.int64)
 
 
-def telling_channel(timing: Timing, rows: slice = slice(None)) -> int:
-    """The channel that moves most smoothly, for its range, over these rows. The eye sees timing best there."""
+def telling_channels(timing: Timing, rows: slice = slice(None)) -> list[int]:
+    """The channels, from the one that moves most smoothly for its range over these rows. The eye sees timing there."""
     if basis_of(timing).recording.kind == FRAMES:
-        return 0
+        return [0]
     values = pd.DataFrame(basis_of(timing).recording.values[rows])
     values = values / values.abs().max()
     motion, roughness = values.diff().abs().mean(), values.diff().diff().abs().median()
-    return int((motion / (roughness + 0.05 * motion)).fillna(0).to_numpy().argmax())
+    return [*np.argsort(-(motion / (roughness + 0.05 * motion)).fillna(0).to_numpy(), kind="stable").tolist()]

@@ -12,21 +12,23 @@ from matplotlib.figure import Figure
 
 from strode.data import FRAMES, Timing, basis_of
 from strode.data.rests import silent_stretches
+from strode.data.summary import advice, event_lines, extent, headline, surest, trust
 from strode.data.timing import DATE_COLUMN
 from strode.data.verdict import WEAK
 from strode.io.atomic import whole_file
-from strode.report.figures import close_ups, drift, plot
+from strode.report.figures import close_ups, plot
 from strode.report.findings import in_order, ranked_gaps
+from strode.report.overview import overview
 from strode.report.self_check import self_check
 from strode.report.strips import frame_strips
 
-LISTED = 40
+LISTED, LISTED_EVENTS = 40, 200
 CLOSE_UPS = 12
 DOTS_PER_INCH = 130
 
 
 def write_report(timing: Timing, path: str | os.PathLike[str], *, title: str = "Recording") -> None:
-    """Write a self-contained HTML page with the figures, the losses and a self-check."""
+    """Write a self-contained HTML page with the verdict, the events, the figures and a self-check."""
     page = _page(timing, title)
     with whole_file(Path(path)) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
@@ -55,13 +57,21 @@ def _page(timing: Timing, title: str) -> str:
         video=video,
         weak=timing.carried < WEAK,
         steady=timing.p_lost is not None,
-        stamped=basis.stamps is not None,
         time_heading="Date" if timing.datetime_est is not None else f"Time ({timing.unit})",
         check=self_check(timing),
-        main=_embedded(plot(timing)),
-        drift=_embedded(drift(timing)),
+        headline=headline(basis.findings),
+        events=event_lines(timing, surest(basis.findings.events, LISTED_EVENTS)),
+        event_count=len(basis.findings.events),
+        extent=extent(timing),
+        trust=trust(timing),
+        advice=advice(timing),
+        clocks=basis.findings.grounds.clocks,
+        hinted=bool({"stamps", "counter", "anchors", "missing", "duration"} & {*basis.findings.grounds.given}),
+        markers=basis.markers,
+        overview=_embedded(overview(timing)),
+        main=_embedded(plot(timing)) if timing.columns else None,
         close_ups=_embedded((frame_strips if video else close_ups)(timing, ranked[:CLOSE_UPS]))
-        if len(ranked)
+        if len(ranked) and timing.columns
         else None,
         ranked=[describe(place) for place in ranked[:LISTED]],
         ranked_count=len(ranked),

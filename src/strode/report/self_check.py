@@ -35,7 +35,7 @@ def self_check(timing: Timing) -> SelfCheck | None:
     basis = basis_of(timing)
     model, suspects = model_of(timing), basis.recording.suspected_filler()
     real = basis.recording.without(suspects)
-    if real.gap_count < FEWEST_GAPS:
+    if real.gap_count < FEWEST_GAPS or not model.sources:
         return None
     signal, own_model = model.signal(real), real.fingerprint == model.fitted_on
     with seeded(SEED):

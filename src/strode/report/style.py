@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from strode.data import Floats
@@ -18,6 +19,14 @@ def unframed(figure: Figure) -> Figure:
     for panel in figure.axes:
         panel.spines[["top", "right"]].set_visible(False)
     return figure
+
+
+def titled(panel: Axes, title: str, columns: int = 3) -> None:
+    panel.set_title(title, loc="left")
+    if panel.get_legend_handles_labels()[0]:
+        panel.legend(
+            loc="lower right", bbox_to_anchor=(1, 1), ncols=columns, frameon=False, borderpad=0, fontsize="small"
+        )
 
 
 def envelope(low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:

@@ -35,7 +35,7 @@ class _Clock(Hint):
 
     def arrange(self, recording: Recording, hints: Hints) -> Arrangement | None:
         counter, stamps = hints["counter"], hints["stamps"]
-        if not self._acts(hints) or (counter is None and stamps is None):
+        if not self._acts(hints) or (counter is None and stamps is None) or not recording.columns:
             return None
         return arrange(recording, counter, stamps)
 
@@ -108,10 +108,10 @@ class Stamps(_Clock):
         return stamps
 
     def shows_losses(self, line: Timeline, hints: Hints, sequence: Ints) -> bool:
-        """Even stamps may be computed from the row number. A format's own are not, and a few may be even by chance."""
-        stamps, is_measured = hints["stamps"], "stamps" in hints.declared and hints["time_unit"] is not None
-        if not (is_measured or len(sequence) <= FEWEST_GAPS or straight_pieces(stamps, sequence) is None):
-            return False
+        """Even stamps may have been computed from the row number. A few are taken at their word."""
+        stamps = hints["stamps"]
+        if straight_pieces(stamps, sequence) is not None:
+            return len(sequence) <= FEWEST_GAPS
         return resolves_a_tick((stamps.seconds - line.path) / line.step)
 
     def describe(self, line: Timeline, hints: Hints, input_rows: Ints) -> list[str]:

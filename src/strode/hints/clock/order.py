@@ -42,7 +42,8 @@ def arrange(recording: Recording, counter: Floats | None, stamps: Readings | Non
     table = pd.DataFrame(recording.values).assign(sequence=sequence)
     moves, suspects = table.diff().fillna(0).ne(0).any(axis=1).to_numpy(), recording.suspected_filler()
     copies = _copies(table.assign(key=key), moves, suspects, cost, packet)
-    copies |= _copies(table, moves, suspects, cost, packet)
+    if not (stamps and stamps.monotonic):
+        copies |= _copies(table, moves, suspects, cost, packet)
     order = np.arange(len(key))
     order[~copies] = _unswapped(order[~copies], recording, cost)
     return Arrangement(order, copies)

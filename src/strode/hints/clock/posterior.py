@@ -23,6 +23,8 @@ from strode.inference.positions import LEAST_CHANCE, PositionLikelihood, Positio
 PRECISE = 0.3
 """Ticks. Stamps that stray less than this, on nearly every row, count the samples exactly."""
 WIDEST_REACH = 150
+NO_STEP = 1e-30
+"""The chance of a step in a clock that is never set. At 0, a gap that nothing else explains would have no verdict."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +74,8 @@ def _verdicts(
     fit, tick, *_ = fitted
     values = np.abs(stamps.origin + stamps.seconds[fit.heard]) if stamps else np.zeros(0)
     found = list(places(fit, clock, values < np.roll(values, 1) / 2, _leaps(stamps) / tick, tick))
+    if stamps and stamps.monotonic:
+        found = [replace(place, step_chance=NO_STEP) if place.measured >= LONG else place for place in found]
     steps = [
         (place.row, own.step) for place in found if place.stamp >= 0 and (own := place.explained()[0]).p_step > 0.9
     ]

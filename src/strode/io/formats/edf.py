@@ -64,7 +64,9 @@ def _stream(path: Path, edf: Any, rate: float, notes: tuple[str, ...]) -> Stream
     stream = Stream(pd.DataFrame(columns), rate=rate, notes=notes, roles=Roles(markers=status), header=header)
     if rows and np.ptp(onsets - np.arange(len(onsets)) * edf.data_record_duration) > 0.5 / rate:
         name = unique_names([*names, STAMPS])[-1]
-        stream = replace(stream, table=stream.table.assign(**{name: times}), hints={"stamps": name, "time_unit": "s"})
+        stream = replace(
+            stream, table=stream.table.assign(**{name: times}), hints={"stamps": name, "time_unit": "s"}, monotonic=True
+        )
     if not (annotations and rows):
         return stream
     onset, duration, text = zip(*annotations, strict=True)
@@ -93,6 +95,7 @@ def write_edf(recording: EvenRecording, path: Path) -> list[str]:
     import edfio
 
     is_bdf, (channels, rate, annotations, header, markers) = path.suffix.lower() == ".bdf", recording
+    file_type: Any
     file_type, signal_type, bits = (edfio.Bdf, edfio.BdfSignal, 24) if is_bdf else (edfio.Edf, edfio.EdfSignal, 16)
     per_record, duration = _record_size(len(channels), rate)
     padding, notes = -len(channels) % per_record, []

@@ -54,12 +54,12 @@ def _stored_frame(path: Path, group: Any) -> Stream:
     with parsing(path, KIND):
         arrays = [own for own in group.values() if hasattr(own, "nbytes")]
         check_size(unpacked=sum(own.nbytes for own in arrays))
-        blocks, index, kind = _table_format(group["table"]) if "table" in group else _fixed_format(group)
+        blocks, index, index_type = _table_format(group["table"]) if "table" in group else _fixed_format(group)
         labels = [label for names, _ in blocks for label in names]
         frame = pd.concat([pd.DataFrame(values) for _, values in blocks], axis=1)
         levels = [[str(part) for part in (own if isinstance(own, tuple) else [own])] for own in labels]
         frame.columns = pd.Index(joined_names([list(level) for level in zip(*levels, strict=True)]))
-        if (kind := _text(kind)).startswith(("datetime64", "timedelta64")):
+        if (kind := _text(index_type)).startswith(("datetime64", "timedelta64")):
             index = index.astype(kind if "[" in kind else f"{kind}[ns]")
         return frame_stream(frame.set_axis(pd.Index(index)), None)
 

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from strode.data import Stream
@@ -39,4 +40,7 @@ def _stream(fields: dict[str, Any], notes: tuple[str, ...]) -> Stream:
     table = pd.DataFrame(fields)
     sampled = "timestamp_sample" in table and table["timestamp_sample"].is_unique
     hints = {"stamps": "timestamp_sample" if sampled else "timestamp", "time_unit": "us"}
-    return Stream(table, hints=hints, notes=notes, roles=Roles(not_signal=[n for n in fields if "timestamp" in n]))
+    roles = Roles(not_signal=[name for name in fields if "timestamp" in name])
+    # PX4 writes infinity for a limit that is not set.
+    finite = table.replace([np.inf, -np.inf], np.nan)
+    return Stream(finite, hints=hints, notes=notes, as_typed=table, monotonic=True, roles=roles)

@@ -56,7 +56,15 @@ def _stream(own: Recorded, markers: dict[str, Recorded], notes: tuple[str, ...])
     table.insert(0, STAMPS, stamps)
     units = {name: {"unit": _field(channel, "unit")} for name, channel in zip(names, channels, strict=True)}
     rate, hints = _nominal_rate(own), {"stamps": STAMPS, "time_unit": "s"}
-    stream = Stream(table, rate=rate or None, hints=hints, notes=notes, steady=rate > 0, header=Header(channels=units))
+    stream = Stream(
+        table,
+        rate=rate or None,
+        hints=hints,
+        notes=notes,
+        steady=rate > 0,
+        monotonic=True,
+        header=Header(channels=units),
+    )
     for name, other in markers.items():
         texts = [" ".join(map(str, sample)) for sample in other["time_series"]]
         stream = annotated(stream, name, stamps, other[STAMPS], np.zeros(len(texts)), texts)

@@ -88,9 +88,12 @@ def find_start(rows: list[list[str]]) -> tuple[int | None, int]:
         if _are_names(cells) or (under_titles and first_data is None and _are_positions(rows[index])):
             named, first_data = [*named, index], None
         elif len(cells) == len(numeric) and all(is_number(cell) or is_empty(cell) for cell in cells):
-            if first_data is not None or (named and any(map(is_number, cells)) and len(rows[named[-1]]) >= width):
+            # A lone number over many columns may be a setting, as Vicon's rate is.
+            is_lone = len(numeric) > 2 and _filled_cells(rows[index]) == 1
+            is_under_names = named and any(map(is_number, cells)) and len(rows[named[-1]]) >= width
+            if not is_lone and (first_data is not None or is_under_names):
                 break
-            if any(map(is_number, cells)):
+            if first_data is None and any(map(is_number, cells)):
                 first_data = index
     # A comment is a header only if it names every column, as NumPy's does.
     last_named = named[-1:]
