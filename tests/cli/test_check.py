@@ -32,6 +32,7 @@ def jittered(ticks, spread=0.03):
         (NOISE[:9], {"time": without(11, 4, 5) / 50}, "faulty", 2),
         (NOISE[:9], {"counter": 70 + without(10, 4)}, "faulty", 1),
         (NOISE[:9], {}, "unsure", 0),
+        (np.ones((9, 1)), {"time": 5 + WHOLE[:9] / 10}, "sound", 0),
         (NOISE[:2], {"time": [0.1, 0.2]}, "unsure", 0),
         (np.ones((400, 1)), {"time": jittered(LOSSY)}, "faulty", 3),
     ],

@@ -28,6 +28,10 @@ def read(cells, date_format=None):
         (["Tue Mar 5 08:00:00 2024", "Wed Mar  6 08:00:00 2024"], "2024-03-05 08:00"),
         (["March 5, 2024 8:00:00 AM", "May 15, 2024 12:00:00 PM"], "2024-03-05 08:00"),
         (["2024/03/05 08:00:00"], "2024-03-05 08:00"),
+        (["Tue Mar 5 08:00:00 UTC 2024"], "2024-03-05 08:00Z"),
+        (["5 Sept 2024"], "2024-09-05"),
+        (["20240305080059", "20240305080100"], "2024-03-05 08:00:59"),
+        (["20240305080059123"], "2024-03-05 08:00:59.123"),
         (["20240305T080000"], "2024-03-05 08:00"),
         (["20240305_080000"], "2024-03-05 08:00"),
         (["2024-03-05_08-00-00"], "2024-03-05 08:00"),
@@ -108,7 +112,7 @@ def test_a_workbooks_durations_pass_24_hours(tmp_path):
         sheet = book.add_worksheet()
         sheet.write(0, 0, "elapsed")
         sheet.write_column(1, 0, np.divide(seconds, DAY), book.add_format({"num_format": "[h]:mm:ss"}))
-    (stream,) = WorkbookReader().read(tmp_path / "log.xlsx", ReadOptions())
+    stream = WorkbookReader().read(tmp_path / "log.xlsx", ReadOptions())
     assert read(stream.table.elapsed).seconds.tolist() == seconds
 
 

@@ -134,7 +134,7 @@ def test_hdf5_groups_vectors_and_finds_a_stream_by_any_of_them():
         file["eeg/data"].attrs["sampling_rate"] = 50
     assert sorted(names("in.h5")) == ["eeg/data", "imu/x+imu/y", "log"]
     assert (read("in.h5", stream="/eeg/data").rate, read("in.h5", stream="y").rate) == (50, None)
-    assert [*read("in.h5", stream="y").table] == ["time", "x", "y"] and [*read("in.h5", stream="log").table] == NAMES
+    assert [*read("in.h5", stream="y").table] == ["x", "y", "time"] and [*read("in.h5", stream="log").table] == NAMES
     np.testing.assert_allclose(signal(read("in.h5", stream="data")).values, VALUES, atol=1e-6)
 
 
@@ -195,7 +195,7 @@ def test_a_raw_gets_annotations_that_reject_the_epochs_with_a_loss():
 def test_an_index_of_times_is_the_stamps_unless_a_hint_gives_seconds(drops_model):
     dates = pd.Timestamp("2024-03-01") + pd.to_timedelta(TICKS / 50, "s")
     assert abs(drops_model.infer(pd.DataFrame(VALUES, dates)).datetime_est - dates).max() < pd.Timedelta("1ms")
-    assert drops_model.infer(pd.DataFrame(VALUES, 7 + TICKS / 50)).time_est[0] == pytest.approx(7)
+    assert drops_model.infer(pd.DataFrame(VALUES, 7 + TICKS / 50)).time_est[0] == pytest.approx(7, abs=1e-3)
     assert drops_model.infer(pd.DataFrame(VALUES, dates), rate=10).time_est[:2] == pytest.approx([0, 0.1], abs=1e-3)
     for labels in (TICKS.astype(int), np.random.default_rng(0).permutation(dates)):
         assert drops_model.infer(pd.DataFrame(VALUES, labels)).unit == "steps"

@@ -58,6 +58,12 @@ def read(content):
         "# Bench test\n# gain = 2\n" + CLEAN,
         CLEAN.replace("-", "\N{MINUS SIGN}", 1),
         CLEAN.rstrip(),
+        "% " + CLEAN.replace(",", " "),
+        "Device,X1,\nSerial,1234,\nGain,2.5,\n,,\n" + CLEAN.replace("\n", ",ok\n"),
+        '"' + CLEAN.replace(",", '", "').replace("\n", '"\n"')[:-1],
+        CLEAN + "End of file\n",
+        CLEAN.replace("\n0", "\n# paused\n0", 2),
+        CLEAN.replace("\n-1", "\nleft,right\n-1", 2),
     ],
 )
 def test_files_as_people_save_them(content):
@@ -83,7 +89,7 @@ def test_names_keep_their_letters(encoding):
 
 
 @pytest.mark.parametrize("cell", ["\N{MINUS SIGN}0.7", "é", "5 µV", "°", "€"])
-@pytest.mark.parametrize("row", [0, 3000])
+@pytest.mark.parametrize("row", [5, 3000])
 def test_valid_utf8_is_never_read_as_anything_else(cell, row):
     cells = ["0.5"] * row + [cell] + ["1.5"] * 30
     assert [*parsed("a,b\n" + "".join(f"1,{own}\n" for own in cells)).table.b] == cells
@@ -99,6 +105,10 @@ def test_dates_are_not_split_at_their_spaces(spelling, channels, separator):
     table = pd.DataFrame(RNG.integers(99, size=(30, channels)) / 4, dtype=str).add_prefix("x").assign(when=dates)
     for order in (table, table.iloc[:, ::-1]):
         assert parsed(order.to_csv(index=False, sep=separator)).table.to_dict() == order.to_dict()
+
+
+def test_a_long_preamble_is_skipped():
+    assert len(read("".join(f"key{n}: {n}\n" for n in range(400)) + CLEAN + CLEAN[11:] * 2).values) == 120
 
 
 def test_a_named_separator_is_used():

@@ -10,8 +10,6 @@ import pytest
 import soundfile
 from command import strode as command
 from devices import NAMES, TICKS, VALUES, edf, pose, xdf
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from recordings import tones, without
 from scipy.signal import firwin, upfirdn
 
@@ -59,8 +57,7 @@ def marked(drops_model):
     return table, drops_model.infer(table, rate=50)
 
 
-@settings(max_examples=12)
-@given(st.none() | st.floats(3, 200))
+@pytest.mark.parametrize("to_rate", [None, 3, 50, *np.random.default_rng(0).uniform(2, 14, 7) ** 2])
 def test_each_marker_lands_once_near_its_time_at_any_rate(marked, to_rate):
     table, timing = marked
     even, period = strode.resample(timing, to_rate), 1 / (to_rate or 50)

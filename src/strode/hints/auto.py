@@ -60,7 +60,7 @@ def _role(name: str, table: Columns, date_format: str | None) -> tuple[str, tupl
         is_unix = any(UNIX_TIMES[0] < np.nanmedian(numbers) * unit < UNIX_TIMES[1] for unit in UNITS.values())
         if not (is_unix or words & TIME_WORDS):
             return ("counter", (share,)) if (share := _counting_share(numbers, words, sequence)) else None
-    elif not cells.head(200).map(str).astype(str).str.contains("[0-9][-:/.][0-9]").any():
+    elif not cells.head(200).map(str).astype(str).str.contains("[0-9][-:/. T_][0-9]").any():
         return None
     try:
         stamps = read_times(cells, name, date_format)[0].take(table.order)

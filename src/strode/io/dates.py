@@ -21,7 +21,10 @@ ZONES = {
     **{"EDT": "-0400", "EST": "-0500", "CDT": "-0500", "MDT": "-0600", "MST": "-0700", "PDT": "-0700", "PST": "-0800"},
 }
 """Only abbreviations with one meaning: BST, CST and IST each name several zones."""
+COMPACT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S", 17: "%Y%m%d%H%M%S%f"}
 RESPELLINGS = {
+    r"\bSEPT\b": "SEP",
+    "([0-9:]{8} [A-Z]{3,4}) ([0-9]{4})$": r"\2 \1",
     "[\\s\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]+": " ",
     "^(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? ": "",
     r"^([0-9]{1,2}\.[0-9]{1,2})\. ([0-9]{1,2}:)": r"\1 \2",
@@ -77,6 +80,21 @@ def parse_dates(cells: pd.Series, label: str, date_format: str | None) -> pd.Ser
     if cells.str.fullmatch(TIME_OF_DAY).all():
         return past_midnight(_guessed("1970-01-01 " + cells, label) - pd.Timestamp(0))
     return _guessed(cells, label)
+
+
+def compact_format(cells: pd.Series) -> str | None:
+    """For dates of bare digits, such as 20240305080000. As numbers, they would leap at every minute or month."""
+    date_format = COMPACT_FORMATS.get(len(first := cells.iloc[0]))
+    if (
+        date_format is None
+        or not re.fullmatch("(19[7-9]|20[0-9])[0-9]+", first)
+        or (cells.str.len() != len(first)).any()
+    ):
+        return None
+    # strptime would take 61 seconds, and a month of one digit.
+    dates = pd.to_datetime(cells, format=date_format, errors="coerce")
+    is_exact = not dates.hasnans and (dates.dt.strftime(date_format).str[: len(first)] == cells).all()
+    return date_format if is_exact else None
 
 
 def fits_format(cell: str, date_format: str) -> bool:

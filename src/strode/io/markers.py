@@ -18,8 +18,10 @@ LARGEST_UNNAMED_CODE = 15
 def is_marker(name: str, cells: pd.Series, values: Floats | None) -> bool:
     """`values` are the cells as numbers, unless they are text. Such a column rests at 0 or holds codes."""
     if values is None:
+        if pd.api.types.infer_dtype(cells) not in ("string", "categorical", "mixed-integer", "boolean"):
+            return False
         codes = pd.factorize(cells)[0]
-        is_time = cells.dtype.kind in "mM" or _are_times(cells.dropna().head(200).astype(str))
+        is_time = _are_times(cells.dropna().head(200).map(str).astype(str))
         return not is_time and 0 < np.mean(codes[1:] != codes[:-1]) <= MOST_CHANGING if len(codes) > 1 else False
     codes = np.nan_to_num(values)
     changing = np.mean(codes[1:] != codes[:-1]) if len(codes) > 1 else 0

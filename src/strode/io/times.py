@@ -9,7 +9,7 @@ import pyarrow
 
 from strode.data import Floats, Ints, Readings, known_pairs
 from strode.errors import StrodeError
-from strode.io.dates import fits_format, parse_dates, past_midnight
+from strode.io.dates import compact_format, fits_format, parse_dates, past_midnight
 from strode.io.numbers import EMPTY_WORDS, to_numbers
 
 UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
@@ -39,6 +39,7 @@ def read_times(column: pd.Series, label: str, date_format: str | None) -> tuple[
     if cells.dtype.kind == "m":
         cells = past_midnight(cells)
     elif cells.dtype.kind != "M":
+        date_format = date_format or compact_format(cells)
         # 20240301 may be a date, but the format may also be meant for another column.
         if date_format is None or not fits_format(cells.iloc[0], date_format):
             if cells.str.fullmatch("(?:-?[0-9]{1,18}|[0-8][0-9]{18})").all():

@@ -54,7 +54,7 @@ def _sources(cells: pd.Series, timing: Timing, rows: EvenRows, name: str) -> Int
     events = kept[changes] if is_held else kept[~rests[kept]]
     slots = rows.slots[events]
     if is_held:
-        slots = np.where(rests[events] & (events > 0), np.minimum(slots, rows.slots[events - 1].round() + 1), slots)
+        slots = np.where(rests[events] & (events > 0), rows.slots[events - 1].round() + 1, slots)
 
     edges, sequence = np.searchsorted(rows.sequence, np.arange(len(recording.lengths) + 1)), recording.sequence[events]
     starts = _apart(slots, edges[sequence], edges[sequence + 1], name)

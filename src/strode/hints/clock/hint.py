@@ -48,7 +48,9 @@ class _Clock(Hint):
             note = "the counter never skips though the content shows losses, as if computed from the row number"
             model, counts = model.adding(notes=[f"{note}, so it was ignored"]), None
         # Stamps that put rows back in order were measured, however even they are.
-        piece = straight_pieces(stamps, sequence) if stamps and not (model.rearranged and not counts) else None
+        # A few with no content to doubt them are taken at their word.
+        is_measured = (model.rearranged and not counts) or (len(sequence) <= FEWEST_GAPS and not model.gaps.information)
+        piece = straight_pieces(stamps, sequence) if stamps and not is_measured else None
         straight = stamps if piece is not None and piece[-1] == sequence[-1] else None
         if straight:
             stamps = None
@@ -108,7 +110,7 @@ class Stamps(_Clock):
         return stamps
 
     def shows_losses(self, line: Timeline, hints: Hints, sequence: Ints) -> bool:
-        """Even stamps may have been computed from the row number. A few are taken at their word."""
+        """Many even stamps may have been computed from the row number."""
         stamps = hints["stamps"]
         if straight_pieces(stamps, sequence) is not None:
             return len(sequence) <= FEWEST_GAPS

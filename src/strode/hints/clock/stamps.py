@@ -17,7 +17,7 @@ RUSH = 0.5
 """A row whose successor is stamped within this share of a period was waiting in a queue."""
 LARGEST_PACKET = 512
 PACKET_NATS = 12.0
-STEADY_TICKS = 0.4
+STEADY_TICKS, FEWEST_STRETCHES = 0.4, 12
 
 
 class Bursts(NamedTuple):
@@ -60,7 +60,7 @@ def spacing(seconds: Floats, sequence: Ints) -> float:
 
 def resolves_a_tick(lateness: Floats) -> bool:
     """Whether the least `lateness`, in ticks, is so steady from stretch to stretch that a lost sample would move it."""
-    for size in 4 ** np.arange(int(np.log(max(1, len(lateness) / 4)) / np.log(4)) + 1):
+    for size in 4 ** np.arange(int(np.log(max(1, len(lateness) / FEWEST_STRETCHES)) / np.log(4)) + 1):
         least = np.fmin.reduceat(lateness, np.arange(0, len(lateness) - size + 1, size))
         moves = np.abs(np.diff(least))
         if np.isfinite(moves).mean() > 0.5 and np.nanquantile(moves, 0.9, method="lower") < STEADY_TICKS:

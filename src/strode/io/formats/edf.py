@@ -3,6 +3,7 @@
 import math
 import re
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -94,53 +95,52 @@ def write_edf(recording: EvenRecording, path: Path) -> list[str]:
     require_device_library("EDF and BDF files", "edfio")
     import edfio
 
-    is_bdf, (channels, rate, annotations, header, markers) = path.suffix.lower() == ".bdf", recording
-    file_type: Any
-    file_type, signal_type, bits = (edfio.Bdf, edfio.BdfSignal, 24) if is_bdf else (edfio.Edf, edfio.EdfSignal, 16)
+    kinds: dict[str, Any] = {".edf": (edfio.Edf, edfio.EdfSignal, 16), ".bdf": (edfio.Bdf, edfio.BdfSignal, 24)}
+    (file_type, signal_type, bits), (channels, rate, annotations, header, _) = kinds[path.suffix.lower()], recording
     per_record, duration = _record_size(len(channels), rate)
-    padding, notes = -len(channels) % per_record, []
-    notes_in_file = [
-        edfio.EdfAnnotation(round(a, 6), round(b, 6) or None, text) for a, b, text in annotations.to_numpy()
-    ]
+    padding, notes, timed = -len(channels) % per_record, [], annotations.to_numpy().tolist()
     if padding:
-        notes_in_file.append(
-            edfio.EdfAnnotation(round(len(channels) / rate, 6), round(padding / rate, 6), "BAD_padding")
-        )
+        timed.append([len(channels) / rate, padding / rate, "BAD_padding"])
         notes.append(f"the last record is padded with {padding:,} samples")
+    timed = [edfio.EdfAnnotation(round(onset, 6), round(length, 6) or None, text) for onset, length, text in timed]
+    start = header.start if header.start and 1985 <= header.start.year <= 2084 else None
+    dated = {"recording": edfio.Recording(startdate=start.date()), "starttime": start.time()} if start else {}
     try:
         signals = []
         for name, cells in channels.items():
-            fields, values = (
-                dict(header.channels.get(str(name), {})),
-                np.pad(cells.to_numpy(float), (0, padding), "edge"),
-            )
-            unit = _ascii(fields.get("unit", ""))[:FIELD_WIDTH]
-            fields = {
-                key: _ascii(own) if isinstance(own, str) else own for key, own in fields.items() if key in KEPT_FIELDS
-            }
-            if "digital_range" not in fields or np.abs(fields["digital_range"]).max() > 2 ** (bits - 1):
-                fields |= _scale(values, bits)
-                notes += [f"values are rounded to {bits} bits of each channel's range"] * (name not in markers)
-            elif name == "Status":
-                fields["physical_range"] = fields["digital_range"]
+            values = np.pad(cells.to_numpy(float), (0, padding), "edge")
+            fields = _signal_fields(str(name), values, header.channels.get(str(name), {}), bits, notes)
             values = np.nan_to_num(values).clip(*sorted(fields["physical_range"]))
-            label = _ascii(str(name))[-LABEL_WIDTH:]
-            signals.append(signal_type(values, per_record / duration, label=label, physical_dimension=unit, **fields))
-        start = header.start if header.start and 1985 <= header.start.year <= 2084 else None
-        dated = {"recording": edfio.Recording(startdate=start.date()), "starttime": start.time()} if start else {}
-        file_type(signals, data_record_duration=duration, annotations=notes_in_file, **dated).write(path)
+            signals.append(signal_type(values, per_record / duration, **fields))
+        file_type(signals, data_record_duration=duration, annotations=timed, **dated).write(path)
     except ValueError as error:
         raise StrodeError(f"this recording does not fit {path.suffix[1:].upper()}: {error}") from error
     return [*dict.fromkeys(notes), *["empty cells are written as 0"] * bool(channels.isna().any(axis=None))]
 
 
-def _scale(values: Floats, bits: int) -> dict[str, tuple[float, float]]:
+def _signal_fields(name: str, values: Floats, own: Mapping[str, Any], bits: int, notes: list[str]) -> dict[str, Any]:
+    fields = {key: _ascii(own[key]) if isinstance(own[key], str) else own[key] for key in KEPT_FIELDS if key in own}
+    if "digital_range" not in fields or np.abs(fields["digital_range"]).max() > 2 ** (bits - 1):
+        fields |= _scale(name, values, bits)
+        is_exact = fields["physical_range"] == fields["digital_range"]
+        notes += [f"values are rounded to {bits} bits of each channel's range"] * (not is_exact)
+    elif name == "Status" and bits == 24:
+        fields["physical_range"] = fields["digital_range"]
+    # edfio rounds the range outwards, and by floating-point error would widen one that is round already.
+    low, high = fields["physical_range"]
+    fields["physical_range"] = low + 1e-12 * abs(low) * (low % 1 > 0), high - 1e-12 * abs(high) * (high % 1 > 0)
+    label, unit = _ascii(name)[-LABEL_WIDTH:], _ascii(own.get("unit", ""))[:FIELD_WIDTH]
+    return fields | {"label": label, "physical_dimension": unit}
+
+
+def _scale(name: str, values: Floats, bits: int) -> dict[str, tuple[float, float]]:
     """Whole numbers that fit are stored as they are. Other ranges are rounded outwards to fit the header."""
     digital, known = (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1), values[np.isfinite(values)]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
     if not (known % 1).any() and digital[0] <= low and high <= digital[1]:
         return {"physical_range": digital, "digital_range": digital}
-    size = max(abs(low), abs(high))
+    if (size := max(abs(low), abs(high))) < 1e-6:
+        raise ValueError(f"the values of {name!r} are too small for its header")
     unit = 10.0 ** max(-4, math.floor(math.log10(size)) - 3)
     ends = round(math.floor(low / unit) * unit, 4), round((math.floor(high / unit) + 1) * unit, 4)
     return {"physical_range": ends, "digital_range": digital}

@@ -15,6 +15,7 @@ from strode.io.reader import Reader, ReadOptions, parsing
 from strode.io.recorded import EvenRecording
 from strode.support.extras import require_mne
 
+IN_VOLTS = ("eeg", "ecg", "emg", "eog", "ecog", "seeg", "dbs")
 VOLTS = {"v": 1.0, "mv": 1e-3, "millivolts": 1e-3, "uv": 1e-6, "\N{GREEK SMALL LETTER MU}v": 1e-6, "microvolts": 1e-6}
 
 
@@ -36,7 +37,7 @@ def raw_stream(raw: Any) -> Stream:
     roles = Roles(markers=[name for name, kind in kinds.items() if kind == "stim"], not_signal=raw.info["bads"])
     start = raw.info["meas_date"] and raw.info["meas_date"] + pd.Timedelta(seconds=raw.first_time)
     table = pd.DataFrame(raw.get_data(verbose="error").T, columns=raw.ch_names)
-    header = Header(start, {name: {"kind": kind} for name, kind in kinds.items()})
+    header = Header(start, {name: {"kind": kind, "unit": "V" * (kind in IN_VOLTS)} for name, kind in kinds.items()})
     stream = Stream(table, rate=float(raw.info["sfreq"]), roles=roles, header=header)
     # A Raw's annotations count from the start of the acquisition, which a cropped one no longer has.
     onsets = notes.onset - raw.first_time

@@ -52,12 +52,13 @@ class TextReader(Reader):
 
 def parse_table(text: str, separator: str | None = None, cut: bool = False) -> Stream:
     """`cut` says that the text's end was already found to be lost."""
-    head = list(islice(io.StringIO(text[: HEAD_LINES * TAIL_CHARACTERS], None), HEAD_LINES))
+    head = list(islice(io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8"), HEAD_LINES))
     separator = separator or find_separator(head)
+    is_padded = separator == " " or any(f'{separator} "' in line for line in head)
 
     def split(line: str) -> list[str]:
         line = line.strip() if separator == " " else line
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=separator == " "), [])
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=is_padded), [])
 
     try:
         rows = [*map(split, head)]
@@ -71,7 +72,7 @@ def parse_table(text: str, separator: str | None = None, cut: bool = False) -> S
         body = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
         for _ in range(start):
             body.readline()
-        table = _cells(body.read().encode(), separator, width, blanks_are_cells)
+        table = _cells(body.read().encode(), separator, width, blanks_are_cells, is_padded)
     except (csv.Error, pd.errors.ParserError) as error:
         reason = " ".join(str(error).removeprefix("Error tokenizing data. C error:").split())
         raise StrodeError(
@@ -87,17 +88,13 @@ def _is_half_a_line(last: list[str], earlier: list[list[str]]) -> bool:
     if not last or not all(earlier) or len(last) != min(map(len, earlier)):
         return bool(last) and len(last) < min(map(len, earlier), default=0)
     cell, above = last[-1].strip(), earlier[-1][len(last) - 1].strip()
+    if is_number(above):
+        return is_number(f"{cell}0") and not is_number(cell) and not is_empty(cell)
     shape, usual = (re.sub("[0-9]+", "0", own) for own in (cell, above))
-    return (
-        "0" in shape
-        and not (is_number(cell) and is_number(above))
-        and not is_empty(cell)
-        and shape != usual
-        and usual.startswith(shape)
-    )
+    return "0" in shape and shape != usual and usual.startswith(shape)
 
 
-def _cells(body: bytes, separator: str, width: int, blanks_are_cells: bool) -> pd.DataFrame:
+def _cells(body: bytes, separator: str, width: int, blanks_are_cells: bool, is_padded: bool) -> pd.DataFrame:
     """Arrow reads many times faster than pandas, but only rows of one width, and forgives an open quote."""
     if separator != " " and width > 1 and b'"' not in body:
         types = {str(place): pyarrow.large_string() for place in range(width)}
@@ -114,6 +111,7 @@ def _cells(body: bytes, separator: str, width: int, blanks_are_cells: bool) -> p
         sep=r"\s+" if separator == " " else separator,
         names=range(width),
         skip_blank_lines=not blanks_are_cells,
+        skipinitialspace=is_padded,
         dtype=str,
         na_filter=False,
     )

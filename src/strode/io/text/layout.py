@@ -1,10 +1,13 @@
 """Where a table's header and data are, among titles, units and padding."""
 
+import re
 from collections import Counter
+from statistics import median
 
+import numpy as np
 import pandas as pd
 
-from strode.data import Stream
+from strode.data import Flags, Stream
 from strode.data.stream import Roles
 from strode.errors import StrodeError
 from strode.io.columns import unique_names
@@ -12,7 +15,10 @@ from strode.io.numbers import is_empty, is_number
 from strode.io.text.header import joined_names
 from strode.io.text.preamble import stated_names, stated_rate
 
-HEAD_LINES = 200
+HEAD_LINES, BODY_LINES = 1000, 100
+COMMENT = r"\s*(?:#(?![A-Z/0]+[!?A]$)|%|//)"
+"""A spreadsheet's errors, such as #N/A, are cells."""
+MOST_COMMENTS = 0.2
 TOTAL_WORDS = ("total", "totals", "grand total", "sum")
 
 
@@ -32,6 +38,9 @@ def headed(table: pd.DataFrame, rows: list[list[str]], header: int | None, start
             notes.append("the first line counts up from 0, and was read as the header")
     if skipped := sum(map(bool, map(_filled_cells, rows[:start]))) - len(used):
         notes.insert(0, f"skipped {skipped} line{'s' * (skipped > 1)} of titles or units above the data")
+    if (remarks := _are_remarks(table, [] if header is None else rows[header])).any():
+        notes.append(f"comments, footers and repeated headers were left out ({remarks.sum():,} of them)")
+        table = table[~remarks]
     trimmed = _trim_empty_rows(table)
     if len(trimmed) < len(table):
         notes.append(f"empty rows at the start or end were left out ({len(table) - len(trimmed):,} of them)")
@@ -68,7 +77,7 @@ def _is_header_part(row: list[str]) -> bool:
 
 
 def _is_comment(row: list[str]) -> bool:
-    return bool(row) and row[0].lstrip().startswith(("#", "%", "//"))
+    return bool(row) and re.match(COMMENT, row[0]) is not None
 
 
 def find_start(rows: list[list[str]]) -> tuple[int | None, int]:
@@ -76,10 +85,10 @@ def find_start(rows: list[list[str]]) -> tuple[int | None, int]:
     filled = [index for index, row in enumerate(rows) if any(cell.strip() for cell in row)]
     if not filled:
         raise StrodeError("the file is empty")
-    body = [rows[index] for index in filled[len(filled) // 2 :]]
+    body = [rows[index] for index in filled[len(filled) // 2 :][-BODY_LINES:]]
     counts = Counter(place for row in body for place, cell in enumerate(row) if is_number(cell))
     numeric = [place for place, count in counts.items() if count > len(body) / 2] or list(counts)
-    width = min(len(row) for row in body)
+    width, usual = min(len(row) for row in body), median(map(_filled_cells, body))
     named: list[int] = []
     first_data = None
     for index in filled if numeric else []:
@@ -88,8 +97,8 @@ def find_start(rows: list[list[str]]) -> tuple[int | None, int]:
         if _are_names(cells) or (under_titles and first_data is None and _are_positions(rows[index])):
             named, first_data = [*named, index], None
         elif len(cells) == len(numeric) and all(is_number(cell) or is_empty(cell) for cell in cells):
-            # A lone number over many columns may be a setting, as Vicon's rate is.
-            is_lone = len(numeric) > 2 and _filled_cells(rows[index]) == 1
+            # A number with at most a name beside it, over more columns, may be a setting, as Vicon's rate is.
+            is_lone = _filled_cells(rows[index]) < min(3, usual) and not all(map(is_number, cells))
             is_under_names = named and any(map(is_number, cells)) and len(rows[named[-1]]) >= width
             if not is_lone and (first_data is not None or is_under_names):
                 break
@@ -137,7 +146,7 @@ def _filled_cells(row: list[str]) -> int:
 
 
 def _name_columns(table: pd.DataFrame, header: list[str]) -> pd.DataFrame:
-    if header[:1] == ["#"] and table.iloc[:, len(header) - 1 :].eq("").all(axis=None):
+    if header[:1] in (["#"], ["%"], ["//"]) and table.iloc[:, len(header) - 1 :].eq("").all(axis=None):
         header = header[1:]
     named = len(header)
     names = header + [""] * (table.shape[1] - named)
@@ -150,6 +159,26 @@ def _name_columns(table: pd.DataFrame, header: list[str]) -> pd.DataFrame:
     while width > 1 and not names[width - 1].strip() and table.iloc[:, width - 1].eq("").all():
         width -= 1
     return table.iloc[:, :width].set_axis(names[:width], axis=1)
+
+
+def _are_remarks(table: pd.DataFrame, header: list[str]) -> Flags:
+    """Lines that a logger adds between its rows or after them. A label on many rows is no comment."""
+    if table.empty:
+        return np.zeros(len(table), bool)
+    first = table.iloc[:, 0].astype(str)
+    comments = np.array(first.str.startswith(("#", "%", "//")), bool)
+    comments[comments] = [_is_comment([cell]) for cell in first[comments]] if comments.mean() < MOST_COMMENTS else False
+    headers = (
+        np.array(first == "".join(header[:1]), bool) & any(map(_is_name, header[:1])) & (not _are_positions(header))
+    )
+    headers[headers] = (table[headers].astype(str) == (header + [""] * table.shape[1])[: table.shape[1]]).all(axis=1)
+    remarks = comments | headers
+    for row in range(len(table) - 1, max(0, len(table) - BODY_LINES), -1) if table.shape[1] > 1 else ():
+        cells = [str(cell).strip() for cell in table.iloc[row]]
+        if any(cells[1:]) or is_number(cells[0]) or cells[0][:1].isdigit():
+            break
+        remarks[row] |= not is_empty(cells[0])
+    return np.asarray(remarks)
 
 
 def _ends_in_totals(table: pd.DataFrame) -> bool:

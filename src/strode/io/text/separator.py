@@ -4,6 +4,7 @@ import re
 
 from strode.errors import StrodeError
 from strode.io.numbers import is_number
+from strode.io.text.layout import BODY_LINES, COMMENT
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
 SNIFFED_CHARACTERS = 20_000
@@ -19,7 +20,8 @@ def named_separator(given: str) -> str:
 def find_separator(head: list[str]) -> str:
     """Judged on the later lines, which are past any title."""
     lines = [line for line in head if line.strip()]
-    lines = lines[len(lines) // 2 :]
+    lines = lines[len(lines) // 2 :][-BODY_LINES:]
+    lines = [line for line in lines if not re.match(COMMENT, line)] or lines
     sample = "".join(lines[: max(2, SNIFFED_CHARACTERS // max(map(len, lines), default=1))])
     # Dates and labels hold spaces too, so spaces separate only where nothing else could.
     words = re.sub('"[^"]*"', "x", sample).split()
