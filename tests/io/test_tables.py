@@ -242,7 +242,7 @@ def test_spellings_of_numbers(cells, numbers):
         (CLEAN.replace("\n", "\nERR,ERR\n", 2).replace("ERR,ERR\n", "", 1), "row 2: 'err'"),
         ("x;y\n999;1\n1,234;5\n1,001;2\n", "decimals or thousands"),
         (CLEAN.replace(".", ","), "semicolons"),
-        (CLEAN * 6 + "1,2,3\n", "line 246"),
+        (CLEAN * 26 + "1,2,3\n", "line 1066"),
         (bytes(range(256)) * 4, "not text"),
     ],
 )
