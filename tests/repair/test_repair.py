@@ -6,6 +6,7 @@ from scipy.interpolate import CubicSpline
 
 import strode
 from strode.repair.covariance import Autoregressive, Matern
+from strode.repair.curves import with_flow
 from strode.repair.kriging import krige
 from strode.repair.series import Places, Series
 
@@ -65,6 +66,13 @@ def test_uneven_rows_are_resampled_on_the_anchors_clock(poisson_model):
     truth = tones(even.time_est.to_numpy() - 100 + np.random.default_rng(8).exponential(), noise=0)
     assert even.time_est.iloc[0] == 100
     assert rms(even[SIGNAL] - truth) < min(0.1, rms(CubicSpline(timing.time_est, rows)(even.time_est) - truth))
+
+
+def test_a_trained_model_gains_a_flow_for_forecasts_and_an_untrained_one_does_not(drops_model, monkeypatch):
+    monkeypatch.setattr("strode.evidence.flow.source.TRIAL_STEPS", 2)
+    rows = lossy(150)[0]
+    for timing, has_flow in ((strode.retime(rows, gaps="drops", effort=0.02), True), (drops_model.infer(rows), False)):
+        assert ("flow" in with_flow(Series.of(timing)[0]).model.sources) == has_flow
 
 
 def test_a_forecast_beats_the_last_row_and_grows_less_sure(drops_model):

@@ -76,7 +76,8 @@ def event_lines(timing: Timing, events: pd.DataFrame) -> list[tuple[str, str]]:
     """Where each event is, with rows counted from 1, and what happened."""
     lines = []
     for row, _, kind, size, probability in events.itertuples(index=False):
-        doubt = "" if probability > 0.99 else f" ({probability:.0%} sure of this row)"
+        doubt = f" ({probability:.0%} sure)" if probability > 0.5 else " (here or on a row nearby)"
+        doubt *= probability <= 0.99
         place = timing._basis.recording.describe_row(row)
         where = f"{'From' if kind in RUN_WORDS else 'Before'} {place}"
         lines.append(

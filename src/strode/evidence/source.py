@@ -13,9 +13,10 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from strode.data import TABLE, Flags, Grid, Lattice, Signal
-from strode.evidence.calibration import TRUSTED_NATS, shrunk
+from strode.evidence.calibration import TRUSTED_NATS, evidence_of_loss, shrunk
 from strode.inference.law_fitting import fit_law
 from strode.priors.drops import Drops
 from strode.priors.jitter import Jitter
@@ -155,9 +156,16 @@ def read_sources(
     readings = {source.name: source.discounted(signal, grid, prior, quick, leader is not None) for source in sources}
     if leader:
         for name in readings.keys() - {leader.name}:
-            excess = readings[name] - readings[leader.name]
-            readings[name] = TRUSTED_NATS * ((excess - excess[:, 1:2]) / TRUSTED_NATS).tanh()
+            readings[name] = _correction(readings[name] - readings[leader.name], readings[name], grid)
     return readings
+
+
+def _correction(excess: Tensor, own: Tensor, grid: Grid) -> Tensor:
+    """An artefact can fake a loss, so that claim is tightly bounded. How many samples a loss took is another matter."""
+    of_any_loss = evidence_of_loss(own, grid) - evidence_of_loss(own - excess, grid)
+    of_any_loss, sizes = (of_any_loss - excess[:, 1]).float()[:, None], excess[:, 2:] - of_any_loss.float()[:, None]
+    bounded = TRUSTED_NATS * (of_any_loss / TRUSTED_NATS).tanh() + LEADING_NATS * (sizes / LEADING_NATS).tanh()
+    return pad(bounded, (2, 0))
 
 
 def leader_of(sources: Sequence[EvidenceSource], grid: Grid) -> EvidenceSource | None:

@@ -52,7 +52,8 @@ def assemble(
     ticks, jumps = None if line.ticks is None else line.ticks[slot], line.jumps[slot] * timed
     lost_est = None if line.lost_est is None else (line.lost_est[slot] * timed)[place]
     table = _table(events, recording, arrived, origin + times.value)
-    is_counted = bool(grounds.clocks) and lost_est is not None and (table.kind == "loss") & (lost_est[table.row] > 0)
+    p_lost = None if line.p_lost is None else (line.p_lost[slot] * timed)[place]
+    is_counted = bool(grounds.clocks) and _counted_losses(table, p_lost, lost_est)
     findings = Findings(table[(table.probability > 0.5) | is_counted].reset_index(drop=True), grounds)
     timeline = times.value, line.path[slot], ticks, jumps, line.step, vague[slot]
     return Timing(
@@ -62,7 +63,7 @@ def assemble(
         gap_est=gaps.value[place],
         gap_low=gaps.low[place],
         gap_high=gaps.high[place],
-        p_lost=None if line.p_lost is None else (line.p_lost[slot] * timed)[place],
+        p_lost=p_lost,
         lost_est=lost_est,
         filler=is_filler[place],
         events=table,
@@ -80,6 +81,14 @@ def _losses(line: Timeline) -> list[Event]:
     rows = np.flatnonzero((line.lost_est > 0) | (line.p_lost > 0.5) | line.open_ended)
     sizes = np.where(line.open_ended, np.nan, line.lost_est.clip(min=1))
     return [Event(row, "loss", sizes[row], line.p_lost[row]) for row in rows.tolist()]
+
+
+def _counted_losses(events: pd.DataFrame, p_lost: Floats | None, lost_est: Ints | None) -> Flags:
+    """Flags on the losses that are likely, though perhaps at another row nearer to them than to any other."""
+    if p_lost is None or lost_est is None or not len(rows := np.flatnonzero(lost_est)):
+        return np.zeros(len(events), bool)
+    nearby = np.add.reduceat(p_lost, np.append(0, (rows[:-1] + rows[1:]) // 2 + 1))
+    return np.asarray((events.kind == "loss") & events.row.isin(rows[nearby > 0.5]))
 
 
 def _table(events: list[Event], recording: Recording, arrived: Recording, times: Floats) -> pd.DataFrame:

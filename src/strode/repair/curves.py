@@ -1,5 +1,7 @@
 """Predictions along the neural ODE's own curves."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,13 +10,28 @@ from strode.data import Floats
 from strode.evidence.flow.context import Track
 from strode.evidence.flow.neural_ode import MODES
 from strode.evidence.flow.source import Flow
+from strode.evidence.linear.source import Linear
+from strode.evidence.source import Training
 from strode.ode.runge_kutta import solve_each
 from strode.repair.series import Places, Series
+from strode.training.budget import Budget
+from strode.training.distributed import alone
+from strode.training.holdout import FEWEST_GAPS, held_out_rows
 
 REACH = 24.0
 """In steps. The field was learned over a few, and is not followed beyond this."""
 LONGEST_STEP = 0.75
 CHUNK = 2048
+
+
+def with_flow(series: Series) -> Series:
+    """Timing a steady clock needs no flow, but a forecast gains from one. It is fitted unless the model trained nothing."""
+    model, signal = series.model, series.signal
+    if Flow.name in model.sources or Linear.name not in model.sources or (signal.before > 0).sum() < FEWEST_GAPS:
+        return series
+    with alone():
+        flow = Flow.fit(Training.start(signal, held_out_rows(signal), Budget(), model.law)).sources[Flow.name]
+    return replace(series, model=replace(model, sources={**model.sources, Flow.name: flow}))
 
 
 @torch.no_grad()

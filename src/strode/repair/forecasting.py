@@ -11,6 +11,7 @@ from strode.priors.drops import Drops
 from strode.priors.hawkes import Hawkes
 from strode.priors.neural import Neural
 from strode.repair.covariance import Covariance, learn_covariances
+from strode.repair.curves import with_flow
 from strode.repair.ensemble import Ensemble, Predictions, predict
 from strode.repair.series import Places, Series
 from strode.repair.tables import repaired_table
@@ -42,6 +43,7 @@ def forecast(timing: Timing, steps: int, *, prefix: str = "") -> pd.DataFrame:
     lead = (basis.path[ends] - basis.path[rows[last]]) / basis.step
     waits = _waits(timing, series, last, ahead)
     with seeded(0):
+        series = with_flow(series)
         covariances = learn_covariances(series, forwards=True)
         ensemble = _backtest(timing, series, covariances)
         predictions = predict_ahead(series, covariances, last, lead.round(3)[:, None, None] + waits[..., 3:])

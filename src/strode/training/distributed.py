@@ -45,6 +45,16 @@ def joined(device: str) -> Iterator[None]:
         distributed.destroy_process_group()
 
 
+@contextmanager
+def alone() -> Iterator[None]:
+    """For training that this process does by itself, on data that the others do not have."""
+    token = _rank.set(_ALONE)
+    try:
+        yield
+    finally:
+        _rank.reset(token)
+
+
 def is_leader() -> bool:
     """Whether this is the process that writes what all have made together."""
     return _rank.get().rank == 0

@@ -99,7 +99,7 @@ def find_start(rows: list[list[str]]) -> tuple[int | None, int]:
         elif len(cells) == len(numeric) and all(is_number(cell) or is_empty(cell) for cell in cells):
             # A number with at most a name beside it, over more columns, may be a setting, as Vicon's rate is.
             is_lone = _filled_cells(rows[index]) < min(3, usual) and not all(map(is_number, cells))
-            is_under_names = named and any(map(is_number, cells)) and len(rows[named[-1]]) >= width
+            is_under_names = named and any(map(is_number, cells)) and max(len(rows[above]) for above in named) >= width
             if not is_lone and (first_data is not None or is_under_names):
                 break
             if first_data is None and any(map(is_number, cells)):
