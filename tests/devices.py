@@ -21,7 +21,7 @@ def edf(path, values=VALUES, annotations=((3.0, 1.5, "eyes closed"),), others=()
 
 
 def xdf(path, streams):
-    """pyxdf only reads. Each stream is (name, nominal rate, stamps, rows, clock offset), and rows of text are markers."""
+    """pyxdf only reads. A stream is (name, nominal rate, stamps, rows, clock offset). Rows of text are markers."""
 
     def chunk(tag, content):
         return struct.pack("<BIH", 4, len(content) + 2, tag) + content

@@ -67,8 +67,9 @@ def _device_file(settings: dict[str, Any]) -> "Timing":
     even = resample(result.timing)
     typer.echo("\n" + result.timing.summary().partition("\nRetimed")[0])
     typer.echo(
-        f"\nRepaired: {len(even):,} rows, of which {even.invented.sum():,} are invented; {log.lost:,} were really lost. "
-        f"It has {(even.marker.astype(int) != 0).sum()} markers.\nError of the times, as a root mean square:"
+        f"\nRepaired: {len(even):,} rows, of which {even.invented.sum():,} are invented; "
+        f"{log.lost:,} were really lost. It has {(even.marker.astype(int) != 0).sum()} markers.\n"
+        "Error of the times, as a root mean square:"
     )
     for name, times in (("raw stamps", log.table.time_s), ("recovered", result.timing.time_est)):
         typer.echo(f"  {name:<12}  {1e3 * np.std(times - log.times):.1f} ms")

@@ -25,7 +25,7 @@ CHUNK = 2048
 
 
 def with_flow(series: Series) -> Series:
-    """Timing a steady clock needs no flow, but a forecast gains from one. It is fitted unless the model trained nothing."""
+    """Timing a steady clock needs no flow, but a forecast gains from one. A model of effort 0 gets none."""
     model, signal = series.model, series.signal
     if Flow.name in model.sources or Linear.name not in model.sources or (signal.before > 0).sum() < FEWEST_GAPS:
         return series

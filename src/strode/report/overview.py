@@ -80,7 +80,9 @@ def _draw_lead(panel: Axes, timing: Timing, times: Floats, breaks: np.ndarray) -
         lead -= lead.groupby(sequence).transform("first")
     ahead = np.array(lead, np.float64)
     sides = np.array([rows[name] - rows.time_est for name in ("time_low", "time_high")])
-    edge = 1.5 * max(np.abs(own[np.isfinite(own)]).max(initial=basis.step) for own in (sides, ahead))
+    edge = 1.5 * max(
+        np.nanmax(np.abs(ahead)), np.quantile(np.abs(np.nan_to_num(sides, posinf=0, neginf=0)), 0.99), basis.step
+    )
     scale, unit = (1e3, "ms") if timing.rate and edge < 1.5 else (1, timing.unit)
     numbers, low, high = envelope(*(scale * sides.clip(-edge, edge)))
     panel.fill_between(

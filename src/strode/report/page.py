@@ -15,6 +15,7 @@ from strode.data.rests import silent_stretches
 from strode.data.summary import advice, event_lines, extent, headline, surest, trust
 from strode.data.timing import DATE_COLUMN
 from strode.data.verdict import WEAK
+from strode.evidence.model import model_of
 from strode.io.atomic import whole_file
 from strode.report.figures import close_ups, plot
 from strode.report.findings import in_order, ranked_gaps
@@ -68,6 +69,7 @@ def _page(timing: Timing, title: str) -> str:
         clocks=basis.findings.grounds.clocks,
         hinted=bool({"stamps", "counter", "anchors", "missing", "duration"} & {*basis.findings.grounds.given}),
         markers=basis.markers,
+        trained=any(source.needs_training for source in model_of(timing).sources.values()),
         overview=_embedded(overview(timing)),
         main=_embedded(plot(timing)) if timing.columns else None,
         close_ups=_embedded((frame_strips if video else close_ups)(timing, ranked[:CLOSE_UPS]))

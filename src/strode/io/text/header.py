@@ -6,7 +6,7 @@ import pandas as pd
 
 
 def joined_names(rows: Sequence[Sequence[str]]) -> list[str]:
-    """The row with most names, joined to those others that tell its columns apart, as `nose` over `x` gives `nose_x`."""
+    """The row with most names, joined to any others that tell its columns apart: `nose` over `x` gives `nose_x`."""
     width = max(map(len, rows))
     levels = [[cell.strip() for cell in row] + [""] * (width - len(row)) for row in rows]
     main = max(reversed(range(len(levels))), key=lambda index: len(set(levels[index]) - {""}))

@@ -4,7 +4,8 @@ import re
 
 VICON_SECTION = re.compile(r"^(Devices|Trajectories|Model Outputs|Joints|Segments)[,\t]*\r?\n([0-9.]+)[,\t]*\r?$", re.M)
 _RATE = re.compile(
-    r"(?P<key>(?:sampl(?:e|ing)|frame|data)[ _-]?(?:rate|freq(?:uency)?)|(?<![a-z])(?:fs|sfreq|srate)|^\W*(?:rate|frequency))"
+    r"(?P<key>(?:sampl(?:e|ing)|frame|data)[ _-]?(?:rate|freq(?:uency)?)"
+    r"|(?<![a-z])(?:fs|sfreq|srate)|^\W*(?:rate|frequency))"
     r"(?P<before>[\s_]*[(\[]?(?:in )?k?hz[)\]]?)?[\s\"':=,;|]+"
     r"(?P<number>[0-9]+(?:[.,][0-9]+)?(?:e[+-]?[0-9]+)?)[\s\",;|]*(?P<after>[a-z/]*)",
     re.IGNORECASE,
