@@ -9,9 +9,9 @@ import zipfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
-import xlsxwriter
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from strode.data import Stream
@@ -21,6 +21,10 @@ from strode.io.limits import check_size
 from strode.io.numbers import as_typed
 from strode.io.reader import Reader, ReadOptions
 from strode.io.text.layout import HEAD_LINES, find_start, headed
+
+if TYPE_CHECKING:
+    from xlsxwriter import Workbook
+    from xlsxwriter.worksheet import Worksheet
 
 MOST_SHEET_ROWS = 1_048_575
 MOST_SHEET_COLUMNS = 16_384
@@ -91,6 +95,8 @@ class _EveryDigit(float):
 
 
 def write_workbook(table: pd.DataFrame, path: Path) -> None:
+    import xlsxwriter  # Here, since its import would slow every command.
+
     check_fits_a_sheet(*table.shape)
     # Zipped in memory: XlsxWriter leaves its archive open after an error, and that writes again when it is collected.
     packed = io.BytesIO()
@@ -111,7 +117,7 @@ def write_workbook(table: pd.DataFrame, path: Path) -> None:
     path.write_bytes(packed.getbuffer())
 
 
-def _fill(book: xlsxwriter.Workbook, sheet: xlsxwriter.worksheet.Worksheet, table: pd.DataFrame) -> None:
+def _fill(book: "Workbook", sheet: "Worksheet", table: pd.DataFrame) -> None:
     columns = [[str(name), *(cells if cells.dtype == object else as_typed(cells))] for name, cells in table.items()]
     styles = {kind: book.add_format({"num_format": spelling}) for kind, spelling in DATE_FORMATS.items()}
     sheet.freeze_panes(1, 0)
