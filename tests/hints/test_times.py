@@ -70,6 +70,7 @@ def test_a_spreadsheets_day_numbers_are_not_taken_for_seconds():
     for hints in ({}, {"rate": 1}):
         with pytest.raises(StrodeError, match="day numbers"):
             read(days, **hints)
+    np.testing.assert_allclose(read(days, time_unit="days").seconds, [0, 1, 2], atol=0.1)
     assert read(days, time_unit="s").origin == pytest.approx(45366.416667)
     assert read(["45366.416667", "45366.426671", "45366.436662"], rate=100).seconds[1] == pytest.approx(0.010004)
 

@@ -223,6 +223,8 @@ def test_a_row_of_empty_cells_inside_the_table_stays():
         (["1.234,5", "12"], [1234.5, 12]),
         (["0,125", "3"], [0.125, 3]),
         (["1 234,5", " 1E-2 "], [1234.5, 0.01]),
+        (["2.5", "(1.5)", "1,234.5-", "#DIV/0!"], [2.5, -1.5, -1234.5, np.nan]),
+        (["\uff11\uff12.5", "1\N{NARROW NO-BREAK SPACE}234.5"], [12.5, 1234.5]),
         (["+.5", "5.", "n/a"], [0.5, 5, np.nan]),
     ],
 )
@@ -300,12 +302,6 @@ def test_a_row_of_totals_is_left_out_and_a_label_is_not():
     stream = parsed(labelled + ",,\nTotal:,3.5,9.5\n")
     assert len(stream.table) == len(VALUES) and "totals" in stream.notes[-1]
     assert len(parsed(labelled.replace("walk", "sum")).table) == len(VALUES)
-
-
-@pytest.mark.parametrize("negative", ["(1.5)", "1.5-"])
-def test_an_accountants_negatives_are_named(negative):
-    with pytest.raises(StrodeError, match="row 2"):
-        to_numbers(pd.Series(["2.5", negative, negative]), "x")
 
 
 @given(st.integers(0, 999), st.sampled_from(",;\t|"), st.sampled_from(["\n", "\r\n"]), st.integers(2, 5))

@@ -56,7 +56,7 @@ HINTS = [
     Option("reorder", "clock.hint:Reorder", Trait.NONE, bool, "",
            "Put swapped rows back in order, by the counter or stamps."),
     Option("time_unit", "times:TimeUnit", Trait.NONE, str, "UNIT",
-           "Of stamps and anchors: s, ms, us or ns."),
+           "Of stamps and anchors: s, ms, us, ns or days."),
     Option("date_format", "base:Hint", Trait.NONE, str, "FORMAT",
            "Of stamps and anchors, such as '%d/%m/%Y %H:%M'."),
 ]

@@ -7,8 +7,8 @@ from strode.data import Readings
 from strode.errors import StrodeError
 from strode.hints.base import Hint, Hints, listed_rows
 from strode.io.columns import Columns
-from strode.io.numbers import ANY_NUMBER, EMPTY_WORDS
-from strode.io.times import UNITS, guess_unit, in_seconds, read_times, unit_named
+from strode.io.numbers import ANY_NUMBER, EMPTY_WORDS, respelled
+from strode.io.times import UNIT_WORDS, guess_unit, in_seconds, read_times, unit_named
 
 MOST_GARBLED = 0.01
 
@@ -16,14 +16,14 @@ MOST_GARBLED = 0.01
 class TimeUnit(Hint):
     def check(self, value: str) -> None:
         if unit_named(value) is None:
-            raise StrodeError(f"--time-unit must be one of {', '.join(UNITS)}; got {value!r}")
+            raise StrodeError(f"--time-unit must be one of {', '.join(UNIT_WORDS)}; got {value!r}")
 
 
 def legible(cells: pd.Series, name: str, notes: list[str]) -> pd.Series:
     """With the few cells emptied that are no number among numbers, or have no digit among dates."""
     if pd.api.types.infer_dtype(cells) != "string":
         return cells
-    text = cells.astype("string[pyarrow]").fillna("").str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")
+    text = respelled(cells)
     filled, numbers = ~text.isin([*EMPTY_WORDS, "nat"]), text.str.fullmatch(ANY_NUMBER)
     odd = (filled & ~(numbers if numbers.sum() > filled.sum() / 2 else text.str.contains("[0-9]"))).to_numpy(bool)
     if not 0 < odd.sum() <= MOST_GARBLED * filled.sum():

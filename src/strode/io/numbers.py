@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from decimal import Decimal
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,22 @@ import pandas as pd
 from strode.data import Floats
 from strode.errors import StrodeError
 
-EMPTY_WORDS = ("", "na", "nan", "-nan", "n/a", "#n/a", "<na>", "null", "none", "-", "--", "\N{EN DASH}", "\N{EM DASH}")
+EMPTY_WORDS: tuple[str, ...] = (
+    "",
+    "na",
+    "nan",
+    "-nan",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "null",
+    "none",
+    "-",
+    "--",
+    "\N{EN DASH}",
+    "\N{EM DASH}",
+)
+EMPTY_WORDS += ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 GROUP_SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 SAMPLE_CELLS = 1000
 
@@ -23,13 +39,26 @@ def _spelling(decimal: str, group: str) -> str:
 WITH_POINT, WITH_COMMA = _spelling(".", ","), _spelling(",", ".")
 ANY_NUMBER = f"(?:{WITH_POINT}|{WITH_COMMA})"
 
+NEGATIVES = r"^\(([0-9.,][^()]*)\)$|^([0-9.,][^-]*)-$"
+"""As accountants write them: (1.5) and 1.5-."""
+
 
 def is_empty(cell: str) -> bool:
     return cell.strip().lower() in EMPTY_WORDS
 
 
 def is_number(cell: str) -> bool:
-    return re.fullmatch(ANY_NUMBER, cell.strip().lower().replace("\N{MINUS SIGN}", "-")) is not None
+    plain = normalize("NFKC", cell).strip().lower().replace("\N{MINUS SIGN}", "-")
+    return re.fullmatch(ANY_NUMBER, re.sub(NEGATIVES, r"-\1\2", plain)) is not None
+
+
+def respelled(column: pd.Series) -> pd.Series:
+    """Text cells with plain digits, a plain minus sign in front, and no padding."""
+    cells = column.astype("string[pyarrow]").fillna("")
+    if cells.str.contains("[^ -~]").any():
+        cells = cells.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-")
+    cells = cells.str.strip().str.lower()
+    return cells.str.replace(NEGATIVES, r"-\1\2", regex=True) if cells.str.contains("[0-9.][-)]$").any() else cells
 
 
 def as_typed(column: pd.Series) -> pd.Series:
@@ -60,12 +89,10 @@ def to_numbers(column: pd.Series, name: str) -> Floats | None:
         # Most columns are plain, and this is many times quicker.
         plain = column.astype("string[pyarrow]").replace("", None).astype("float64[pyarrow]")
         return np.array(plain.to_numpy(np.float64, na_value=np.nan), np.float64)
-    cells = column.astype("string[pyarrow]").fillna("").str.strip().str.lower().str.replace("\N{MINUS SIGN}", "-")
-    cells = cells.reset_index(drop=True)
+    cells = respelled(column).reset_index(drop=True)
     cells = cells[~cells.isin(EMPTY_WORDS)]
     sample = cells.iloc[:: 1 + len(cells) // SAMPLE_CELLS]
-    # An accountant's negatives count as numbers here, so that they are refused and not taken for labels.
-    if len(cells) and sample.str.strip("()").str.rstrip("-").str.fullmatch(ANY_NUMBER).mean() <= 0.5:
+    if len(cells) and sample.str.fullmatch(ANY_NUMBER).mean() <= 0.5:
         return None
     numbers = np.full(len(column), np.nan)
     numbers[cells.index] = _plain(cells, name).astype("float64[pyarrow]").to_numpy(dtype=np.float64)
@@ -80,10 +107,10 @@ def with_decimal_mark(table: pd.DataFrame, mark: str) -> pd.DataFrame:
     table = table.copy()
     for place, (_, column) in enumerate(list(table.items())):
         if pd.api.types.infer_dtype(column) == "string":
-            cells = column.astype("string[pyarrow]").fillna("").str.strip().str.replace("\N{MINUS SIGN}", "-")
+            cells = respelled(column)
             plain = cells.str.replace("." if comma else ",", "").str.replace(",", ".")
-            numeric = cells.str.lower().str.fullmatch(WITH_COMMA if comma else WITH_POINT)
-            table.isetitem(place, plain.where(numeric, cells).array)
+            numeric = cells.str.fullmatch(WITH_COMMA if comma else WITH_POINT)
+            table.isetitem(place, plain.where(numeric, column).array)
     return table
 
 

@@ -18,6 +18,7 @@ UNIT_WORDS = {
     "ms": ("ms", "msec", "millis", "millisecond", "milliseconds"),
     "us": ("us", "\N{GREEK SMALL LETTER MU}s", "usec", "micros", "microsecond", "microseconds"),
     "ns": ("ns", "nsec", "nanos", "nanosecond", "nanoseconds"),
+    "days": ("days",),
 }
 UNIX_TIMES = (9.4e8, 2.6e9)
 """The years 2000 to 2050, in seconds."""
@@ -87,7 +88,7 @@ def _from_numbers(numbers: Floats, label: str) -> Readings:
 def guess_unit(readings: Readings, name: str, sequence: Ints, seconds_per_row: float | None) -> tuple[str, str]:
     """The unit of a column of plain numbers, and the grounds for it."""
     words = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
-    if unit := next(filter(None, map(unit_named, reversed(words))), None):
+    if unit := next(filter(UNITS.__contains__, map(unit_named, reversed(words))), None):
         return unit, "by the column's name"
     earlier, later = known_pairs(readings.seconds, sequence)
     rises = readings.seconds[later] - readings.seconds[earlier]
@@ -95,7 +96,7 @@ def guess_unit(readings: Readings, name: str, sequence: Ints, seconds_per_row: f
     may_be_days = SPREADSHEET_DAYS[0] < typical < SPREADSHEET_DAYS[1] and readings.resolution < 1e-4
     if may_be_days and (rises > 0).any() and rises[rises > 0].min() < (seconds_per_row or np.inf) / 100:
         raise StrodeError(
-            f"column {name!r} may hold a spreadsheet's day numbers; format it as dates, or give --time-unit s"
+            f"column {name!r} may hold a spreadsheet's day numbers; give --time-unit days, or --time-unit s"
         )
     if seconds_per_row and (rises > 0).any():
         usual = (rises >= 0) & (rises <= 10 * np.quantile(rises[rises > 0], 0.9, method="lower"))
@@ -110,5 +111,5 @@ def guess_unit(readings: Readings, name: str, sequence: Ints, seconds_per_row: f
 
 
 def in_seconds(readings: Readings, unit: str) -> Readings:
-    per_second = round(1 / UNITS[unit])
+    per_second = 1 / 86_400 if unit == "days" else round(1 / UNITS[unit])
     return Readings(readings.seconds / per_second, readings.origin / per_second, readings.resolution / per_second)
