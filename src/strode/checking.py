@@ -15,11 +15,11 @@ from strode.data import Stream, Timing
 from strode.data.recording import counted
 from strode.data.summary import headline
 from strode.data.verdict import UNSURE
-from strode.errors import WeakTimingWarning
+from strode.errors import NoClock, WeakTimingWarning
 from strode.hints.base import Hints
 from strode.hints.registry import Trait
 from strode.inputs import Input, opened
-from strode.io.columns import columns_of
+from strode.io.columns import Columns, columns_of
 from strode.priors.drops import Drops
 from strode.priors.poisson import Poisson
 from strode.support.progress import Progress, silent
@@ -86,29 +86,40 @@ def judge(
     stream: Stream, file: str | None, given: Hints, columns: Sequence[Hashable] | None, settings: pipeline.Settings
 ) -> Check:
     """The question is whether samples were lost, so the clock is taken to be steady unless something says it is not."""
-    given = replace(given, values={"hints": "auto", **given.values})
-    hints, rows = given.with_declared(stream), len(stream.table)
-    names = {
-        role: columns_of(stream).match(hints[role]) if np.isscalar(hints[role]) else None
-        for role in ("stamps", "counter")
-    }
-    known: dict[str, Any] = {"file": file, "stream": stream.name, "rows": rows, **names}
-    if rows < FEWEST_CLOCKED_ROWS or (rows <= FEWEST_GAPS and not hints.that(Trait.POSITIONS)):
-        signal = columns_of(stream).choose(columns, needed=rows >= FEWEST_CLOCKED_ROWS or not any(names.values()))
-        reason = "too few rows to judge" + " without stamps or a counter" * (rows >= FEWEST_CLOCKED_ROWS)
-        known |= {"columns": signal.columns, "markers": columns_of(stream).markers(signal.columns), "rate": None}
-        return Check(**known, lost=0, events=NO_EVENTS, verdict=UNSURE, reason=reason, notes=stream.notes, timing=None)
     if settings.gaps == "auto":
         settings = settings.under(Drops.name if stream.steady else Poisson.name)
-    with warnings.catch_warnings(action="ignore", category=WeakTimingWarning):
-        timing = pipeline.fit_and_infer(stream, given, columns, settings, needs_signal=False)
+    given, table = replace(given, values={"hints": "auto", **given.values}), columns_of(stream)
+    hints, rows = given.with_declared(stream), len(stream.table)
+    names = {role: table.match(hints[role]) if np.isscalar(hints[role]) else None for role in ("stamps", "counter")}
+    known: dict[str, Any] = {"file": file, "stream": stream.name, "rows": rows, **names}
+    if reason := _obstacle(stream, table, hints, columns):
+        signal = table.choose(columns, needed=stream.name is None and not any(names.values())).columns
+        known |= {"columns": signal, "markers": table.markers(signal), "rate": None, "notes": stream.notes}
+        return Check(**known, lost=0, events=NO_EVENTS, verdict=UNSURE, reason=reason, timing=None)
+    try:
+        with warnings.catch_warnings(action="ignore", category=WeakTimingWarning):
+            timing = pipeline.fit_and_infer(stream, given, columns, settings, needs_signal=False)
+    except NoClock as error:
+        if error.hint not in hints.suggested:
+            raise
+        # The column only looked like a clock, and the user never said that it was one.
+        others = replace(given, values={**given.values, **hints.without(error.hint, "rate").values, "hints": "none"})
+        notes = (*stream.notes, f"{names[error.hint]!r} is no clock, and was left aside")
+        return judge(replace(stream, notes=notes), file, others, columns, settings)
     findings = timing._basis.findings
     known |= {"columns": timing.columns, "markers": timing._basis.markers, "rate": timing.rate, "notes": timing.notes}
-    return Check(
-        **known,
-        lost=findings.lost,
-        events=findings.events,
-        verdict=timing.verdict,
-        reason=headline(findings),
-        timing=timing,
-    )
+    known |= {"lost": findings.lost, "events": findings.events}
+    return Check(**known, verdict=timing.verdict, reason=headline(findings), timing=timing)
+
+
+def _obstacle(stream: Stream, table: Columns, hints: Hints, columns: Sequence[Hashable] | None) -> str | None:
+    """Why the stream cannot be judged."""
+    if len(stream.table) < FEWEST_CLOCKED_ROWS:
+        return "too few rows to judge"
+    if hints.that(Trait.POSITIONS):
+        return None
+    if len(stream.table) <= FEWEST_GAPS:
+        return "too few rows to judge without stamps or a counter"
+    # One flat stream among several is no reason to call the file unusable.
+    is_flat = stream.name is not None and not table.choose(columns, needed=False).columns
+    return "it has neither a signal nor a clock" if is_flat else None

@@ -42,6 +42,23 @@ def test_a_recording_is_sound_only_where_a_loss_would_have_shown(values, clocks,
     assert (result.verdict, result.lost) == (verdict, lost)
 
 
+@pytest.mark.parametrize(("rows", "place"), [(5, 1), (5, 3), (6, 5), (9, 1), (9, 8), (300, 1), (300, 299)])
+def test_exact_stamps_show_a_loss_in_any_gap(rows, place):
+    (result,) = strode.check(pd.DataFrame(NOISE[:rows]).assign(t=without(rows + 1, place) / 100))
+    assert result.lost == 1 and [*result.events.row] == [place]
+
+
+def test_columns_that_only_look_like_clocks_are_left_aside():
+    rng, dates = np.random.default_rng(0), pd.date_range("2024-03-15 23:57", periods=400, freq="s")
+    table = pd.DataFrame(tones(WHOLE)).assign(
+        T=rng.uniform(-0.01, 0.1, 400).cumsum(), id=rng.integers(1, 99, 400).cumsum()
+    )
+    (plain,) = strode.check(table)
+    (dated,) = strode.check(table.iloc[:, :3].assign(date=dates.strftime("%F"), time=dates.strftime("%T")))
+    assert (plain.verdict, plain.stamps, plain.counter) == ("sound", None, None)
+    assert dated.stamps == "time" and dated.rate == pytest.approx(1, rel=1e-3)
+
+
 def test_json_describes_the_stream_and_its_events(folder):
     table = pd.DataFrame(tones(LOSSY), columns=[*"xyz"]).assign(time=jittered(LOSSY), n=LOSSY % 256, marker=LOSSY == 9)
     table.astype({"marker": int}).to_csv("in.csv", index=False)

@@ -46,6 +46,27 @@ def test_edf_gives_its_rate_channels_and_annotations(name, error):
     assert stream.table.annotations[stream.table.annotations != ""].to_dict() == {150: "beep; eyes closed", 475: "end"}
 
 
+def test_an_annotation_that_is_not_utf8_is_kept():
+    Path("in.edf").write_bytes(Path(edf("in.edf")).read_bytes().replace(b"eyes", b"\xe4yes"))
+    assert read("in.edf").table.annotations[150] == "?yes closed"
+
+
+def test_a_flat_stream_beside_another_is_only_unsure():
+    results = strode.check(edf("in.edf", others=[("flat", np.ones(100), 10, {})]))
+    assert [own.verdict for own in results] == ["faulty", "unsure"]
+
+
+def test_text_beside_an_array_is_its_markers():
+    with h5py.File("in.h5", "w") as file:
+        file["data"], file["marker"] = VALUES, np.where(TICKS == 9, b"go", b"")
+    assert read("in.h5").table.marker[9] == "go" and columns_of(read("in.h5")).markers([]) == ("marker",)
+
+
+def test_a_stored_frame_names_the_columns_that_it_leaves_out():
+    pd.DataFrame(VALUES, columns=NAMES).assign(event="go", run=1).set_index("run", append=True).to_hdf("in.h5", key="k")
+    assert [*read("in.h5").table] == NAMES and "left out 'event'" in read("in.h5").notes[0]
+
+
 def test_edf_has_a_stream_for_each_rate():
     edf("in.edf", others=[("SpO2", np.sin(np.arange(100.0)), 10, {})])
     with pytest.raises(strode.StrodeError, match="'50Hz', '10Hz'; choose one with --stream"):

@@ -181,6 +181,10 @@ def test_a_joined_column_answers_to_its_one_row_name_too():
         ("condition", 101 + np.arange(600) // 100 % 3, True),
         ("note", np.where(np.arange(600) % 90, "", "cough"), True),
         ("a", np.where(np.arange(600) < 300, "walk", "run"), True),
+        ("code", np.where(np.arange(600) % 90, np.nan, 22), True),
+        ("note", np.where(np.arange(600) % 90, "", "dose at 10:30"), True),
+        ("marker", ["1", "2", "end", "1"] + [""] * 596, True),
+        ("force", np.pad(900 * np.hanning(16), 292).round(), False),
         ("trigger", WAVE, False),
         ("a", np.round(20 + WAVE.cumsum() / 9)[np.arange(600) // 60], False),
         ("a", np.where(np.arange(600) % 10, 0, WAVE), False),
@@ -191,6 +195,12 @@ def test_markers_are_told_from_signals(name, values, is_marker):
     table = Columns(pd.DataFrame({name: values, "wave": WAVE}), None)
     signal = table.choose(None).columns
     assert table.markers(signal) == (name,) * is_marker and not (is_marker and name in signal)
+
+
+@pytest.mark.parametrize(("stem", "score"), [("", (WAVE + 1) / 2), ("nose_", WAVE)])
+def test_a_score_that_is_no_likelihood_hides_nothing(stem, score):
+    table = pd.DataFrame({"x": WAVE, "y": WAVE**2, "score": score}).add_prefix(stem)
+    np.testing.assert_array_equal(Columns(table, None).choose(None).values, table)
 
 
 def test_rare_counts_are_signal_where_there_is_no_other():

@@ -71,6 +71,32 @@ def test_each_marker_lands_once_near_its_time_at_any_rate(marked, to_rate):
     assert even.time_est[even.gate == 1].iloc[[0, -1]].tolist() == pytest.approx([1.8, 2.42], abs=0.51 * period)
 
 
+@pytest.mark.parametrize("rest", [0, -1, "n/a", np.nan])
+@pytest.mark.parametrize("to_rate", [None, 10, 125])
+def test_held_and_single_markers_share_a_column_whatever_it_rests_at(drops_model, rest, to_rate):
+    marks, other = pd.Series([rest] * 500, dtype=object), 0 if rest != 0 else 4
+    marks[50:150], marks[[200, 298, 400]] = 1, [2, other, 2]
+    even = strode.resample(
+        drops_model.infer(pd.DataFrame(VALUES).assign(event=marks.infer_objects()), rate=50), to_rate
+    )
+    held, near = even.time_est[even.event == 1], 0.51 / (to_rate or 50)
+    assert held.iloc[[0, -1]].tolist() == pytest.approx([1, 3], abs=near) and np.allclose(held.diff()[1:], near / 0.51)
+    assert even.time_est[even.event.isin([2, other])].tolist() == pytest.approx([4.02, 5.98, 8.06], abs=near)
+
+
+def test_lines_that_hold_only_a_marker_are_kept_and_are_no_fault(drops_model):
+    table = pd.DataFrame(tones(np.arange(300.0))).assign(time=np.arange(300) / 100)
+    extra = pd.DataFrame({"time": [0.505, 1.505], "event": "go"})
+    timing = drops_model.infer(pd.concat([table, extra]).sort_values("time", ignore_index=True), stamps="time")
+    assert timing.verdict == "sound" and [*np.flatnonzero(strode.resample(timing).event == "go")] == [50, 150]
+
+
+def test_close_markers_stay_two_annotations(folder):
+    pd.DataFrame(VALUES).assign(marker=np.where(np.isin(TICKS, [50, 53]), "go", "")).to_csv("in.csv", index=False)
+    repaired("in.csv", "out.edf", "--rate", 50, "--to-rate", 10)
+    assert [own[:2] for own in edfio.read_edf("out.edf").annotations if own.text == "go"] == [(1, None), (1.06, None)]
+
+
 def test_a_packet_sent_twice_brings_its_marker_once(drops_model):
     ticks = np.r_[0:204, 200:400]
     table = pd.DataFrame(tones(np.arange(400.0))[ticks]).assign(marker=ticks == 201, n=ticks)

@@ -56,6 +56,8 @@ def _role(name: str, table: Columns, date_format: str | None) -> tuple[str, tupl
         numbers = numbers[table.order]
         if np.isinf(numbers).any() or not (is_clock(name, numbers, sequence) or _is_named_clock(words, numbers)):
             return None
+        if name == "T" and (np.diff(numbers) < 0).any():
+            return None  # A temperature.
         # A distance or a count of pulses rises too, so only a name or a Unix time makes numbers stamps.
         is_unix = any(UNIX_TIMES[0] < np.nanmedian(numbers) * unit < UNIX_TIMES[1] for unit in UNITS.values())
         if not (is_unix or words & TIME_WORDS):
@@ -66,11 +68,13 @@ def _role(name: str, table: Columns, date_format: str | None) -> tuple[str, tupl
         stamps = read_times(cells, name, date_format)[0].take(table.order)
     except AmbiguousDates:
         # They are still the stamps, and reading them in full will ask how they are spelled.
-        return "stamps", (0.0,)
+        return "stamps", (1.0, 0.0)
     stamps, _ = unwrapped(stamps, sequence)
     spacing(stamps.seconds, sequence)
     distinct = pd.Series(stamps.seconds).nunique() / len(sequence)
-    return "stamps", (straight_pieces(stamps, sequence) is None, round(distinct, 1), bool(words & TIME_WORDS))
+    # Beside a time of day, a column of dates alone is not even, and yet says next to nothing.
+    is_fine = distinct > min(0.5, 10 / len(sequence))
+    return "stamps", (is_fine, straight_pieces(stamps, sequence) is None, round(distinct, 1), bool(words & TIME_WORDS))
 
 
 def _counting_share(numbers: Floats, words: set[str], sequence: Ints) -> float:

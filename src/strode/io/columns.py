@@ -15,7 +15,7 @@ from strode.data.video import SUMMARY_COLUMNS
 from strode.errors import StrodeError
 from strode.io.clocks import is_clock
 from strode.io.limits import check_size
-from strode.io.markers import is_marker
+from strode.io.markers import is_marker, is_named_marker
 from strode.io.numbers import to_numbers
 from strode.io.pose import LEAST_LIKELIHOOD, likelihood_columns
 
@@ -37,7 +37,6 @@ class Columns:
         check_size(rows=len(table))
         self._table, self._roles = table, roles
         self._names = unique_names(list(table.columns))
-        self._likelihoods = likelihood_columns(self._names)
         self._by = None if by is None else self.find(by, "--by")
         labels = np.zeros(len(table), dtype=np.int64) if self._by is None else self._labels(self._by)
         self.order: Ints = np.argsort(labels, kind="stable")
@@ -116,6 +115,10 @@ class Columns:
         return tuple(n for n in self.names if n not in used and (n in self._known_markers or is_found(n)))
 
     @cached_property
+    def _likelihoods(self) -> dict[str, str]:
+        return likelihood_columns(self._names, lambda name: to_numbers(self.column(name), name))
+
+    @cached_property
     def _known_markers(self) -> set[str]:
         return {self.find(name, "--markers") for name in self._roles.markers}
 
@@ -137,7 +140,13 @@ class Columns:
         return np.asarray(labels, dtype=np.int64)
 
     def _numbers(self, name: str) -> Floats | None:
-        values = to_numbers(self.column(name), name)
+        try:
+            values = to_numbers(self.column(name), name)
+        except StrodeError:
+            # Markers may mix codes and words.
+            if is_named_marker(name) and is_marker(name, self.column(name), None):
+                return None
+            raise
         if values is not None and np.isinf(values).any():
             row = np.flatnonzero(np.isinf(values))[0] + 1
             raise StrodeError(f"column {name!r}, row {row}: the value is infinite; empty the cell if it is unobserved")

@@ -30,15 +30,19 @@ def streams_of(variables: Mapping[str, Any], every: bool) -> Streams:
     least = 0 if every else min(LONGEST_SETTINGS, max(lengths.values(), default=0) / 10)
     series = [name for name, length in lengths.items() if length >= least]
     vectors = [name for name in series if len(shapes[name]) == 1 and not variables[name].dtype.names]
+    texts = [name for name, own in variables.items() if own.dtype.kind in "OSU" and len(_long_axes(own)) == 1]
+    lengths |= {name: variables[name].size for name in texts}
 
     def companions(name: str) -> list[str]:
-        return [own for own in vectors if lengths[own] == lengths[name] and _is_within(name, dirname(own))]
+        return [own for own in vectors + texts if lengths[own] == lengths[name] and _is_within(name, dirname(own))]
 
     groups = {name: [name, *companions(name)] for name in series if name not in vectors}
     # The deepest first, so that a vector of times above them joins each and is no stream itself.
     for name in sorted(vectors, key=lambda name: -name.count("/")):
         if not any(name in members for members in groups.values()):
-            groups["+".join(own for own in companions(name) if dirname(own) == dirname(name))] = companions(name)
+            groups["+".join(own for own in companions(name) if own in vectors and dirname(own) == dirname(name))] = (
+                companions(name)
+            )
     return {name: partial(_stream, members, variables) for name, members in groups.items()}
 
 
@@ -62,12 +66,16 @@ def _columns(name: str, array: np.ndarray, labels: list[Any]) -> pd.DataFrame:
         parts = [_columns(field, array[field], []) for field in fields if array[field].dtype.kind in "biuf"]
         return pd.concat(parts, axis=1) if parts else pd.DataFrame()
     if array.ndim == 1:
-        return pd.DataFrame({name: array})
+        return pd.DataFrame({name: [*map(as_text, array)] if array.dtype.kind in "OSU" else array})
     array = array.T if array.shape[1] > array.shape[0] else array
     check_size(channels=array.shape[1] // 8)
     given = next((np.ravel(own) for own in labels if own.size == array.shape[1]), np.zeros(0))
-    names = [own.decode(errors="replace") if isinstance(own, bytes) else str(own) for own in given]
+    names = [*map(as_text, given)]
     return pd.DataFrame(array, columns=names or [f"{name}{place}" for place in range(1, array.shape[1] + 1)])
+
+
+def as_text(value: Any) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def _long_axes(array: Any) -> list[int]:

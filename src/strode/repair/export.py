@@ -1,12 +1,13 @@
 """A resampled recording as the command writes it: with the user's other columns, or as a device file."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from strode.data import Timing
+from strode.data import Floats, Timing
 from strode.errors import StrodeError
 from strode.io.clocks import is_clock
 from strode.io.columns import listed, unique_names
@@ -16,7 +17,7 @@ from strode.io.formats.fif import write_fif
 from strode.io.numbers import to_numbers
 from strode.io.recorded import EvenRecording
 from strode.repair.even_rows import LONGEST_FILLED, EvenRows
-from strode.repair.markers import at_rest, timed_annotations
+from strode.repair.markers import marker_events
 
 WRITERS: dict[str, Callable[[EvenRecording, Path], list[str]]] = {
     ".edf": write_edf,
@@ -58,9 +59,9 @@ def write_device_file(timing: Timing, even: pd.DataFrame, rows: EvenRows, rate: 
     table, rate = with_other_columns(timing, even, as_typed=False), float(f"{rate or timing.rate:.10g}")
     channels, notes, left_out = {}, [_losses(timing, rows, rate)], []
     for name in table.columns[: basis.stream.table.shape[1]]:
-        values = None if name in basis.stream.annotations else to_numbers(table[name], name)
+        values = None if name in basis.stream.annotations else _numbers(table[name], name)
         if values is None and name in basis.markers:
-            notes.append(_text_markers(timing, rows, name, table[name]))
+            notes.append(marker_events(timing, rows, name))
             left_out += [name] * (WRITERS[ending] is write_audio)
         elif values is not None and (name in timing.columns or name in basis.markers):
             channels[name] = values if name in timing.columns else np.nan_to_num(values)
@@ -78,6 +79,13 @@ def write_device_file(timing: Timing, even: pd.DataFrame, rows: EvenRows, rate: 
     return written + [f"the {ending} file has no place for {listed(left_out)}"] * bool(left_out)
 
 
+def _numbers(cells: pd.Series, name: str) -> Floats | None:
+    """None for text, and for codes mixed with words."""
+    with suppress(StrodeError):
+        return to_numbers(cells, name)
+    return None
+
+
 def _losses(timing: Timing, rows: EvenRows, rate: float) -> pd.DataFrame:
     """The `start` and `stop`, in output rows, of each stretch that had no real samples."""
     slots, tick = rows.slots[rows.real], rate * timing._basis.step
@@ -88,14 +96,3 @@ def _losses(timing: Timing, rows: EvenRows, rate: float) -> pd.DataFrame:
     return pd.DataFrame(
         {"start": np.minimum(slots[after] + tick, slots[after + 1]), "stop": slots[after + 1], "text": texts}
     )
-
-
-def _text_markers(timing: Timing, rows: EvenRows, name: str, cells: pd.Series) -> pd.DataFrame:
-    if name in timing._basis.stream.annotations:
-        return timed_annotations(timing, rows, name)
-    starts = np.flatnonzero(np.diff(pd.factorize(cells)[0], prepend=-2))
-    lengths = np.diff(starts, append=len(cells))
-    runs = pd.DataFrame(
-        {"start": starts, "stop": starts + lengths * (lengths > 1), "text": cells.iloc[starts].astype(str).array}
-    )
-    return runs[~at_rest(cells)[starts]]

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from strode.data import Ints, Readings
-from strode.errors import StrodeError
+from strode.errors import NoClock
 from strode.hints.clock.beats import beat_jitter
 from strode.hints.clock.counts import Counts
 from strode.hints.clock.fitting import STEADY, Fit, fit_clock
 from strode.hints.clock.search import JUMP, LONG, RATE, RESTART, WILD, Observations, Story
-from strode.hints.clock.stamps import Bursts, find_bursts, packet_starts, spacing
+from strode.hints.clock.stamps import Bursts, counts_ticks, find_bursts, packet_starts, spacing
 from strode.inference.position_model import PositionModel
 
 LEAST_CONTENT = 1e-6
@@ -59,7 +59,8 @@ def fitted_clock(
     if stamps and bursts:
         tick = spacing(stamps.seconds, sequence) / (1 if steady else cells[~first].mean())
         # A coarse stamp turns somewhere within a tick, and a fine one is rounded.
-        jitter = max(LEAST_JITTER, error, min(stamps.resolution / tick, 1) / 12**0.5, 0.3 * bool(bursts.unit))
+        rounding = 0.0 if counts_ticks(stamps, sequence) else min(stamps.resolution / tick, 1) / 12**0.5
+        jitter = max(LEAST_JITTER, error, rounding, 0.3 * bool(bursts.unit))
         ticks, nominal = (stamps.seconds - np.nanmedian(stamps.seconds)) / tick, (model.nominal or 0.0) / tick
         by_last, by_first = (
             np.where(np.isin(np.arange(rows), own), ticks, np.nan) for own in (bursts.last, bursts.first)
@@ -78,7 +79,9 @@ def fitted_clock(
     for flag, column, kinds in (("stamps", seen.stamps, JUMP | RATE), ("counter", seen.counts, RESTART | WILD)):
         faults = np.count_nonzero(fit.story.faults & kinds)
         if faults > 10 + MOST_FAULTS * np.isfinite(column).sum():
-            raise StrodeError(f"--{flag}: the column is no clock, since it would have to be wrong at {faults:,} places")
+            raise NoClock(
+                f"--{flag}: the column is no clock, since it would have to be wrong at {faults:,} places", flag
+            )
     return Fitted(_without_wild_starts(fit), tick, bursts, beats)
 
 

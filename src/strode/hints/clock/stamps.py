@@ -58,6 +58,13 @@ def spacing(seconds: Floats, sequence: Ints) -> float:
     raise StrodeError("--stamps: the column is no clock, since it falls about as often as it rises")
 
 
+def counts_ticks(stamps: Readings, sequence: Ints) -> bool:
+    """Whether the stamps rise by just their resolution, bar a skip or two. They are then exact, and not rounded."""
+    earlier, later = known_pairs(stamps.seconds, sequence)
+    rises = (stamps.seconds[later] - stamps.seconds[earlier]) / (stamps.resolution or np.inf)
+    return bool((rises > 0.5).all() and (rises > 1.5).sum() <= min(2, len(rises) / 3))
+
+
 def resolves_a_tick(lateness: Floats) -> bool:
     """Whether the least `lateness`, in ticks, is so steady from stretch to stretch that a lost sample would move it."""
     for size in 4 ** np.arange(int(np.log(max(1, len(lateness) / FEWEST_STRETCHES)) / np.log(4)) + 1):

@@ -56,7 +56,7 @@ def _stream(path: Path, edf: Any, rate: float, notes: tuple[str, ...]) -> Stream
     status = [name for name in names if name == "Status" and path.suffix.lower() == ".bdf"]
     with parsing(path, KIND):
         columns = {name: own.digital if name in status else own.data for name, own in zip(names, signals, strict=True)}
-        annotations, onsets = edf.annotations, _record_onsets(edf)
+        annotations, onsets = _annotations(edf), _record_onsets(edf)
     channels = {
         name: {"unit": own.physical_dimension, **{field: getattr(own, field) for field in KEPT_FIELDS}}
         for name, own in zip(names, signals, strict=True)
@@ -72,6 +72,16 @@ def _stream(path: Path, edf: Any, rate: float, notes: tuple[str, ...]) -> Stream
         return stream
     onset, duration, text = zip(*annotations, strict=True)
     return annotated(stream, "annotations", times, onset, [own or 0 for own in duration], text)
+
+
+def _annotations(edf: Any) -> Any:
+    """The format asks for UTF-8, and edfio reads nothing else. Other letters become question marks."""
+    with suppress(UnicodeDecodeError):
+        return edf.annotations
+    for signal in edf._annotation_signals:
+        letters = signal.digital.view(np.uint8)
+        letters[letters > 127] = ord("?")
+    return edf.annotations
 
 
 def _record_onsets(edf: Any) -> Floats:
@@ -109,6 +119,7 @@ def write_edf(recording: EvenRecording, path: Path) -> list[str]:
         signals = []
         for name, cells in channels.items():
             values = np.pad(cells.to_numpy(float), (0, padding), "edge")
+            values = values % 2**16 if name == "Status" and bits == 16 and np.abs(values).max() >= 2**16 else values
             fields = _signal_fields(str(name), values, header.channels.get(str(name), {}), bits, notes)
             values = np.nan_to_num(values).clip(*sorted(fields["physical_range"]))
             signals.append(signal_type(values, per_record / duration, **fields))

@@ -37,7 +37,13 @@ def raw_stream(raw: Any) -> Stream:
     roles = Roles(markers=[name for name, kind in kinds.items() if kind == "stim"], not_signal=raw.info["bads"])
     start = raw.info["meas_date"] and raw.info["meas_date"] + pd.Timedelta(seconds=raw.first_time)
     table = pd.DataFrame(raw.get_data(verbose="error").T, columns=raw.ch_names)
-    header = Header(start, {name: {"kind": kind, "unit": "V" * (kind in IN_VOLTS)} for name, kind in kinds.items()})
+    header = Header(
+        start,
+        {
+            name: {"kind": kind, "unit": "V" * (kind in IN_VOLTS), "bad": name in raw.info["bads"]}
+            for name, kind in kinds.items()
+        },
+    )
     stream = Stream(table, rate=float(raw.info["sfreq"]), roles=roles, header=header)
     # A Raw's annotations count from the start of the acquisition, which a cropped one no longer has.
     onsets = notes.onset - raw.first_time
@@ -60,6 +66,7 @@ def write_fif(recording: EvenRecording, path: Path) -> list[str]:
     values = channels.to_numpy(float) * [1 if kind == "stim" else v or 1 for v, kind in zip(volts, kinds, strict=True)]
     with mne.use_log_level("error"):
         raw = mne.io.RawArray(np.nan_to_num(values).T, mne.create_info(names, rate, kinds))
+        raw.info["bads"] = [name for name, own in zip(names, described, strict=True) if own.get("bad")]
         raw.set_meas_date(header.start and header.start.replace(tzinfo=header.start.tzinfo or UTC))
         raw.set_annotations(mne.Annotations(annotations.onset, annotations.duration, [*annotations.text]))
         raw.save(path, fmt="double", overwrite=True)

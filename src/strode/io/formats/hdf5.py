@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -10,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 from strode.data import Stream
+from strode.io.columns import listed
 from strode.io.limits import check_size
 from strode.io.memory import frame_stream
 from strode.io.reader import Reader, ReadOptions, Streams, parsing
 from strode.io.text.header import joined_names
-from strode.io.variables import LABEL_NAMES, RATE_NAMES, streams_of
+from strode.io.variables import LABEL_NAMES, RATE_NAMES, as_text, streams_of
 from strode.support.extras import require_device_library
 
 KIND = "an HDF5"
@@ -55,35 +57,36 @@ def _stored_frame(path: Path, group: Any) -> Stream:
         arrays = [own for own in group.values() if hasattr(own, "nbytes")]
         check_size(unpacked=sum(own.nbytes for own in arrays))
         blocks, index, index_type = _table_format(group["table"]) if "table" in group else _fixed_format(group)
+        texts = [str(label) for names, values in blocks if values.dtype.kind not in "biuf" for label in names]
+        blocks = [block for block in blocks if block[1].dtype.kind in "biuf"]
         labels = [label for names, _ in blocks for label in names]
         frame = pd.concat([pd.DataFrame(values) for _, values in blocks], axis=1)
         levels = [[str(part) for part in (own if isinstance(own, tuple) else [own])] for own in labels]
         frame.columns = pd.Index(joined_names([list(level) for level in zip(*levels, strict=True)]))
-        if (kind := _text(index_type)).startswith(("datetime64", "timedelta64")):
+        if (kind := as_text(index_type)).startswith(("datetime64", "timedelta64")):
             index = index.astype(kind if "[" in kind else f"{kind}[ns]")
-        return frame_stream(frame.set_axis(pd.Index(index)), None)
+        notes = (f"left out {listed(texts)}: pandas stored them in a form that is not safe to open",) * bool(texts)
+        return replace(frame_stream(frame.set_axis(pd.Index(index)), None), notes=notes)
 
 
 def _table_format(table: Any) -> tuple[list[tuple[list[Any], np.ndarray]], np.ndarray, bytes]:
     rows, names = table[()], [name for name in table.dtype.names if name != "index"]
     blocks = [(_PlainUnpickler(io.BytesIO(table.attrs[f"{name}_kind"])).load(), rows[name]) for name in names]
-    return [block for block in blocks if block[1].dtype.kind in "biuf"], rows["index"], table.attrs["index_kind"]
+    return blocks, rows["index"], table.attrs["index_kind"]
 
 
 def _fixed_format(group: Any) -> tuple[list[tuple[list[Any], np.ndarray]], np.ndarray, bytes]:
     def labels(key: str) -> list[Any]:
         if key in group:
-            return [*map(_text, group[key])]
+            return [*map(as_text, group[key])]
         levels = range(group.attrs[f"{key}_nlevels"])
-        parts = [map(_text, group[f"{key}_level{own}"][()][group[f"{key}_label{own}"][()]]) for own in levels]
+        parts = [map(as_text, group[f"{key}_level{own}"][()][group[f"{key}_label{own}"][()]]) for own in levels]
         return list(zip(*parts, strict=True))
 
     blocks = [(labels(f"block{own}_items"), group[f"block{own}_values"][()]) for own in range(group.attrs["nblocks"])]
-    return (
-        [block for block in blocks if block[1].dtype.kind in "biuf"],
-        group["axis1"][()],
-        group["axis1"].attrs["kind"],
-    )
+    if "axis1" not in group:
+        return blocks, np.arange(len(blocks[0][1])), b"integer"
+    return blocks, group["axis1"][()], group["axis1"].attrs["kind"]
 
 
 class _PlainUnpickler(pickle.Unpickler):
@@ -91,7 +94,3 @@ class _PlainUnpickler(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> NoReturn:
         raise pickle.UnpicklingError(f"its column names hold the object {module}.{name}")
-
-
-def _text(value: Any) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -27,7 +27,7 @@ def decoded(content: bytes) -> tuple[str, bool]:
     """The text, and whether it ended in NULs: space that a logger reserved and never filled."""
     from bs4.dammit import UnicodeDammit
 
-    whole = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
+    whole = UnicodeDammit(content or b" ", user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
     text = whole.rstrip("\0")
     if "\0" in text:
         raise StrodeError("the file is not text, and its ending is not that of a format that Strode reads")
