@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -180,14 +180,13 @@ def infer(model: Model, data: Dataset, progress: Progress = silent) -> Timing:
         notes.append(f"{moved:,} rows arrived out of order, and {done}")
 
     rate, unit = (1 / line.step, "seconds") if hints.that(Trait.SECONDS) else (None, "steps")
-    facts = {"law": law.name, "law_parameters": law.describe(), "carried": gaps.information, "notes": tuple(notes)}
+    facts: dict[str, Any] = {"law": law.name, "law_parameters": law.describe(), "carried": gaps.information}
+    facts |= {"notes": tuple(notes), "rate": rate, "unit": unit}
     clocks, reorder = (data.hints["anchors"] or data.hints["stamps"], data.hints["stamps"]), bool(hints["reorder"])
     steady, showing = grid.lattice and data.stream.steady, timed_hints.showing_losses(line, sequence)
     grounds = Grounds(showing, model.calibration.noticed, (*hints.values,), steady)
     origin: tuple[Grounds, Stream, tuple[str, ...]] = grounds, data.stream, data.markers
-    timing = assemble(
-        data.recording, arrangement, filler, line, gaps.vague, clocks, reorder, *origin, rate=rate, unit=unit, **facts
-    )
+    timing = assemble(data.recording, arrangement, filler, line, gaps.vague, clocks, reorder, *origin, **facts)
     if not np.isfinite(timing.time_est).all() or np.isnan([timing.time_low, timing.time_high]).any():
         raise StrodeError("the times came out as not finite; look for extreme values in the data or the hints")
     if gaps.information < WEAK:

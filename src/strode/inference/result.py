@@ -55,7 +55,7 @@ def assemble(
     p_lost = None if line.p_lost is None else (line.p_lost[slot] * timed)[place]
     is_counted = bool(grounds.clocks) and _counted_losses(table, p_lost, lost_est)
     # A line with no signal that takes no time, such as one for a marker, is no fault.
-    is_spare = (table.kind == "duplicate") & np.isnan(recording.values[place[table.row]]).all(1)
+    is_spare = (table.kind == "duplicate") & np.asarray(np.isnan(recording.values[place[table.row]]).all(1))
     findings = Findings(table[((table.probability > 0.5) | is_counted) & ~is_spare].reset_index(drop=True), grounds)
     timeline = times.value, line.path[slot], ticks, jumps, line.step, vague[slot]
     return Timing(

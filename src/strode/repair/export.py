@@ -68,7 +68,7 @@ def write_device_file(timing: Timing, even: pd.DataFrame, rows: EvenRows, rate: 
         elif values is None or np.isnan(values).all() or is_clock(name, values, rows.sequence):
             left_out.append(name)
         else:
-            channels[name] = pd.Series(values).ffill().to_numpy(np.float64)
+            channels[name] = np.asarray(pd.Series(values).ffill())
     spans = pd.concat(notes).sort_values("start", kind="stable")
     annotations = pd.DataFrame(
         {"onset": spans.start / rate, "duration": (spans.stop - spans.start) / rate, "text": spans.text}

@@ -108,5 +108,5 @@ def _apart(slots: Floats, first: Ints | int, stop: Ints | int, name: str) -> Int
         warnings.warn(
             f"{name!r} has more markers than the output has rows, so some share a row or are lost", stacklevel=2
         )
-        return wanted.to_numpy(np.int64)
+        return np.asarray(wanted)
     return np.asarray(rows)

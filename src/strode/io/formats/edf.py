@@ -130,7 +130,9 @@ def write_edf(recording: EvenRecording, path: Path) -> list[str]:
 
 
 def _signal_fields(name: str, values: Floats, own: Mapping[str, Any], bits: int, notes: list[str]) -> dict[str, Any]:
-    fields = {key: _ascii(own[key]) if isinstance(own[key], str) else own[key] for key in KEPT_FIELDS if key in own}
+    fields: dict[str, Any] = {
+        key: _ascii(own[key]) if isinstance(own[key], str) else own[key] for key in KEPT_FIELDS if key in own
+    }
     if "digital_range" not in fields or np.abs(fields["digital_range"]).max() > 2 ** (bits - 1):
         fields |= _scale(name, values, bits)
         is_exact = fields["physical_range"] == fields["digital_range"]
