@@ -22,7 +22,7 @@ def data_folder():
 
 @pytest.fixture(scope="session")
 def drops_model():
-    return strode.Retimer("drops", effort=0).fit(lossy(1500)[0])
+    return strode.Retimer("drops", effort=0.2).fit(lossy(1500)[0])
 
 
 @pytest.fixture(scope="session")
