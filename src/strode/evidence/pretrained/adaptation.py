@@ -21,8 +21,7 @@ from strode.training.loop import Recipe, train
 from strode.training.thinning import span_chances, span_log_chance
 from strode.training.threads import side_by_side
 
-THINNING_RATES, CONTINUOUS_RATES = (0.05, 0.025, 0.08), (0.12, 0.06, 0.2)
-"""Among many removed rows, the network would learn to doubt a lone loss. Uneven gaps need more to learn from."""
+THINNING_RATES = (0.12, 0.06, 0.2)
 BURST_SHARE = 0.35
 OWN_LOSSES, OWN_BURSTS = np.geomspace(0.005, 0.5, 12).tolist(), (0.2, 0.6, 0.85)
 TRAINING_ROWS, HELD_OUT_ROWS = 8_000, 2_500
@@ -109,7 +108,7 @@ class _Copies(NamedTuple):
 def _thin(signal: Signal, rows: int, grid: Grid) -> _Copies:
     """About so many rows, from copies of the signal that are each thinned in another way."""
     copies = int(np.clip(round(rows / len(signal)), 1, MOST_COPIES))
-    rates = torch.tensor(THINNING_RATES if grid.lattice else CONTINUOUS_RATES)
+    rates = torch.tensor(THINNING_RATES)
     chances = span_chances(rates.repeat(copies)[:copies], grid, BURST_SHARE)
     picks = (torch.multinomial(chances, len(signal), replacement=True) + 1).cumsum(1).numpy()
     picks = picks - picks[:, :1]
