@@ -1,5 +1,6 @@
 """Training and using a recogniser, from Python and from the command line."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -81,6 +82,22 @@ def test_audio_files_of_any_kind_are_transcribed_and_bad_ones_named():
     result = strode("speech", "transcribe", "saved", "my take.flac", "empty.wav", "gone.wav", "-o", "heard")
     assert Path("heard").read_text() == "my_take FALL HIGH\n"
     assert "1 for empty audio: empty" in result.stderr and "1 for missing audio: gone" in result.stderr
+    assert result.exit_code == 1 and "2 of 3 could not be transcribed" in result.stderr
+
+
+@pytest.mark.parametrize("kind", ["WAV", "WAVEX", "RF64", "W64", "AIFF", "AU", "OGG"])
+def test_a_truncated_file_gives_its_first_words_and_a_note(kind):
+    for name in ("whole.wav", "cut.wav"):
+        soundfile.write(name, spoken("FALL HIGH " * 12, 16_000), 16_000, format=kind)
+    os.truncate("cut.wav", Path("cut.wav").stat().st_size * 3 // 4)
+    result = strode("speech", "transcribe", "saved", "whole.wav", "cut.wav", "-o", "heard")
+    assert result.exit_code == 0 and "1 may lack words, since the audio file is cut short: cut." in result.stderr
+    assert "cut FALL HIGH" in Path("heard").read_text()
+
+
+def test_training_names_a_truncated_file():
+    os.truncate("test/u02.wav", Path("test/u02.wav").stat().st_size - 100)
+    assert "cut short: u02" in strode("speech", "train", "test", "-o", "model", "--epochs", 1).stderr
 
 
 def test_scoring_counts_what_is_missing():

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from strode.cli.console import CheckpointFile, Device, Seed, plain_messages, process_group, progress_bar, warn
 from strode.errors import StrodeError
+
+if TYPE_CHECKING:
+    from strode.speech.corpora.corpus import Corpus
 
 speech = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Train and run a streaming speech recogniser.")
 
@@ -34,7 +37,7 @@ def train(
     with plain_messages(), process_group(device) as leads:
         from strode.speech import Recogniser
 
-        _check_outputs([output, *([checkpoint] if checkpoint else [])], [data], microphone)
+        _checked_corpus([output, *([checkpoint] if checkpoint else [])], [data], microphone)
         with progress_bar() as progress:
             recogniser = Recogniser(
                 model,
@@ -62,13 +65,13 @@ def transcribe(
     microphone: Microphone = "worn",
     device: Device = "cpu",
 ) -> None:
-    """Write the words of each utterance."""
+    """Write the words of each utterance. If any could not be heard, the rest are written and the exit status is 1."""
     with plain_messages(), process_group(device) as leads:
         from strode.io.atomic import whole_file
         from strode.speech import Recogniser
         from strode.speech.corpora.kaldi import format_transcripts
 
-        _check_outputs([output], inputs, microphone, model)
+        listed = len(_checked_corpus([output], inputs, microphone, model).utterances)
         with progress_bar() as progress:
             recogniser = Recogniser.load(
                 model, device=device, progress=progress, warn=warn if leads else lambda _: None
@@ -79,6 +82,8 @@ def transcribe(
         with whole_file(output) as draft:
             draft.write_text(format_transcripts(transcripts), encoding="utf-8", errors="backslashreplace")
         typer.echo(f"Wrote {output}, with {len(transcripts):,} utterance{'s' * (len(transcripts) != 1)}.")
+        if len(transcripts) < listed:
+            raise StrodeError(f"{listed - len(transcripts):,} of {listed:,} could not be transcribed")
 
 
 @speech.command()
@@ -113,15 +118,18 @@ def postdict(
         from strode.speech import Recogniser
 
         check_picture(output)
-        _check_outputs([output], inputs, microphone, model)
+        _checked_corpus([output], inputs, microphone, model)
         save_picture(Recogniser.load(model).postdict(inputs, utterance=utterance, at=at, microphone=microphone), output)
         typer.echo(f"Wrote {output}.")
 
 
-def _check_outputs(outputs: Sequence[Path], sources: Sequence[Path], microphone: str, *models: Path) -> None:
+def _checked_corpus(outputs: Sequence[Path], sources: Sequence[Path], microphone: str, *models: Path) -> "Corpus":
+    """What `sources` list, once it is sure that no output would replace any of it."""
     from strode.io.atomic import check_outputs
     from strode.speech.corpora.opening import AUDIO_ENDINGS, open_corpus
 
     if audio := [path for path in outputs if path.suffix.lower() in AUDIO_ENDINGS]:
         raise StrodeError(f"{audio[0]} is the name of an audio file; give the output another ending")
-    check_outputs(outputs, [*open_corpus(sources, microphone).files, *models])
+    corpus = open_corpus(sources, microphone)
+    check_outputs(outputs, [*corpus.files, *models])
+    return corpus

@@ -8,6 +8,7 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
+from strode.io.formats.audio import is_cut_short
 from strode.speech.corpora.corpus import Unusable, Utterance
 
 Samples = NDArray[np.float32]
@@ -28,7 +29,8 @@ class Sound:
 
 
 @contextmanager
-def opened(utterance: Utterance) -> Iterator[Sound]:
+def opened(utterance: Utterance, cut_short: list[str] | None = None) -> Iterator[Sound]:
+    """`cut_short` gets the utterance's name if it runs to the end of a file that was truncated."""
     path = utterance.audio
     try:
         if not path.is_file():
@@ -38,6 +40,8 @@ def opened(utterance: Utterance) -> Iterator[Sound]:
             raise Unusable("empty audio", path)
         with path.open("rb") as bytes_, soundfile.SoundFile(bytes_) as file:
             first, count = _stretch(file, utterance)
+            if cut_short is not None and first + count == file.frames and is_cut_short(file.extra_info):
+                cut_short.append(utterance.name)
             file.seek(first)
             yield Sound(file.samplerate, count / file.samplerate, _blocks(file, count, utterance))
     except soundfile.LibsndfileError as error:

@@ -49,7 +49,7 @@ def read_examples(corpus: Corpus, progress: Progress) -> tuple[list[Example], Un
         try:
             if utterance.words is None:
                 raise Unusable("no line in text", "")
-            heard.append((utterance, utterance_frames(utterance).half()))
+            heard.append((utterance, utterance_frames(utterance, corpus.omissions.cut_short).half()))
         except Unusable as fault:
             corpus.omissions.add(utterance.name, fault.cause, fault.detail)
     units, examples = Units.of(word for utterance, _ in heard for word in utterance.words or ()), []
@@ -66,8 +66,8 @@ def read_examples(corpus: Corpus, progress: Progress) -> tuple[list[Example], Un
     return examples, units
 
 
-def utterance_frames(utterance: Utterance) -> Tensor:
-    with opened(utterance) as sound:
+def utterance_frames(utterance: Utterance, cut_short: list[str] | None = None) -> Tensor:
+    with opened(utterance, cut_short) as sound:
         if sound.seconds > LONGEST_SECONDS:
             raise Unusable(f"lasting over {LONGEST_SECONDS} s (cut it up in `segments`)", f"{sound.seconds:,.0f} s")
         frames = log_mel(sound)

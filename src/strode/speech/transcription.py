@@ -41,11 +41,11 @@ def transcribed(
     network: Network, units: Units, corpus: Corpus, progress: Progress
 ) -> Iterator[tuple[Utterance, list[Word]]]:
     """This process's share of the utterances. Whatever cannot be heard goes into the corpus's omissions."""
-    pasts, faults = Pasts(network, corpus.utterances), []
+    pasts, faults, cut_short = Pasts(network, corpus.utterances), [], list[str]()
     for index, utterance in own_share([*enumerate(corpus.utterances)]):
         progress("Transcribing", index / len(corpus.utterances))
         try:
-            with opened(utterance) as sound:
+            with opened(utterance, cut_short) as sound:
                 stream = Stream(network, units, sound.rate, pasts.before(index))
                 words = [word for block in sound.blocks for word in stream.feed(block)] + stream.finish()
         except Unusable as fault:
@@ -54,3 +54,4 @@ def transcribed(
             yield utterance, words
     for named in chain(*all_gather(faults)):
         corpus.omissions.add(*named)
+    corpus.omissions.cut_short += chain(*all_gather(cut_short))

@@ -35,9 +35,10 @@ class AudioReader(Reader):
 
 def is_cut_short(log: str) -> bool:
     """libsndfile reads what there is, and only logs the size that the samples should have had."""
-    sizes = re.search(r"^data *: ([0-9]+) \(should be ([0-9]+)\)", log, re.MULTILINE)
+    sizes = re.search(r"^ *(?:data|SSND|Data Size|riff|Riff size) *: ([0-9]+) \(should be ([0-9]+)\)", log, re.M)
     # A recorder that streams its output states the largest size, since it cannot know the real one.
-    return sizes is not None and int(sizes[2]) < int(sizes[1]) < 2**31 - 2**16
+    short = sizes is not None and int(sizes[2]) < int(sizes[1]) < 2**31 - 2**16
+    return short or "lacks an end-of-stream bit" in log
 
 
 def write_audio(recording: EvenRecording, path: Path) -> list[str]:

@@ -35,15 +35,19 @@ class Unusable(StrodeError):
 
 @dataclass
 class Omissions:
-    """For each cause, the utterances that it left out."""
+    """For each cause, the utterances that it left out. Those in `cut_short` lack only their end."""
 
     by_cause: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    cut_short: list[str] = field(default_factory=list)
 
     def add(self, name: str, cause: str, detail: str = "") -> None:
         self.by_cause[cause].append(f"{name} ({detail})" if detail else name)
 
     def notes(self) -> list[str]:
-        return [f"left out {len(names):,} for {cause}: {', '.join(names)}" for cause, names in self.by_cause.items()]
+        notes = [f"left out {len(names):,} for {cause}: {', '.join(names)}" for cause, names in self.by_cause.items()]
+        if names := self.cut_short:
+            notes.append(f"{len(names):,} may lack words, since the audio file is cut short: {', '.join(names)}")
+        return notes
 
     def refusal(self, complaint: str) -> StrodeError:
         """For when too little is left. It names one example of each cause."""
