@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 from strode.cli.main import build_app
 from strode.paper.experiments import plans
-from strode.speech import layers, settings, training
+from strode.speech import batches, layers, losses, settings
 from strode.training import distributed
 
 
@@ -20,19 +20,21 @@ def tiny_plan(*arguments, make=plans.make_plan):
 def run_all(out, data_folder):
     with ExitStack() as patches:
         patches.enter_context(patch.object(plans, "make_plan", tiny_plan))
-        patches.enter_context(patch.dict(settings.SIZES, small=settings.Size(2, 4, 1e-2, {"rnn": 16})))
+        # SOAP's first bases turn on rounding, which differs between a sum in one process and a sum over two.
+        patches.enter_context(patch.dict(settings.SIZES, small=settings.Size(2, 4, 1e-2, {"rnn": 16}, rotated=False)))
         # Each process draws its own noise, so only without any do two take the steps of one.
         patches.enter_context(patch.object(layers, "DROPOUT", 0.0))
-        patches.enter_context(
-            patch.multiple(training, FLUSH_FRAMES=0, masked=same, at_another_tempo=same, in_another_voice=same)
-        )
+        patches.enter_context(patch.object(losses, "masked", same))
+        patches.enter_context(patch.multiple(batches, FLUSH_FRAMES=0, at_another_tempo=same, in_another_voice=same))
         for command in (
             f"retime a.csv b.csv c.csv -o {out} --effort 0.1 --checkpoint {out}/state".split(),
             f"reproduce sine --model strode --epochs 2 --out {out}/sine".split(),
-            f"speech train voices --model rnn --epochs 5 -o {out}/speech".split(),
+            f"speech train voices --model ode-rnn --epochs 5 -o {out}/speech".split(),
             ["speech", "transcribe", f"{data_folder}/format1-speech.safetensors", "voices", "-o", f"{out}/heard"],
         ):
-            assert not build_app()(command, standalone_mode=False)
+            # One utterance has no audio, which the process that writes the transcripts reports as a failure.
+            failed = "transcribe" in command and distributed.is_leader()
+            assert bool(build_app()(command, standalone_mode=False)) == failed
 
 
 def same(frames):

@@ -13,17 +13,19 @@ from voices import spoken
 
 from strode import StrodeError
 from strode.speech import Stream, score
+from strode.speech.batches import make_batch
 from strode.speech.corpora.corpus import Utterance
 from strode.speech.examples import Example, Split
 from strode.speech.features import BANDS, LogMel
+from strode.speech.losses import FEATURE_WEIGHT, PREDICTED_STEPS, STATE_WEIGHT, Student, feature_loss
 from strode.speech.network import Network, matched_shape
 from strode.speech.postdiction import EDGES, GRID, STEPS_AHEAD, quantile
 from strode.speech.readout import softmax_by_range
 from strode.speech.relations import edge_mean, poisson_kl, scaled_normal_kl, sketch
 from strode.speech.settings import MODELS, SIZES, STEP, Design, Shape
 from strode.speech.stream import Steps, step_end
-from strode.speech.training import forecast_errors, make_batch, outputs, training_loss
 from strode.speech.units import BLANK, Decoder, Units
+from strode.speech.validation import outputs
 from strode.training.setting import seeded
 
 CAUSAL = [*map(Design, MODELS), Design("strode", "rtn")]
@@ -112,10 +114,13 @@ def test_a_stream_refuses_bad_samples_and_goes_on(samples):
 
 @pytest.mark.parametrize("design", DESIGNS, ids=str)
 def test_every_parameter_gets_a_gradient(design):
-    network = untrained(design).train()
+    network, teacher = untrained(design).train(), untrained(design.teacher)
     with seeded(0):
-        training_loss(network, make_batch(network, split_of(SOUND, SOUND[:9000], SOUND), [0, 1, 2])).backward()
-    assert all(own.grad.isfinite().all() and own.grad.any() for own in network.parameters())
+        student = Student(network, 16)
+        student.loss(teacher, make_batch(network, split_of(SOUND, SOUND[:9000], SOUND), [0, 1, 2])).backward()
+    learner = student if design.generates else network
+    assert all(own.grad.isfinite().all() and own.grad.any() for own in learner.parameters())
+    assert all(own.grad is None for own in teacher.parameters())
 
 
 @pytest.mark.parametrize("design", DESIGNS, ids=str)
@@ -123,8 +128,8 @@ def test_nothing_is_left_on_the_cpu(design, monkeypatch):
     # The meta device refuses a mix of devices, as a GPU does. It has no CTC.
     network = untrained(design).train().to("meta")
     batch = make_batch(network, split_of(SOUND, SOUND[:9000]), [0, 1])
-    monkeypatch.setattr("strode.speech.training.transcript_loss", lambda scores, _: scores.sum())
-    assert training_loss(network, batch).is_meta
+    monkeypatch.setattr("strode.speech.losses.transcript_loss", lambda scores, _: scores.sum())
+    assert Student(network, 16).loss(untrained(design.teacher).to("meta"), batch).is_meta
 
 
 def test_parameter_counts_match():
@@ -162,7 +167,7 @@ def test_divergences_agree_with_torch():
 
 
 @pytest.mark.parametrize("ahead", [0, 2])
-def test_the_forecast_loss_by_brute_force(ahead):
+def test_the_feature_loss_by_brute_force(ahead):
     network = untrained(Design(lookahead_ms=40 * ahead))
     batch = make_batch(network, split_of(SOUND[:9000]), [0])
     future = network.encode(batch.frames, batch.history, {}).future
@@ -172,7 +177,21 @@ def test_the_forecast_loss_by_brute_force(ahead):
         if step + ahead + later < batch.heard_steps[0]:
             generated = future.read(torch.tensor([later * STEP]))[0, step, 0]
             expected[step] += (generated - real[step + ahead + later]).square().mean() / STEPS_AHEAD
-    torch.testing.assert_close(forecast_errors(future, batch)[0], expected)
+    torch.testing.assert_close(feature_loss(future, batch)[0], FEATURE_WEIGHT * expected)
+
+
+@pytest.mark.parametrize("ahead", [0, 2])
+def test_the_state_loss_by_brute_force(ahead):
+    design = Design(lookahead_ms=40 * ahead)
+    student, teacher = Student(untrained(design), 16), untrained(design.teacher)
+    batch, step = make_batch(student.network, split_of(SOUND), [0]), 7
+    future, errors = student.network.encode(batch.frames, batch.history, {}).future, []
+    for later in PREDICTED_STEPS:
+        heard = batch.frames[:, : 4 * (step + 1 + ahead + later)]
+        latest = teacher.encode(heard, batch.history, {}).states[0, -1]
+        predicted = student.to_teacher(future.read(torch.tensor([later * STEP]))[0, step, 0])
+        errors.append((predicted - (latest - latest.mean()) / latest.std(correction=0)).square().mean())
+    torch.testing.assert_close(student.state_loss(teacher, future, batch)[0, step], STATE_WEIGHT * sum(errors) / 3)
 
 
 def test_the_figures_softmax_is_the_networks_with_one_range_changed():

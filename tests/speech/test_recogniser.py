@@ -11,7 +11,8 @@ import torch
 from command import strode
 from voices import append, kaldi_folder, spoken
 
-from strode.speech import Recogniser, settings, training
+from strode.speech import Recogniser, batches, settings, training
+from strode.speech.examples import Split
 from strode.speech.features import LogMel
 from strode.speech.stream import Steps
 
@@ -46,24 +47,38 @@ def test_a_saved_model_gives_the_same_words(model, device):
     assert Recogniser.load("model").transcribe("test") == heard
 
 
-def test_an_interrupted_training_resumes_to_the_same_model(monkeypatch):
+@pytest.mark.parametrize(("interrupted", "updates_left"), [("Training the teacher", 8), ("Training", 2)])
+def test_an_interrupted_training_resumes_to_the_same_model(monkeypatch, interrupted, updates_left):
     def interrupt(stage, done):
-        if stage == "Training" and done > 0.7:
+        if stage == interrupted and done > 0.7:
             raise KeyboardInterrupt
 
     def record(stage, done):
-        resumed.extend([done] * (stage == "Training"))
+        resumed.extend([done] * stage.startswith("Training"))
 
     monkeypatch.setattr(training, "UPDATES_PER_CHECK", 2)
-    monkeypatch.setattr(training, "BATCH", 3)
+    monkeypatch.setattr(batches, "BATCH", 3)
     resumed = []
     Recogniser(base="rtn").fit("test", epochs=3).save("whole")
     with pytest.raises(KeyboardInterrupt):
         Recogniser(base="rtn", progress=interrupt).fit("test", epochs=3, checkpoint="state")
     Recogniser(base="rtn", progress=record).fit("test", epochs=3, checkpoint="state").save("resumed")
-    assert len(resumed) == 2
+    assert len(resumed) == updates_left
     assert Path("resumed").read_bytes() == Path("whole").read_bytes()
     assert "other data or settings" in strode("speech", "train", "test", "-o", "m", "--checkpoint", "state").stderr
+
+
+def test_a_format_1_checkpoint_resumes_to_the_model_that_its_release_gave(data_folder, monkeypatch):
+    monkeypatch.setitem(settings.SIZES, "small", settings.Size(2, 2, 1e-2, {"strode": 8}))
+    monkeypatch.setattr(training, "UPDATES_PER_CHECK", 2)
+    # The real fingerprint hashes features, whose rounding differs between machines.
+    monkeypatch.setattr(Split, "fingerprint", lambda _: "voices")
+    shutil.copy(data_folder / "format1-speech.checkpoint", "state")
+    reports = []
+    recogniser = Recogniser(progress=lambda *report: reports.append(report)).fit("test", epochs=4, checkpoint="state")
+    assert [done for stage, done in reports if stage.startswith("Training")] == [0.75, 1.0]
+    for name, expected in np.load(data_folder / "format1-speech-resumed.npz").items():
+        np.testing.assert_allclose(recogniser._fitted()[0].state_dict()[name], expected, atol=1e-4)
 
 
 def test_a_format_1_model_still_gives_its_outputs(data_folder):

@@ -21,13 +21,14 @@ from strode.speech.corpora.corpus import Corpus
 from strode.speech.corpora.opening import open_corpus
 from strode.speech.examples import read_examples, split_by_speaker
 from strode.speech.features import RATE
-from strode.speech.network import Network, matched_shape
+from strode.speech.network import Network
 from strode.speech.scoring import Score
 from strode.speech.settings import SIZES, Design, Shape, checked_choice
 from strode.speech.stream import Stream
-from strode.speech.training import fit_network, usual_epochs, validation_score
+from strode.speech.training import EARLIER_UPDATES, Trainer, usual_epochs
 from strode.speech.transcription import transcribed
 from strode.speech.units import Units
+from strode.speech.validation import validation_score
 from strode.support.checks import check_count
 from strode.support.progress import Progress, silent
 from strode.training.checkpoint import Checkpoint
@@ -90,29 +91,19 @@ class Recogniser:
         training, validation, notes = split_by_speaker(examples)
         for note in corpus.omissions.notes() + notes:
             self._warn(note)
+        earlier_epochs = usual_epochs(training, EARLIER_UPDATES) if epochs is None else int(epochs)
         epochs, saved = usual_epochs(training) if epochs is None else int(epochs), None
         if checkpoint is not None:
-            job = [
-                asdict(self._design),
-                self._size,
-                self._seed,
-                epochs,
-                training.fingerprint(),
-                validation.fingerprint(),
-            ]
-            saved = Checkpoint(Path(checkpoint), json.dumps(job))
-        with seeded(self._seed):
-            network = Network(self._design, matched_shape(self._design, size, len(units))).to(self._device)
-            fit_network(
-                network,
-                training,
-                validation,
-                epochs=epochs,
-                learning_rate=size.learning_rate,
-                report=lambda done: self._progress("Training", done),
-                checkpoint=saved,
-            )
-            self._learned, self.validation = (network, units), validation_score(network, units, validation)
+            model = [asdict(self._design), self._size, self._seed]
+            splits = [training.fingerprint(), validation.fingerprint()]
+            job, earlier_job = ["distilled", *model, epochs, *splits], [*model, earlier_epochs, *splits]
+            saved = Checkpoint(Path(checkpoint), json.dumps(job), json.dumps(earlier_job))
+            epochs = earlier_epochs if saved.of_earlier_job else epochs
+        trainer = Trainer(
+            training, validation, len(units), size, epochs, self._seed, self._device, self._progress, saved
+        )
+        network = trainer.fit(self._design)
+        self._learned, self.validation = (network, units), validation_score(network, units, validation)
         return self
 
     def transcribe(self, source: Source, *, microphone: str = WORN) -> dict[str, str]:

@@ -14,6 +14,8 @@ STEP = FRAMES_PER_STEP * HOP
 """Seconds between the network's outputs."""
 STEP_MS = round(1000 * STEP)
 MOST_LOOKAHEAD_MS = 2_000
+TEACHER_STEPS = 4
+"""How much further ahead a teacher hears than its student."""
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,14 @@ class Size:
     learning_rate: float
     widths: dict[str, int]
     """A model that is not here gets the width at which it has as many parameters as the first that is."""
+    rotated: bool = True
+    """SOAP in place of AdamW. Its cost grows with the cube of the width."""
 
 
 SIZES = {
     "small": Size(2, 24, 3e-3, {"strode": 128}),
     # The paper's depth is not known. Eight layers bring its widths near its parameter counts.
-    "paper": Size(8, 64, 5e-4, {"rtn": 1024, "ode-rnn": 1100, "strode": 900}),
+    "paper": Size(8, 64, 5e-4, {"rtn": 1024, "ode-rnn": 1100, "strode": 900}, rotated=False),
 }
 
 
@@ -61,6 +65,10 @@ class Design:
     @property
     def steps_ahead(self) -> int:
         return self.lookahead_ms // STEP_MS
+
+    @property
+    def teacher(self) -> "Design":
+        return Design("rnn", lookahead_ms=self.lookahead_ms + TEACHER_STEPS * STEP_MS)
 
 
 @dataclass(frozen=True)
