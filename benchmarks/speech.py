@@ -1,144 +1,207 @@
-"""Every speech model on AN4: accuracy, size, speed and how late its words come.
+"""The speech models on AN4, cross-validated over the training set's speakers and compared in pairs.
 
-    python benchmarks/speech.py FOLDER [--test]
+    python benchmarks/speech.py FOLDER [MODEL ...] [--updates N] [--folds N ...] [--test]
 
-Run it from the corpus's folder, which holds `train`, `test` and `lexicon.txt`. Models are trained two at a time, on one
-thread each, and kept in FOLDER. The test set is read only with --test, which needs `pip install pocketsphinx`.
+Run it from the corpus's folder, which holds `train`, `test` and `lexicon.txt`. It trains on one thread, and keeps each
+model in FOLDER, so it can be stopped and run again, or run twice at once with different --folds. The test set is read
+only with --test, by models trained on the whole training set. Delays need `pip install pocketsphinx`.
 """
 
 import argparse
 import json
-import multiprocessing
 import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from unittest.mock import patch
 
 import jiwer
 import numpy as np
+import pandas as pd
 import soundfile
 import torch
+from torch import Tensor
 
-from strode.speech import Recogniser, Word, score, training
+from strode.speech import Stream, Word, training
 from strode.speech.corpora.kaldi import read_transcripts
 from strode.speech.corpora.opening import open_corpus
-from strode.speech.features import RATE
+from strode.speech.examples import Example, Split, read_examples, split_by_speaker
+from strode.speech.features import HOP, RATE, WINDOW
+from strode.speech.layers import Memory, padded
+from strode.speech.network import Encoding, Network, step_means
+from strode.speech.relations import History
 from strode.speech.scoring import bootstrap_interval
-from strode.speech.transcription import transcribed
+from strode.speech.settings import SIZES, TEACHER_STEPS, Design, Shape
+from strode.speech.stream import step_end
+from strode.speech.units import Decoder, Units
+from strode.speech.validation import outputs
+from strode.support.progress import silent
 
-ROWS = {
-    "STRODE": ({"model": "strode"}, 3),
-    "RNN": ({"model": "rnn"}, 3),
-    "RNN, 160 ms of look-ahead": ({"model": "rnn", "lookahead_ms": 160}, 1),
-    "STRODE, no auxiliary loss": ({"model": "strode"}, 1),
-    "STRODE on RTN": ({"model": "strode", "base": "rtn"}, 1),
-    "ODE-RNN": ({"model": "ode-rnn"}, 1),
-    "RTN": ({"model": "rtn"}, 1),
-    "DNN": ({"model": "dnn"}, 1),
-}
+FOLDS = 4
 CHUNK = RATE // 10
 ALIGNER_FRAME = 0.01
 
 
-def model_path(folder: Path, row: str, seed: int) -> Path:
-    return folder / f"{'-'.join(row.replace(',', '').lower().split())}-{seed}.safetensors"
+class WithoutFuture(Network):
+    """Its ODE still learns to predict the teacher, but the upper layers never read it."""
+
+    def respond(self, states: Tensor, generated: Tensor | None, memory: Memory) -> Tensor:
+        return super().respond(states, None, memory)
 
 
-def train(row: str, seed: int, path: Path) -> None:
-    torch.set_num_threads(1)
-    start = time.process_time()
-    with patch.object(training, "FORECAST_WEIGHT", 0 if "no auxiliary" in row else training.FORECAST_WEIGHT):
-        recogniser = Recogniser(**ROWS[row][0], seed=seed).fit("train")
-    facts = {"minutes": (time.process_time() - start) / 60, "validation": recogniser.validation.wer}
-    path.with_suffix(".json").write_text(json.dumps(facts))
-    recogniser.save(path)
+class WithRealFuture(Network):
+    """The ceiling: the real features 160 ms ahead, through the input that the ODE would feed."""
+
+    def encode(self, frames: Tensor, history: History, memory: Memory) -> Encoding:
+        states, _, graph_kl = super().encode(frames, history, memory)
+        real = padded(step_means(frames), TEACHER_STEPS)[:, TEACHER_STEPS:]
+        return Encoding(states + self.from_future(real), None, graph_kl)
 
 
-def word_ends(audio: dict[str, np.ndarray], said: dict[str, list[str]]) -> dict[str, list[float]]:
+@dataclass(frozen=True)
+class Model:
+    design: Design
+    network: type[Network] = Network
+
+    @property
+    def steps_ahead(self) -> int:
+        return TEACHER_STEPS if self.network is WithRealFuture else self.design.steps_ahead
+
+
+MODELS = {
+    "rnn": Model(Design("rnn")),
+    "look-ahead": Model(Design().teacher),
+    "strode": Model(Design()),
+    "no-future": Model(Design(), WithoutFuture),
+    "fixed-range": Model(Design("ode-rnn")),
+    "real-future": Model(Design("ode-rnn"), WithRealFuture),
+    "rtn": Model(Design("rtn")),
+    "dnn": Model(Design("dnn")),
+    "strode-on-rtn": Model(Design("strode", "rtn")),
+}
+
+
+def trained(name: str, trainer: training.Trainer, folder: Path) -> Network:
+    """A fold's model with look-ahead is also its teacher, just as `Trainer.fit` would train it."""
+    model, path = MODELS[name], folder / f"{name}.pt"
+    if not path.exists():
+        taught = model.design.generates and model.network is not WithRealFuture
+        teacher, start = trained("look-ahead", trainer, folder) if taught else None, time.process_time()
+        with patch.object(training, "Network", model.network):
+            network = trainer.fit_alone(model.design) if teacher is None else trainer.distil(model.design, teacher)
+        print(f"{path}: {(time.process_time() - start) / 60:.1f} minutes of one core", flush=True)
+        torch.save((asdict(network.shape), network.state_dict()), path)
+    shape, weights = torch.load(path)
+    network = model.network(model.design, Shape(**shape))
+    network.load_state_dict(weights)
+    return network.eval()
+
+
+@torch.no_grad()
+def heard(network: Network, units: Units, split: Split, steps_ahead: int) -> dict[str, list[Word]]:
+    words = {}
+    for chosen, batch, log_probabilities in outputs(network, split):
+        for index, steps, likeliest in zip(chosen, batch.output_steps, log_probabilities.argmax(-1), strict=True):
+            example, decoder = split.examples[index], Decoder(units)
+            seconds = (len(example.frames) - 1) * HOP + WINDOW
+            texts = enumerate(map(decoder.step, likeliest[:steps].tolist()), 1 + steps_ahead)
+            words[example.utterance.name] = [Word(text, min(step_end(at), seconds)) for at, text in texts if text]
+    return words
+
+
+def audio(part: str) -> dict[str, np.ndarray]:
+    paths = read_transcripts(Path(part, "wav.scp"))
+    return {name: soundfile.read(path, dtype="int16")[0] for name, (path,) in paths.items()}
+
+
+def word_ends(part: str, path: Path) -> dict[str, list[float]]:
     """When each word ends, by PocketSphinx's forced alignment. An utterance that it cannot align is left out."""
-    from pocketsphinx import Decoder
+    if not path.exists():
+        import pocketsphinx
 
-    decoder, ends = Decoder(dict=None, lm=None, bestpath=False, loglevel="FATAL"), {}
-    for line in Path("lexicon.txt").read_text().splitlines():
-        word, phones = line.split(maxsplit=1)
-        decoder.add_word(word, phones, update=False)
-    for name, samples in audio.items():
-        decoder.set_align_text(" ".join(said[name]))
-        decoder.start_utt()
-        decoder.process_raw(samples.tobytes(), full_utt=True)
-        decoder.end_utt()
-        spoken = [part for part in decoder.seg() or () if part.word[0] not in "<[("]
-        if len(spoken) == len(said[name]):
-            ends[name] = [(part.end_frame + 1) * ALIGNER_FRAME for part in spoken]
-    return ends
+        decoder = pocketsphinx.Decoder(dict=None, lm=None, bestpath=False, loglevel="FATAL")
+        said, ends = read_transcripts(Path(part, "text")), {}
+        for line in Path("lexicon.txt").read_text().splitlines():
+            decoder.add_word(*line.split(maxsplit=1), update=False)
+        for name, samples in audio(part).items():
+            decoder.set_align_text(" ".join(said[name]))
+            decoder.start_utt()
+            decoder.process_raw(samples.tobytes(), full_utt=True)
+            decoder.end_utt()
+            spoken = [own for own in decoder.seg() or () if own.word[0] not in "<[("]
+            if len(spoken) == len(said[name]):
+                ends[name] = [(own.end_frame + 1) * ALIGNER_FRAME for own in spoken]
+        path.write_text(json.dumps(ends))
+    return json.loads(path.read_text())
 
 
-def delays(heard: dict[str, list[Word]], said: dict[str, list[str]], ends: dict[str, list[float]]) -> list[float]:
-    """For each word that was right, the audio needed to give it, less the time at which it ended."""
-    late = []
-    for name, own in ends.items():
-        aligned = jiwer.process_words(" ".join(said[name]).lower(), " ".join(w.text for w in heard[name]).lower())
+def scored(examples: Sequence[Example], words: dict[str, list[Word]], ends: dict[str, list[float]]) -> pd.DataFrame:
+    """Summed by speaker. A right word's delay is the audio needed to give it, less the time at which it ended."""
+    rows = []
+    for utterance in (example.utterance for example in examples):
+        said, given, delays = utterance.words or (), words[utterance.name], []
+        aligned = jiwer.process_words(" ".join(said).lower(), " ".join(word.text for word in given).lower())
         for run in (run for run in aligned.alignments[0] if run.type == "equal"):
-            words = heard[name][run.hyp_start_idx : run.hyp_end_idx]
-            late += [word.time - end for word, end in zip(words, own[run.ref_start_idx :], strict=False)]
-    return late
+            own_ends = ends.get(utterance.name, [])[run.ref_start_idx : run.ref_end_idx]
+            delays += [word.time - end for word, end in zip(given[run.hyp_start_idx :], own_ends, strict=False)]
+        errors = aligned.substitutions + aligned.deletions + aligned.insertions
+        rows.append((utterance.speaker, len(said), errors, len(delays), 1000 * sum(delays)))
+    return pd.DataFrame(rows, columns=["speaker", "words", "errors", "timed", "delay"]).groupby("speaker").sum()
 
 
-def real_time_factor(recogniser: Recogniser, audio: dict[str, np.ndarray]) -> float:
-    stream, start = recogniser.stream(), time.perf_counter()
-    for samples in audio.values():
+def real_time_factor(network: Network, units: Units, part: str) -> float:
+    sounds, stream, start = audio(part).values(), Stream(network, units, RATE), time.perf_counter()
+    for samples in sounds:
         for first in range(0, len(samples), CHUNK):
             stream.feed(samples[first : first + CHUNK])
         stream.finish()
-    return (time.perf_counter() - start) / (sum(map(len, audio.values())) / RATE)
+    return (time.perf_counter() - start) / (sum(map(len, sounds)) / RATE)
 
 
-def errors(said: dict[str, list[str]], heard: dict[str, list[Word]]) -> np.ndarray:
-    texts = {name: [word.text for word in heard[name]] for name in said}
-    return np.array([score({name: said[name]}, {name: texts[name]}).wer * len(said[name]) for name in said])
-
-
-def report(folder: Path) -> None:
-    torch.set_num_threads(1)
-    corpus, said = open_corpus([Path("test")], "worn"), read_transcripts(Path("test/text"))
-    audio = {
-        name: soundfile.read(path, dtype="int16")[0] for name, (path,) in read_transcripts(Path("test/wav.scp")).items()
-    }
-    ends, counts, wrong = word_ends(audio, said), [len(words) for words in said.values()], {}
-    print(f"{sum(counts)} words. {len(ends)} of {len(said)} utterances were aligned.")
-    for row, (_, seeds) in ROWS.items():
-        models = [Recogniser.load(model_path(folder, row, seed)) for seed in range(seeds)]
-        runs = [{own.name: words for own, words in transcribed(*m._fitted(), corpus, lambda *_: None)} for m in models]
-        each = np.array([errors(said, heard) for heard in runs])
-        wrong[row] = each.mean(0)
-        low, high = bootstrap_interval(wrong[row], counts)
-        late = 1000 * np.quantile([delay for heard in runs for delay in delays(heard, said, ends)], [0.5, 0.9])
+def report(scores: dict[str, pd.DataFrame]) -> None:
+    """Intervals are 95% bootstraps over speakers."""
+    for name, own in scores.items():
+        low, high = bootstrap_interval(own.errors, own.words)
         print(
-            f"{row}: WER {wrong[row].sum() / sum(counts):.1%} ({low:.1%} to {high:.1%}), by seed "
-            f"{(100 * each.sum(1) / sum(counts)).round(1)}, {models[0].parameter_count:,} parameters, real-time factor "
-            f"{real_time_factor(models[0], audio):.4f}, delay {late[0]:.0f} ms (90% within {late[1]:.0f})"
+            f"{name}: WER {own.errors.sum() / own.words.sum():.2%} ({low:.2%} to {high:.2%}) on {own.words.sum():,} "
+            f"words of {len(own)} speakers, mean delay {own.delay.sum() / own.timed.sum():+.0f} ms"
         )
-    for row in list(ROWS)[1:]:
-        more = wrong[row] - wrong["STRODE"]
-        low, high = bootstrap_interval(more, counts)
-        print(f"{row}, less STRODE: {more.sum() / sum(counts):+.1%} ({low:+.1%} to {high:+.1%})")
+        for other in (other for other in ("rnn", "strode") if other in scores and other != name):
+            more = own.errors - scores[other].errors
+            low, high = bootstrap_interval(more, own.words)
+            print(
+                f"    less {other}: {100 * more.sum() / own.words.sum():+.2f} ({100 * low:+.2f} to {100 * high:+.2f})"
+            )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("models", nargs="*", default=list(MODELS), help=", ".join(MODELS))
+    parser.add_argument("--updates", type=int, default=training.USUAL_UPDATES)
+    parser.add_argument("--folds", type=int, nargs="+", default=range(FOLDS))
     parser.add_argument("--test", action="store_true")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
+    torch.set_num_threads(1)
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    jobs = [(row, seed, model_path(arguments.folder, row, seed)) for row in ROWS for seed in range(ROWS[row][1])]
-    with multiprocessing.get_context("spawn").Pool(2) as pool:
-        pool.starmap(train, [job for job in jobs if not job[2].exists()], chunksize=1)
-    for row, seed, path in jobs:
-        facts = json.loads(path.with_suffix(".json").read_text())
-        print(
-            f"{row}, seed {seed}: validation WER {facts['validation']:.1%}, {facts['minutes']:.1f} minutes of one core"
-        )
-    if arguments.test:
-        report(arguments.folder)
+    examples, units = read_examples(open_corpus([Path("train")], "worn"), silent)
+    part, speakers = "test" if arguments.test else "train", sorted({own.utterance.speaker for own in examples})
+    ends, scores = word_ends(part, arguments.folder / f"{part}-ends.json"), {name: [] for name in arguments.models}
+    for fold in [FOLDS] if arguments.test else arguments.folds:
+        unheard = [] if arguments.test else speakers[fold::FOLDS]
+        held = [own for own in examples if own.utterance.speaker in unheard]
+        held = held or read_examples(open_corpus([Path("test")], "worn"), silent)[0]
+        fitted, validation, _ = split_by_speaker([own for own in examples if own.utterance.speaker not in unheard])
+        epochs, seed = training.usual_epochs(fitted, arguments.updates), 0 if arguments.test else 100 + fold
+        trainer = training.Trainer(fitted, validation, len(units), SIZES["small"], epochs, seed)
+        (folder := arguments.folder / f"fold-{fold}-{epochs}-epochs").mkdir(exist_ok=True)
+        for name in arguments.models:
+            network = trained(name, trainer, folder)
+            scores[name].append(scored(held, heard(network, units, Split.of(held), MODELS[name].steps_ahead), ends))
+            if arguments.test and MODELS[name].network is Network:
+                factor = real_time_factor(network, units, part)
+                print(f"{name}: {network.parameter_count():,} parameters, real-time factor {factor:.3f}")
+    report({name: pd.concat(own) for name, own in scores.items()})
 
 
 if __name__ == "__main__":
