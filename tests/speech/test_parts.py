@@ -17,7 +17,8 @@ from strode.speech.batches import make_batch
 from strode.speech.corpora.corpus import Utterance
 from strode.speech.examples import Example, Split
 from strode.speech.features import BANDS, LogMel
-from strode.speech.losses import FEATURE_WEIGHT, PREDICTED_STEPS, STATE_WEIGHT, Student, feature_loss
+from strode.speech.layers import padded
+from strode.speech.losses import FEATURE_WEIGHT, PREDICTED_STEPS, Student, feature_loss, output_loss
 from strode.speech.network import Network, matched_shape
 from strode.speech.postdiction import EDGES, GRID, STEPS_AHEAD, quantile
 from strode.speech.readout import softmax_by_range
@@ -177,7 +178,7 @@ def test_the_feature_loss_by_brute_force(ahead):
         if step + ahead + later < batch.heard_steps[0]:
             generated = future.read(torch.tensor([later * STEP]))[0, step, 0]
             expected[step] += (generated - real[step + ahead + later]).square().mean() / STEPS_AHEAD
-    torch.testing.assert_close(feature_loss(future, batch)[0], FEATURE_WEIGHT * expected)
+    torch.testing.assert_close(feature_loss(future, None, batch)[0], FEATURE_WEIGHT * expected)
 
 
 @pytest.mark.parametrize("ahead", [0, 2])
@@ -191,7 +192,18 @@ def test_the_state_loss_by_brute_force(ahead):
         latest = teacher.encode(heard, batch.history, {}).states[0, -1]
         predicted = student.to_teacher(future.read(torch.tensor([later * STEP]))[0, step, 0])
         errors.append((predicted - (latest - latest.mean()) / latest.std(correction=0)).square().mean())
-    torch.testing.assert_close(student.state_loss(teacher, future, batch)[0, step], STATE_WEIGHT * sum(errors) / 3)
+    states = teacher.encode(padded(batch.frames, 16), batch.history, {}).states
+    torch.testing.assert_close(student.state_loss(future, states)[0, step], sum(errors) / 3)
+
+
+def test_the_output_loss_is_least_one_step_after_the_teachers_spike_and_rises_gently():
+    def spike(step):
+        return (60.0 * torch.nn.functional.one_hot((torch.arange(20) == step).long(), 3)).log_softmax(-1)[None]
+
+    losses = [output_loss(spike(step), spike(8)).sum().item() for step in range(6, 13)]
+    # Smoothed, a spike is a third on each of three steps. One step off, it misses one of them and adds another.
+    one_off = math.log(1 / 3 / 1e-7) / 3 + 2 / 3 * math.log(2 / 3) + math.log(3 / 2)
+    np.testing.assert_allclose(losses, one_off * np.array([3, 2, 1, 0, 1, 2, 3]), atol=1e-3)
 
 
 def test_the_figures_softmax_is_the_networks_with_one_range_changed():

@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import ctc_loss, layer_norm
+from torch.nn.functional import avg_pool1d, ctc_loss, layer_norm
 
 from strode.speech.augmentation import masked
 from strode.speech.batches import Batch
@@ -20,8 +20,13 @@ FEATURE_WEIGHT = 0.1
 STATE_WEIGHT = 1.0
 PREDICTED_STEPS = (2, 4, 6)
 """How far ahead the ODE is compared with the teacher."""
+OUTPUT_WEIGHT, TEMPERATURE = 1.0, 2.0
+SHIFT = 1
+"""A student gives a word this many steps after its teacher's spike. That is the delay of a network trained alone."""
+SMOOTHED_STEPS = 3
 
-FutureLoss = Callable[[Future, Batch], Tensor]
+Auxiliary = Callable[[Future, Tensor, Batch], Tensor]
+"""A loss for each (utterance, step) of a network that generates, from its future and its log probabilities."""
 
 
 def transcript_loss(log_probabilities: Tensor, batch: Batch) -> Tensor:
@@ -38,14 +43,15 @@ def transcript_loss(log_probabilities: Tensor, batch: Batch) -> Tensor:
     )
 
 
-def training_loss(network: Network, batch: Batch, future_loss: FutureLoss) -> Tensor:
-    """`future_loss` gives (batch, step). It treats ranges alike: weighted by the posterior, it would pull them to 0."""
+def training_loss(network: Network, batch: Batch, auxiliary: Auxiliary) -> Tensor:
     memory: Memory = {}
     encoding = network.encode(masked(batch.frames), batch.history, memory)
-    loss = transcript_loss(network.decode(encoding, memory), batch) + KL_WEIGHT * encoding.graph_kl.sum()
+    log_probabilities = network.decode(encoding, memory)
+    loss = transcript_loss(log_probabilities, batch) + KL_WEIGHT * encoding.graph_kl.sum()
     if (future := encoding.future) is not None:
         within = (torch.arange(future.ranges.shape[1]) < batch.output_steps[:, None]).to(loss)
-        loss = loss + (within * (KL_WEIGHT * network.postdiction.kl(future) + future_loss(future, batch))).sum()
+        each = KL_WEIGHT * network.postdiction.kl(future) + auxiliary(future, log_probabilities, batch)
+        loss = loss + (within * each).sum()
     return loss / len(batch.labels)
 
 
@@ -57,22 +63,41 @@ class Student(nn.Module):
         self.network, self.to_teacher = network, nn.Linear(BANDS, teacher_width).to(network.centre)
 
     def loss(self, teacher: Network, batch: Batch) -> Tensor:
-        return training_loss(self.network, batch, partial(self.state_loss, teacher))
+        return training_loss(self.network, batch, partial(self._distillation, teacher))
 
-    def state_loss(self, teacher: Network, future: Future, batch: Batch) -> Tensor:
-        """The ODE read k steps ahead predicts the state that the teacher has when it has heard k more steps.
-
-        States from halfway up change smoothly. The outputs are spikes, which two models put at different steps.
-        """
+    def _distillation(self, teacher: Network, future: Future, log_probabilities: Tensor, batch: Batch) -> Tensor:
+        """The teacher hears the batch with no masks."""
+        memory: Memory = {}
         with torch.no_grad():
-            states = teacher.encode(padded(batch.frames, FRAMES_PER_STEP * TEACHER_STEPS), batch.history, {}).states
+            encoding = teacher.encode(padded(batch.frames, FRAMES_PER_STEP * TEACHER_STEPS), batch.history, memory)
+            taught = teacher.decode(encoding, memory)
+        states = self.state_loss(future, encoding.states)
+        return STATE_WEIGHT * states + OUTPUT_WEIGHT * output_loss(log_probabilities, taught)
+
+    def state_loss(self, future: Future, states: Tensor) -> Tensor:
+        """The ODE read k steps ahead predicts the state that the teacher has once it has heard k more steps.
+
+        The ranges count alike. Weighted by the posterior, the error would pull each range to 0.
+        """
         steps, ahead = states.shape[1], torch.tensor(PREDICTED_STEPS, device=states.device)
         places = (torch.arange(steps, device=states.device)[:, None] + ahead - TEACHER_STEPS).clamp(0, steps - 1)
         errors: Tensor = self.to_teacher(future.read(STEP * ahead)) - layer_norm(states, states.shape[-1:])[:, places]
-        return STATE_WEIGHT * errors.square().mean((-2, -1))
+        return errors.square().mean((-2, -1))
 
 
-def feature_loss(future: Future, batch: Batch) -> Tensor:
+def output_loss(log_probabilities: Tensor, taught: Tensor) -> Tensor:
+    """KL(teacher || student) at each step. CTC's spikes move between models, so both are first smoothed over time."""
+    shifted = taught[:, (torch.arange(taught.shape[1], device=taught.device) - SHIFT).clamp(min=0)]
+    teacher, student = _smoothed(shifted), _smoothed(log_probabilities)
+    return (teacher * (teacher.log() - student.log())).sum(-1)
+
+
+def _smoothed(log_probabilities: Tensor) -> Tensor:
+    softened = (log_probabilities / TEMPERATURE).softmax(-1)
+    return avg_pool1d(softened.mT, SMOOTHED_STEPS, 1, SMOOTHED_STEPS // 2, count_include_pad=False).mT + 1e-7
+
+
+def feature_loss(future: Future, _: Tensor, batch: Batch) -> Tensor:
     """The ODE predicts the real features, up to the utterance's end. Checkpoints of commit 003dd48 go on with this."""
     steps, real = future.ranges.shape[1], step_means(batch.frames)
     ahead = torch.arange(1, STEPS_AHEAD + 1, device=real.device)

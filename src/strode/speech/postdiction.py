@@ -1,4 +1,4 @@
-"""Generating the features that have not been heard yet, and inferring how far ahead to read them."""
+"""Generating what has not been heard yet, and inferring how far ahead to read it."""
 
 from typing import NamedTuple
 

@@ -54,7 +54,7 @@ class Trainer:
     def fit_alone(self, design: Design, stage: str = "Training") -> Network:
         with seeded(self.seed):
             network = self._untrained(design)
-            self._train(network, partial(training_loss, future_loss=feature_loss), lambda own: own, stage)
+            self._train(network, partial(training_loss, auxiliary=feature_loss), lambda own: own, stage)
         return network
 
     def distil(self, design: Design, teacher: Network) -> Network:
