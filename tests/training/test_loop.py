@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from strode import Retimer
 from strode.errors import StrodeError
 from strode.evidence.pretrained import adaptation
 from strode.io.model_file import write_model
-from strode.training.loop import QUICK_RECIPE, train
+from strode.training.loop import QUICK_RECIPE, plain_adam, train
 
 
 @pytest.mark.parametrize("stop_in", ["Trying uneven gaps", "Adapting to this recording"])
@@ -68,3 +69,12 @@ def test_training_passes_over_batches_that_are_not_finite():
 def test_training_that_never_has_a_finite_loss_says_so(spoil):
     with pytest.raises(StrodeError, match="no finite loss"):
         fit_line(lambda: spoil, spoil)
+
+
+@pytest.mark.parametrize(("keeps_last", "kept"), [(False, 0.1), (True, 0.4)])
+def test_the_best_check_is_kept_unless_the_recipe_keeps_the_last(keeps_last, kept):
+    # Under a constant gradient, Adam moves by its learning rate at each step.
+    network = torch.nn.ParameterList([torch.zeros(())])
+    recipe = replace(plain_adam(check_every=1), keeps_last=keeps_last)
+    train(network, lambda own: -own[0], lambda own: own[0], steps=4, learning_rate=0.1, report=id, recipe=recipe)
+    assert network[0].item() == pytest.approx(kept)

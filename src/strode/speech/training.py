@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
@@ -21,7 +21,7 @@ from strode.training.distributed import shared_loss
 from strode.training.loop import Recipe, train
 from strode.training.setting import seeded
 
-USUAL_UPDATES, FEWEST_EPOCHS = 2_000, 10
+USUAL_UPDATES, FEWEST_EPOCHS = 1_500, 10
 EARLIER_UPDATES = 3_000
 """The default of commit 003dd48, which its checkpoints name."""
 UPDATES_PER_CHECK = 200
@@ -65,7 +65,7 @@ class Trainer:
 
     @property
     def _resumes_earlier_job(self) -> bool:
-        """Such a job goes on as it began: with AdamW, and with no teacher."""
+        """Such a job goes on as it began: with AdamW and no teacher, keeping the check with the least loss."""
         return self.checkpoint is not None and self.checkpoint.of_earlier_job
 
     def _untrained(self, design: Design) -> Network:
@@ -93,7 +93,10 @@ class Trainer:
         batches, per_epoch = shuffled(self.training), batch_count(self.training)
         # Checks fall between epochs, where a resumed training starts. None stops it: CTC begins on a long plateau.
         check_every = per_epoch * math.ceil(UPDATES_PER_CHECK / per_epoch)
-        rotated = self.size.rotated and not self._resumes_earlier_job
+        recipe = Recipe(weight_decay=WEIGHT_DECAY, check_every=check_every, patience=math.inf)
+        if not self._resumes_earlier_job:
+            # The held-out loss rises with a network's confidence, long before its errors stop falling.
+            recipe = replace(recipe, rotated=self.size.rotated, keeps_last=True)
         train(
             learner,
             batch_loss,
@@ -101,6 +104,6 @@ class Trainer:
             steps=self.epochs * per_epoch,
             learning_rate=self.size.learning_rate,
             report=partial(self.progress, stage),
-            recipe=Recipe(weight_decay=WEIGHT_DECAY, check_every=check_every, patience=math.inf, rotated=rotated),
+            recipe=recipe,
             checkpoint=self.checkpoint,
         )

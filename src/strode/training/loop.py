@@ -30,6 +30,8 @@ class Recipe:
     rotated: bool = False
     """SOAP in place of AdamW. On small dense networks it needs far fewer steps."""
     warm_up: int = 30
+    keeps_last: bool = False
+    """The last check is kept in place of the best, where the held-out loss is a poor guide."""
 
 
 OWN_RECIPE = Recipe()
@@ -79,6 +81,7 @@ def train(
                 for averaged, current in zip(averages, parameters, strict=True):
                     averaged.lerp_(current, max(0.02, 5 / (step + 4)))
             if step % recipe.check_every == 0 or step == steps:
+                state.best_loss = math.inf if recipe.keeps_last else state.best_loss
                 state.note(distributed.broadcast(held_out_loss(checked.eval()).item()), checked)
                 network.train()
                 if checkpoint:
