@@ -3,8 +3,9 @@
     python benchmarks/speech.py FOLDER [MODEL ...] [--updates N] [--folds N ...] [--test]
 
 Run it from the corpus's folder, which holds `train`, `test` and `lexicon.txt`. It trains on one thread, and keeps each
-model in FOLDER, so it can be stopped and run again, or run twice at once with different --folds. The test set is read
-only with --test, by models trained on the whole training set. Delays need `pip install pocketsphinx`.
+model in FOLDER, so it can be stopped and run again, or run twice at once with different --folds. Empty FOLDER when the
+recipe changes. The test set is read only with --test, by models trained on the whole training set.
+Delays need `pip install pocketsphinx`.
 """
 
 import argparse
@@ -50,7 +51,7 @@ class WithoutFuture(Network):
 
 
 class WithRealFuture(Network):
-    """The ceiling: the real features 160 ms ahead, through the input that the ODE would feed."""
+    """The real features 160 ms ahead, through the input that the ODE would feed. It has no teacher, like `rnn`."""
 
     def encode(self, frames: Tensor, history: History, memory: Memory) -> Encoding:
         states, _, graph_kl = super().encode(frames, history, memory)
@@ -159,7 +160,7 @@ def real_time_factor(network: Network, units: Units, part: str) -> float:
 
 
 def report(scores: dict[str, pd.DataFrame]) -> None:
-    """Intervals are 95% bootstraps over speakers."""
+    """Intervals are 95% bootstraps over speakers. They leave out the noise of training, which the folds show."""
     for name, own in scores.items():
         low, high = bootstrap_interval(own.errors, own.words)
         print(
@@ -169,8 +170,10 @@ def report(scores: dict[str, pd.DataFrame]) -> None:
         for other in (other for other in ("rnn", "strode") if other in scores and other != name):
             more = own.errors - scores[other].errors
             low, high = bootstrap_interval(more, own.words)
+            folds = 100 * more.groupby("fold").sum() / own.words.groupby("fold").sum()
             print(
-                f"    less {other}: {100 * more.sum() / own.words.sum():+.2f} ({100 * low:+.2f} to {100 * high:+.2f})"
+                f"    less {other}: {100 * more.sum() / own.words.sum():+.2f} ({100 * low:+.2f} to {100 * high:+.2f}), "
+                f"by fold {folds.round(2).tolist()}"
             )
 
 
@@ -179,29 +182,30 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("models", nargs="*", default=list(MODELS), help=", ".join(MODELS))
     parser.add_argument("--updates", type=int, default=training.USUAL_UPDATES)
-    parser.add_argument("--folds", type=int, nargs="+", default=range(FOLDS))
+    parser.add_argument("--folds", type=int, nargs="+", default=range(FOLDS), choices=range(FOLDS))
     parser.add_argument("--test", action="store_true")
     arguments = parser.parse_intermixed_args()
     torch.set_num_threads(1)
     arguments.folder.mkdir(parents=True, exist_ok=True)
     examples, units = read_examples(open_corpus([Path("train")], "worn"), silent)
     part, speakers = "test" if arguments.test else "train", sorted({own.utterance.speaker for own in examples})
-    ends, scores = word_ends(part, arguments.folder / f"{part}-ends.json"), {name: [] for name in arguments.models}
-    for fold in [FOLDS] if arguments.test else arguments.folds:
+    ends, scores = word_ends(part, arguments.folder / f"{part}-ends.json"), {name: {} for name in arguments.models}
+    for fold in [FOLDS] if arguments.test else sorted(set(arguments.folds)):
         unheard = [] if arguments.test else speakers[fold::FOLDS]
         held = [own for own in examples if own.utterance.speaker in unheard]
-        held = held or read_examples(open_corpus([Path("test")], "worn"), silent)[0]
+        if arguments.test:
+            held, _ = read_examples(open_corpus([Path("test")], "worn"), silent)
         fitted, validation, _ = split_by_speaker([own for own in examples if own.utterance.speaker not in unheard])
         epochs, seed = training.usual_epochs(fitted, arguments.updates), 0 if arguments.test else 100 + fold
         trainer = training.Trainer(fitted, validation, len(units), SIZES["small"], epochs, seed)
         (folder := arguments.folder / f"fold-{fold}-{epochs}-epochs").mkdir(exist_ok=True)
         for name in arguments.models:
             network = trained(name, trainer, folder)
-            scores[name].append(scored(held, heard(network, units, Split.of(held), MODELS[name].steps_ahead), ends))
+            scores[name][fold] = scored(held, heard(network, units, Split.of(held), MODELS[name].steps_ahead), ends)
             if arguments.test and MODELS[name].network is Network:
                 factor = real_time_factor(network, units, part)
                 print(f"{name}: {network.parameter_count():,} parameters, real-time factor {factor:.3f}")
-    report({name: pd.concat(own) for name, own in scores.items()})
+    report({name: pd.concat(own, names=["fold"]) for name, own in scores.items()})
 
 
 if __name__ == "__main__":

@@ -110,6 +110,19 @@ def test_a_truncated_file_gives_its_first_words_and_a_note(kind):
     assert "cut FALL HIGH" in Path("heard").read_text()
 
 
+@pytest.mark.parametrize(("name", "line"), [("segments", "a u01 0 -1\nb gone 0 1\n"), ("text", "gone FALL\n")])
+def test_an_utterance_with_no_recording_fails_the_command(name, line):
+    Path("test/text").unlink()
+    Path("test", name).write_text(line)
+    result = strode("speech", "transcribe", "saved", "test", "-o", "heard")
+    assert result.exit_code == 1 and "1 for no line in wav.scp" in result.stderr and Path("heard").read_text()
+
+
+def test_the_figure_names_a_truncated_file():
+    os.truncate("test/u02.wav", Path("test/u02.wav").stat().st_size - 100)
+    assert "cut short: u02" in strode("speech", "postdict", "saved", "test/u02.wav", "-o", "figure.svg").stderr
+
+
 def test_training_names_a_truncated_file():
     os.truncate("test/u02.wav", Path("test/u02.wav").stat().st_size - 100)
     assert "cut short: u02" in strode("speech", "train", "test", "-o", "model", "--epochs", 1).stderr

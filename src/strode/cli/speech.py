@@ -71,7 +71,8 @@ def transcribe(
         from strode.speech import Recogniser
         from strode.speech.corpora.kaldi import format_transcripts
 
-        listed = len(_checked_corpus([output], inputs, microphone, model).utterances)
+        corpus = _checked_corpus([output], inputs, microphone, model)
+        listed = len(corpus.utterances) + corpus.omissions.unlisted
         with progress_bar() as progress:
             recogniser = Recogniser.load(
                 model, device=device, progress=progress, warn=warn if leads else lambda _: None
@@ -119,7 +120,8 @@ def postdict(
 
         check_picture(output)
         _checked_corpus([output], inputs, microphone, model)
-        save_picture(Recogniser.load(model).postdict(inputs, utterance=utterance, at=at, microphone=microphone), output)
+        recogniser = Recogniser.load(model, warn=warn)
+        save_picture(recogniser.postdict(inputs, utterance=utterance, at=at, microphone=microphone), output)
         typer.echo(f"Wrote {output}.")
 
 

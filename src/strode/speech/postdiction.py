@@ -25,14 +25,14 @@ SOLVER_STEPS = 1
 
 class Future(NamedTuple):
     path: Solution
-    """The generated features. Its batch axis holds every step of every utterance."""
+    """The generated future. Its batch axis holds every step of every utterance."""
     ranges: Tensor
     """(batch, step), in seconds: a draw from the posterior in training, and its mean otherwise."""
     log_posterior: Tensor | None
     """(batch, step, cell)"""
 
     def read(self, seconds: Tensor) -> Tensor:
-        """Features (batch, step, time, band) so long after each step: (time,) for all, or (batch, step, time)."""
+        """Outputs (batch, step, time, BANDS) so long after each step: (time,) for all, or (batch, step, time)."""
         fractions = (seconds.flatten(0, 1) if seconds.ndim > 1 else seconds) / REACH
         return self.path.at(fractions).mT.reshape(*self.ranges.shape, -1, BANDS)
 

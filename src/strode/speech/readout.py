@@ -46,7 +46,7 @@ def read_out(network: Network, units: Units, corpus: Corpus, name: str | None, a
     index = _find(corpus, name)
     name, past = corpus.utterances[index].name, Pasts(network, corpus.utterances).before(index)
     try:
-        frames = utterance_frames(corpus.utterances[index])
+        frames = utterance_frames(corpus.utterances[index], corpus.omissions.cut_short)
     except Unusable as fault:
         raise StrodeError(f"cannot draw {name}: {fault}") from fault
     steps, ahead = len(frames) // FRAMES_PER_STEP, network.design.steps_ahead

@@ -17,7 +17,7 @@ from strode.errors import StrodeError
 from strode.io.atomic import check_outputs
 from strode.io.model_file import read_model, write_model
 from strode.speech.corpora.chime import WORN
-from strode.speech.corpora.corpus import Corpus
+from strode.speech.corpora.corpus import Corpus, Omissions
 from strode.speech.corpora.opening import open_corpus
 from strode.speech.examples import read_examples, split_by_speaker
 from strode.speech.features import RATE
@@ -129,7 +129,11 @@ class Recogniser:
         from strode.speech.figure import draw
         from strode.speech.readout import read_out
 
-        return draw(read_out(*self._fitted(), _opened(source, microphone), utterance, at))
+        (network, units), corpus = self._fitted(), _opened(source, microphone)
+        readout = read_out(network, units, corpus, utterance, at)
+        for note in Omissions(cut_short=corpus.omissions.cut_short).notes():
+            self._warn(note)
+        return draw(readout)
 
     def save(self, path: PathLike) -> None:
         """Write the fitted model as a safetensors file."""

@@ -54,7 +54,7 @@ def train(
     constrain: Callable[[Network], None] = lambda _: None,
     checkpoint: Checkpoint | None = None,
 ) -> float:
-    """Leave `network` at the weights that did best on held-out rows, and return that loss.
+    """Leave `network` at the weights that did best on held-out rows (with `keeps_last`, the last). Return their loss.
 
     `batch_loss` passes its batch through `distributed.shared_loss`. `constrain` follows every step.
     A checkpoint is written at every check, and resumed from if it exists.

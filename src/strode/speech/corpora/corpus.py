@@ -8,6 +8,7 @@ from pathlib import Path
 from strode.errors import StrodeError
 
 ENDS_BEFORE_START = "a segment that ends before it starts"
+NO_LINE = "no line in"
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class Omissions:
 
     def add(self, name: str, cause: str, detail: str = "") -> None:
         self.by_cause[cause].append(f"{name} ({detail})" if detail else name)
+
+    @property
+    def unlisted(self) -> int:
+        """Those that are named, but given no audio. A corpus's own redactions and slips are no failure to hear it."""
+        return sum(len(names) for cause, names in self.by_cause.items() if cause.startswith(NO_LINE))
 
     def notes(self) -> list[str]:
         notes = [f"left out {len(names):,} for {cause}: {', '.join(names)}" for cause, names in self.by_cause.items()]
