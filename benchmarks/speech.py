@@ -1,6 +1,6 @@
 """The speech models on AN4, cross-validated over the training set's speakers and compared in pairs.
 
-    python benchmarks/speech.py FOLDER [MODEL ...] [--updates N] [--folds N ...] [--test]
+    python benchmarks/speech.py FOLDER [MODEL ...] [--updates N] [--folds N ...] [--seeds N] [--test]
 
 Run it from the corpus's folder, which holds `train`, `test` and `lexicon.txt`. It trains on one thread, and keeps each
 model in FOLDER, so it can be stopped and run again, or run twice at once with different --folds. Empty FOLDER when the
@@ -13,6 +13,7 @@ import json
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -160,21 +161,19 @@ def real_time_factor(network: Network, units: Units, part: str) -> float:
 
 
 def report(scores: dict[str, pd.DataFrame]) -> None:
-    """Intervals are 95% bootstraps over speakers. They leave out the noise of training, which the folds show."""
+    """Intervals are 95% bootstraps over speakers. They leave out the noise of training, which the runs show."""
+
+    def share(errors: pd.Series, words: pd.Series) -> str:
+        low, high = bootstrap_interval(errors.groupby("speaker").sum(), words.groupby("speaker").sum())
+        runs = 100 * errors.groupby("seed").sum() / words.groupby("seed").sum()
+        return f"{errors.sum() / words.sum():.2%} ({low:.2%} to {high:.2%}), by run {runs.round(1).tolist()}"
+
     for name, own in scores.items():
-        low, high = bootstrap_interval(own.errors, own.words)
-        print(
-            f"{name}: WER {own.errors.sum() / own.words.sum():.2%} ({low:.2%} to {high:.2%}) on {own.words.sum():,} "
-            f"words of {len(own)} speakers, mean delay {own.delay.sum() / own.timed.sum():+.0f} ms"
-        )
+        words, delay = own.words.groupby("speaker").first(), own.delay.sum() / own.timed.sum()
+        print(f"{name}: {words.sum():,} words of {len(words)} speakers, mean delay {delay:+.0f} ms")
+        print(f"    WER {share(own.errors, own.words)}")
         for other in (other for other in ("rnn", "strode") if other in scores and other != name):
-            more = own.errors - scores[other].errors
-            low, high = bootstrap_interval(more, own.words)
-            folds = 100 * more.groupby("fold").sum() / own.words.groupby("fold").sum()
-            print(
-                f"    less {other}: {100 * more.sum() / own.words.sum():+.2f} ({100 * low:+.2f} to {100 * high:+.2f}), "
-                f"by fold {folds.round(2).tolist()}"
-            )
+            print(f"    less {other} {share(own.errors - scores[other].errors, own.words)}")
 
 
 def main() -> None:
@@ -183,6 +182,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=list(MODELS), help=", ".join(MODELS))
     parser.add_argument("--updates", type=int, default=training.USUAL_UPDATES)
     parser.add_argument("--folds", type=int, nargs="+", default=range(FOLDS), choices=range(FOLDS))
+    parser.add_argument("--seeds", type=int, default=1, help="how many times each model is trained on each fold")
     parser.add_argument("--test", action="store_true")
     arguments = parser.parse_intermixed_args()
     torch.set_num_threads(1)
@@ -190,22 +190,24 @@ def main() -> None:
     examples, units = read_examples(open_corpus([Path("train")], "worn"), silent)
     part, speakers = "test" if arguments.test else "train", sorted({own.utterance.speaker for own in examples})
     ends, scores = word_ends(part, arguments.folder / f"{part}-ends.json"), {name: {} for name in arguments.models}
-    for fold in [FOLDS] if arguments.test else sorted(set(arguments.folds)):
+    for fold, repeat in product([FOLDS] if arguments.test else sorted(set(arguments.folds)), range(arguments.seeds)):
         unheard = [] if arguments.test else speakers[fold::FOLDS]
         held = [own for own in examples if own.utterance.speaker in unheard]
         if arguments.test:
             held, _ = read_examples(open_corpus([Path("test")], "worn"), silent)
         fitted, validation, _ = split_by_speaker([own for own in examples if own.utterance.speaker not in unheard])
-        epochs, seed = training.usual_epochs(fitted, arguments.updates), 0 if arguments.test else 100 + fold
+        epochs = training.usual_epochs(fitted, arguments.updates)
+        seed = repeat if arguments.test else 100 * (1 + repeat) + fold
         trainer = training.Trainer(fitted, validation, len(units), SIZES["small"], epochs, seed)
-        (folder := arguments.folder / f"fold-{fold}-{epochs}-epochs").mkdir(exist_ok=True)
+        (folder := arguments.folder / f"fold-{fold}-{epochs}-epochs-seed-{seed}").mkdir(exist_ok=True)
         for name in arguments.models:
             network = trained(name, trainer, folder)
-            scores[name][fold] = scored(held, heard(network, units, Split.of(held), MODELS[name].steps_ahead), ends)
+            words = heard(network, units, Split.of(held), MODELS[name].steps_ahead)
+            scores[name][seed] = scored(held, words, ends)
             if arguments.test and MODELS[name].network is Network:
                 factor = real_time_factor(network, units, part)
                 print(f"{name}: {network.parameter_count():,} parameters, real-time factor {factor:.3f}")
-    report({name: pd.concat(own, names=["fold"]) for name, own in scores.items()})
+    report({name: pd.concat(own, names=["seed"]) for name, own in scores.items()})
 
 
 if __name__ == "__main__":
