@@ -68,11 +68,11 @@ def test_uneven_rows_are_resampled_on_the_anchors_clock(poisson_model):
     assert rms(even[SIGNAL] - truth) < min(0.1, rms(CubicSpline(timing.time_est, rows)(even.time_est) - truth))
 
 
-def test_a_trained_model_gains_a_flow_for_forecasts_and_an_untrained_one_does_not(drops_model, monkeypatch):
+@pytest.mark.parametrize(("effort", "has_flow"), [(0.02, True), (0, False)])
+def test_a_trained_model_gains_a_flow_for_forecasts_and_an_untrained_one_does_not(effort, has_flow, monkeypatch):
     monkeypatch.setattr("strode.evidence.flow.source.TRIAL_STEPS", 2)
-    rows = lossy(150)[0]
-    for timing, has_flow in ((strode.retime(rows, gaps="drops", effort=0.02), True), (drops_model.infer(rows), False)):
-        assert ("flow" in with_flow(Series.of(timing)[0]).model.sources) == has_flow
+    timing = strode.retime(lossy(150)[0], gaps="drops", effort=effort)
+    assert ("flow" in with_flow(Series.of(timing)[0]).model.sources) == has_flow
 
 
 def test_a_forecast_beats_the_last_row_and_grows_less_sure(drops_model):
