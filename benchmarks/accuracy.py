@@ -15,10 +15,10 @@ import numpy as np
 import pandas as pd
 
 from strode import pipeline
+from strode.clock.hints.base import Hints
+from strode.content.calibration_fitting import calibrate
+from strode.content.model import Model
 from strode.data import Floats, Stream, Timing
-from strode.evidence.calibration_fitting import calibrate
-from strode.evidence.model import Model
-from strode.hints.base import Hints
 from strode.report.metrics import coverage, found, skill, step_sizes
 from strode.support.progress import silent
 from strode.training.setting import seeded

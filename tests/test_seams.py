@@ -11,8 +11,8 @@ from command import strode as command
 from recordings import tones, with_a_rest, without
 
 import strode
-from strode.evidence.registry import SOURCES
-from strode.hints.registry import HINTS
+from strode.clock.hints.registry import HINTS
+from strode.content.registry import SOURCES
 from strode.io.registry import READERS
 
 PAGE = Path(__file__).parent.parent / "docs/development.md"

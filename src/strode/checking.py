@@ -11,13 +11,13 @@ import pandas as pd
 import torch
 
 from strode import pipeline
+from strode.clock.hints.base import Hints
+from strode.clock.hints.registry import Trait
 from strode.data import Stream, Timing
 from strode.data.recording import counted
 from strode.data.summary import headline
 from strode.data.verdict import UNSURE
 from strode.errors import NoClock, WeakTimingWarning
-from strode.hints.base import Hints
-from strode.hints.registry import Trait
 from strode.inputs import Input, opened
 from strode.io.columns import Columns, columns_of
 from strode.priors.drops import Drops

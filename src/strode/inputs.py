@@ -5,8 +5,8 @@ from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
+from strode.clock.hints.base import Hints
 from strode.errors import StrodeError
-from strode.hints.base import Hints
 from strode.io.arrays import Data
 from strode.io.formats.video import Video, video_stream
 from strode.io.memory import memory_stream

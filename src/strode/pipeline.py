@@ -17,14 +17,14 @@ import numpy as np
 import pandas as pd
 import torch
 
+from strode.clock.hints.base import Hints
+from strode.clock.hints.registry import Trait
+from strode.content.fitting import fit_sources
+from strode.content.model import Model, ModelBasis
 from strode.data import TABLE, Recording, Stream, Timing
 from strode.data.events import Arrangement
 from strode.data.verdict import WEAK, Grounds
 from strode.errors import StrodeError, WeakTimingWarning
-from strode.evidence.fitting import fit_sources
-from strode.evidence.model import Model, ModelBasis
-from strode.hints.base import Hints
-from strode.hints.registry import Trait
 from strode.inference.filler import assign_filler
 from strode.inference.gap_posterior import GapPosterior
 from strode.inference.law_fitting import fit_law

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from strode import pipeline
+from strode.content.model import Model
 from strode.data import Timing
 from strode.errors import StrodeError
-from strode.evidence.model import Model
 from strode.inputs import Input, opened
 from strode.io.registry import only_stream
 from strode.support.progress import Progress, silent

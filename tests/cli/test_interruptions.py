@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from command import strode
 
-from strode.evidence.model import Model
+from strode.content.model import Model
 from strode.inference import timeline
 
 STOPPED_WHILE_WRITING = """

@@ -5,8 +5,8 @@ from recordings import lossy
 
 from strode import pipeline
 from strode.cli.pooling import pooled, share_of
+from strode.clock.hints.base import Hints
 from strode.data import Recording, Stream
-from strode.hints.base import Hints
 from strode.io.formats.video import video_stream
 from strode.support.progress import silent
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from strode.clock.hints.base import Hints
+from strode.clock.hints.total import Total
 from strode.data import Lattice
-from strode.hints.base import Hints
-from strode.hints.total import Total
 from strode.inference import band as band_module
 from strode.inference.band import Band
 from strode.inference.position_model import PositionModel

@@ -70,7 +70,7 @@ def test_uneven_rows_are_resampled_on_the_anchors_clock(poisson_model):
 
 @pytest.mark.parametrize(("effort", "has_flow"), [(0.02, True), (0, False)])
 def test_a_trained_model_gains_a_flow_for_forecasts_and_an_untrained_one_does_not(effort, has_flow, monkeypatch):
-    monkeypatch.setattr("strode.evidence.flow.source.TRIAL_STEPS", 2)
+    monkeypatch.setattr("strode.content.flow.source.TRIAL_STEPS", 2)
     timing = strode.retime(lossy(150)[0], gaps="drops", effort=effort)
     assert ("flow" in with_flow(Series.of(timing)[0]).model.sources) == has_flow
 

@@ -7,8 +7,8 @@ import torch
 from recordings import lossy
 
 from strode import Retimer
+from strode.content.pretrained import adaptation
 from strode.errors import StrodeError
-from strode.evidence.pretrained import adaptation
 from strode.io.model_file import write_model
 from strode.training.loop import QUICK_RECIPE, plain_adam, train
 

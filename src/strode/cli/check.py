@@ -58,7 +58,7 @@ def _judged(job: Job, files: list[Path]) -> Iterator["Check | None"]:
     from strode import pipeline
     from strode.checking import judge
     from strode.cli.job import read_options
-    from strode.hints.base import Hints
+    from strode.clock.hints.base import Hints
     from strode.io.registry import only_stream, open_streams
 
     hints, options = Hints.of(job.known), read_options(job)

@@ -15,13 +15,13 @@ from strode.cli.console import complain, progress_bar, reason_for, warn
 from strode.cli.options import Job
 from strode.cli.pooling import pooled, share_of, spread_order
 from strode.cli.targets import Target, checked_targets, is_batch
+from strode.clock.hints.base import Hints
+from strode.clock.hints.registry import Trait
+from strode.content.model import Model
 from strode.data import FRAMES, Stream, Timing
 from strode.data.recording import counted
 from strode.data.timing import DATE_COLUMN
 from strode.errors import HintWarning, StrodeError, WeakTimingWarning
-from strode.evidence.model import Model
-from strode.hints.base import Hints
-from strode.hints.registry import Trait
 from strode.io.atomic import make_folder, whole_file
 from strode.io.columns import check_names
 from strode.io.reader import ReadOptions

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from strode.cli.console import CheckpointFile, Device, Effort, Seed, plain_messages, process_group
-from strode.hints.registry import HINTS
+from strode.clock.hints.registry import HINTS
 from strode.io.atomic import make_folder
 
 

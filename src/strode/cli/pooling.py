@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from strode.clock.hints.base import Hints
 from strode.data import TABLE, Flags, Recording
-from strode.hints.base import Hints
 from strode.pipeline import Dataset
 from strode.training.holdout import spread_sample
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from strode.cli.options import Job
+from strode.clock.hints.registry import Trait
 from strode.errors import StrodeError
-from strode.hints.registry import Trait
 from strode.support.checks import check_positive
 
 if TYPE_CHECKING:
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
     from strode.cli.job import Product
     from strode.cli.targets import Target
+    from strode.clock.hints.base import Hints
     from strode.data import Stream, Timing
-    from strode.hints.base import Hints
 
 
 def resample(

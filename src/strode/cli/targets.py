@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from strode.cli.options import Job
+from strode.clock.hints.base import Hints
+from strode.clock.hints.registry import Trait
 from strode.data.events import EVENT_COLUMNS
 from strode.data.timing import OUTPUT_COLUMNS
 from strode.errors import StrodeError
-from strode.hints.base import Hints
-from strode.hints.registry import Trait
 from strode.io.atomic import check_distinct, check_outputs, make_folder
 from strode.io.tables import check_table_name, column_names, table_ending
 from strode.repair.tables import SPREAD_ENDING

@@ -8,3 +8,6 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 TABLE, FRAMES = "a table", "frames"
+
+LEVELS = (0.05, 0.95)
+"""The quantiles that bound every interval."""

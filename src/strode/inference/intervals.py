@@ -9,7 +9,7 @@ from scipy.special import gammaincinv, ndtri
 from torch import Tensor
 
 from strode.data import Floats, Grid, Ints, Lattice
-from strode.inference.band_sweeps import LEVELS
+from strode.data.types import LEVELS
 from strode.inference.gap_posterior import BLOCK_ROWS
 
 Z_90 = 1.645

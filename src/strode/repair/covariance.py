@@ -8,8 +8,8 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from scipy.interpolate import CubicSpline
 
+from strode.content.linear.source import ROWS_PER_COEFFICIENT, on_clock, regress_component
 from strode.data import Floats
-from strode.evidence.linear.source import ROWS_PER_COEFFICIENT, on_clock, regress_component
 from strode.repair.series import Series
 from strode.training.holdout import spread_sample
 

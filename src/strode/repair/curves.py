@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from strode.content.flow.context import Track
+from strode.content.flow.neural_ode import MODES
+from strode.content.flow.source import Flow
+from strode.content.linear.source import Linear
+from strode.content.source import Training
 from strode.data import Floats
-from strode.evidence.flow.context import Track
-from strode.evidence.flow.neural_ode import MODES
-from strode.evidence.flow.source import Flow
-from strode.evidence.linear.source import Linear
-from strode.evidence.source import Training
 from strode.ode.runge_kutta import solve_each
 from strode.repair.series import Places, Series
 from strode.training.budget import Budget

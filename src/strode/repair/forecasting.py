@@ -5,8 +5,8 @@ import pandas as pd
 from scipy.special import gammaincinv
 
 from strode.data import Floats, Ints, Timing
+from strode.data.types import LEVELS
 from strode.errors import StrodeError
-from strode.inference.band_sweeps import LEVELS
 from strode.priors.drops import Drops
 from strode.priors.hawkes import Hawkes
 from strode.priors.neural import Neural

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from strode.content.model import Model, model_of
 from strode.data import TABLE, Floats, Ints, Signal, Timing, basis_of
 from strode.errors import StrodeError
-from strode.evidence.model import Model, model_of
 
 
 class Places(NamedTuple):

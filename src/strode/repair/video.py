@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from strode.content.motion.optical_flow import between
 from strode.data import Flags, Floats, Frames, Ints, Picture, Timing, VideoRecording, basis_of
 from strode.data.frames import picture_pairs
 from strode.errors import StrodeError
-from strode.evidence.motion.optical_flow import between
 from strode.io.atomic import check_outputs, whole_file
 from strode.io.limits import MOST_ROWS
 from strode.support.checks import check_positive

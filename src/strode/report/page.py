@@ -10,12 +10,12 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
+from strode.content.model import model_of
 from strode.data import FRAMES, Timing, basis_of
 from strode.data.rests import silent_stretches
 from strode.data.summary import advice, event_lines, extent, headline, surest, trust
 from strode.data.timing import DATE_COLUMN
 from strode.data.verdict import WEAK
-from strode.evidence.model import model_of
 from strode.io.atomic import whole_file
 from strode.report.figures import close_ups, plot
 from strode.report.findings import in_order, ranked_gaps

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from strode.content.calibration_fitting import evidence_on
+from strode.content.model import Model, model_of
 from strode.data import Floats, Timing, basis_of
-from strode.evidence.calibration_fitting import evidence_on
-from strode.evidence.model import Model, model_of
 from strode.report.metrics import found, step_sizes
 from strode.training.holdout import FEWEST_GAPS
 from strode.training.setting import seeded

@@ -5,9 +5,9 @@ import warnings
 import numpy as np
 import torch
 
+from strode.content.advection.source import Advection
+from strode.content.model import model_of
 from strode.errors import WeakTimingWarning
-from strode.evidence.advection.source import Advection
-from strode.evidence.model import model_of
 from strode.io.formats.video import Video
 from strode.paper.experiments.outcomes import Answer
 from strode.paper.sequences import Array

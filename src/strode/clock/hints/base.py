@@ -1,0 +1,200 @@
+"""What every hint provides, and the set of hints that goes with one recording."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from strode.clock.hints.registry import HINTS, Trait
+from strode.data import Floats, Ints, Readings, Recording, Stream
+from strode.data.events import Arrangement
+from strode.data.readings import join_columns
+from strode.errors import StrodeError
+from strode.inference.position_model import PositionModel
+from strode.inference.timeline import Timeline
+from strode.io.columns import Columns
+from strode.io.numbers import to_numbers
+from strode.support.tensors import untensored
+
+LISTED_ROWS = 5
+
+
+class Hint:
+    """One kind of knowledge about time. It holds no state: its value is `hints[name]`. Each method is optional."""
+
+    def check(self, value: Any) -> None:
+        """Refuse a bad value, before any file is read."""
+
+    def parse(self, cells: pd.Series, table: Columns, hints: Hints, notes: list[str]) -> Floats | Readings:
+        """A column's `cells` as one value for each row, in `table.order`. `notes` gets what had to be assumed."""
+        if (numbers := to_numbers(cells, str(cells.name))) is None:
+            raise StrodeError(f"column {cells.name!r} holds no numbers")
+        return numbers[table.order]
+
+    def suggest(self, stream: Stream, hints: Hints, notes: list[str]) -> dict[str, Any]:
+        """Values for other hints, which the user did not give."""
+        return {}
+
+    def arrange(self, recording: Recording, hints: Hints) -> Arrangement | None:
+        """Which rows are copies, and their true order, if it can tell. This comes before the content is read."""
+        return None
+
+    def weigh(self, model: PositionModel, hints: Hints) -> PositionModel:
+        """The model with this hint's likelihood on the rows' positions added."""
+        return model
+
+    def describe(self, line: Timeline, hints: Hints, input_rows: Ints) -> list[str]:
+        """Notes on what it found, once all hints have been weighed."""
+        return []
+
+    def shows_losses(self, line: Timeline, hints: Hints, sequence: Ints) -> bool:
+        """Whether a single lost sample would have shown in it."""
+        return False
+
+
+@dataclass(frozen=True)
+class Hints:
+    """The value of each hint that was given. `columns` names those that hold hints, and so are no signal."""
+
+    values: Mapping[str, Any] = field(default_factory=dict)
+    columns: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    suggested: frozenset[str] = frozenset()
+    """The hints that another hint found, and the user did not give."""
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Hints:
+        """From the user's options, with the columns among them still unread."""
+        if unknown := keywords.keys() - {option.name for option in HINTS}:
+            raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+        hints = cls({name: value for name, value in keywords.items() if value is not None and value is not False})
+        for name, hint in hints:
+            hint.check(hints[name])
+        return hints
+
+    @classmethod
+    def joined(cls, parts: Sequence[Hints], lengths: Sequence[int]) -> Hints:
+        """For recordings of so many rows, laid end to end. A single value is kept if all that give it agree."""
+        values = {}
+        for option in (option for option in HINTS if any(option.name in part.values for part in parts)):
+            own = [part[option.name] for part in parts]
+            if Trait.COLUMN in option.traits:
+                values[option.name] = join_columns(own, lengths)
+            elif len(distinct := set(own) - {None}) == 1:
+                values[option.name] = distinct.pop()
+        return cls(values, suggested=frozenset().union(*(part.suggested for part in parts)))
+
+    def __getitem__(self, name: str) -> Any:
+        return self.values.get(name)
+
+    def __iter__(self) -> Iterator[tuple[str, Hint]]:
+        """Each given hint with its name, in the registry's order."""
+        for name, hint, *_ in (option for option in HINTS if option.name in self.values):
+            yield name, (resolve_name(f"strode.clock.hints.{hint}") if isinstance(hint, str) else hint)()
+
+    def that(self, trait: Trait) -> list[str]:
+        """The names of the given hints that have this trait."""
+        return [option.name for option in HINTS if option.name in self.values and trait in option.traits]
+
+    def flags(self, *names: str) -> str:
+        """The flags of those of `names` that were given, as a phrase."""
+        return _phrase([name for name in names if name in self.values], "and")
+
+    def advice(self, *names: str) -> str:
+        """The flags of those of `names` that were not given, as a choice."""
+        return _phrase([name for name in names if name not in self.values], "or")
+
+    def with_declared(self, stream: Stream) -> Hints:
+        """With what the stream's format declares and what hints suggest, where the user has not said otherwise."""
+        own = dict(stream.hints)
+        if not self.takes_stamps_of(stream):
+            own.pop("time_unit", None)
+        if not self.that(Trait.SECONDS):
+            own = {"rate": stream.rate, **({} if self["hints"] == "none" else {"stamps": stream.index}), **own}
+        hints, notes = Hints.of({**own, **self.values}), list[str]()
+        found = {name: value for _, hint in hints for name, value in hint.suggest(stream, hints, notes).items()}
+        return Hints({**found, **hints.values}, notes=tuple(notes), suggested=frozenset(found))
+
+    def takes_stamps_of(self, stream: Stream) -> bool:
+        """Whether the stamps are those that the stream's format declares."""
+        named = self["stamps"]
+        return "stamps" in stream.hints and (
+            named is None or (isinstance(named, str) and named == stream.hints["stamps"])
+        )
+
+    def without(self, *names: str) -> Hints:
+        return replace(self, values={name: value for name, value in self.values.items() if name not in names})
+
+    def arrangement(self, recording: Recording) -> Arrangement:
+        if self["reorder"] and not recording.can_reorder:
+            raise StrodeError(f"--reorder works on tables, and not on {recording.kind}")
+        found = (hint.arrange(recording, self) for _, hint in self if recording.can_reorder)
+        return next(filter(None, found), None) or Arrangement.unchanged(len(recording.values))
+
+    def parsed(self, table: Columns) -> Hints:
+        """With every column read, in the order of the recording's rows."""
+        if table.sequence[-1] > 0 and (totals := self.that(Trait.TOTAL)):
+            instead = self.advice("anchors", "counter")
+            raise StrodeError(
+                f"--{totals[0]} describes one sequence, and there are several{instead and f'; use {instead}'}"
+            )
+        values, notes, wanted = dict(self.values), list(self.notes), self.that(Trait.COLUMN)
+        for name, hint in self:
+            if name in wanted:
+                values[name] = hint.parse(_cells(table, self[name], f"--{name}"), table, self, notes)
+        columns = tuple(table.find(self[name], f"--{name}") for name in wanted if np.isscalar(self[name]))
+        return replace(self, values=values, columns=columns, notes=tuple(notes))
+
+    def take(self, rows: Ints) -> Hints:
+        return replace(
+            self, values={**self.values, **{name: self[name].take(rows) for name in self.that(Trait.COLUMN)}}
+        )
+
+    def showing_losses(self, line: Timeline, sequence: Ints) -> tuple[str, ...]:
+        return tuple(name for name, hint in self if line.grid.lattice and hint.shows_losses(line, self, sequence))
+
+    def describe(self, line: Timeline, input_rows: Ints) -> list[str]:
+        """Each hint's notes, and then what none of them could settle."""
+        notes = [note for _, hint in self for note in hint.describe(line, self, input_rows)]
+        if self.that(Trait.CLOCK) and not self["rate"]:
+            notes.insert(0, f"the {line.grid.rate_name} rate is {1 / line.step:.6g} Hz")
+        if (doubted := line.open_ended).any():
+            why = "it is too long for the content to count"
+            if (line.jumps[doubted] != 0).any():
+                why = "the stamps' clock stepped or restarted there"
+            elif self["counter"] is not None:
+                why = "the counter may have restarted, or gone round whole turns"
+            remedy = self.advice(
+                "stamps", "anchors", *(["duration"] if self["rate"] or self["stamps"] else []), "missing"
+            )
+            notes.append(
+                f"cannot tell how long the gap before {listed_rows(input_rows[doubted])} was, since {why}; "
+                f"later times may be too early{remedy and f', which {remedy} would settle'}"
+            )
+        return notes
+
+
+def _phrase(names: list[str], word: str) -> str:
+    flags = [f"--{name}" for name in names]
+    return f"{', '.join(flags[:-1])} {word} {flags[-1]}" if len(flags) > 1 else "".join(flags)
+
+
+def listed_rows(rows: Ints) -> str:
+    more = f" and {len(rows) - LISTED_ROWS:,} more" if len(rows) > LISTED_ROWS else ""
+    return f"row{'s' * (len(rows) > 1)} {', '.join(str(row + 1) for row in rows[:LISTED_ROWS])}{more}"
+
+
+def _cells(table: Columns, wanted: Any, flag: str) -> pd.Series:
+    if np.isscalar(wanted):
+        name = table.find(wanted, flag)
+        return table.column(name).rename(name)
+    wanted = untensored(wanted)
+    cells = pd.Series(wanted if isinstance(wanted, pd.Series | pd.Index) else np.ravel(np.asarray(wanted)))
+    if len(cells) != len(table.order):
+        raise StrodeError(f"{flag}: {len(cells):,} values for {len(table.order):,} rows; use NaN where none is known")
+    return cells

@@ -1,0 +1,122 @@
+"""The velocity field as a source. It is fitted by maximum likelihood, with the gaps summed out."""
+
+from typing import NamedTuple, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from strode.content.advection.network import VelocityField, disc
+from strode.content.source import EvidenceSource, Training
+from strode.data import FRAMES, Grid, VideoSignal
+from strode.inference.intervals import Z_90
+from strode.priors.drops import Drops
+from strode.priors.poisson import Poisson
+from strode.training.budget import Budget
+from strode.training.distributed import shared_loss
+from strode.training.holdout import spread_sample
+from strode.training.loop import train
+
+MOST_FRAMES = 8_000
+MOST_HELD_PAIRS = 256
+WINDOW_FRAMES = 600
+QUIET_SHARE = 0.002
+"""This much of all change may lie outside the window on each side."""
+BATCH = 32
+ROUNDS = ((100, 0.03), (100, 0.02), (100, 0.01))
+"""Steps and learning rate. After each round the ODE's time is stretched to make the mean gap 1."""
+GRID = Grid.up_to(5.0, cells=32)
+FINE_GRID = Grid.up_to(5.0, cells=250)
+FACTORS = [2 ** (power / 2) for power in range(8, -5, -1)]
+
+
+class _Pairs(NamedTuple):
+    earlier: Tensor
+    later: Tensor
+
+
+class Advection(VelocityField, EvidenceSource):
+    name, reads = "current", FRAMES
+
+    @classmethod
+    def applies(cls, training: Training) -> bool:
+        """Whole ticks are left to the motion source, where the video is long enough for that."""
+        return super().applies(training) and not (training.grid.lattice and "motion" in training.sources)
+
+    @classmethod
+    def fit(cls, training: Training) -> Training:
+        signal, held, budget = cast(VideoSignal, training.signal), training.held, training.budget
+        field = cls()
+        field.window.copy_(_lively_window(signal.stretches(spread_sample(len(signal), WINDOW_FRAMES, 6))))
+        sampled = spread_sample(len(signal), MOST_FRAMES, 60)
+        shown, held_out = (_gather(field, signal.stretches(part), budget) for part in (sampled & ~held, held))
+        held_out = _Pairs(*(part[:: 1 + len(part) // MOST_HELD_PAIRS] for part in held_out))
+        field.to(budget.device)
+        gaps, places = GRID.values[:-1].float().to(budget.device), disc().to(budget.device)
+        log_prior = Poisson().pmf(GRID).detach()[:-1].log().to(gaps)
+
+        def joint(field: VelocityField, pairs: _Pairs, chosen: Tensor | slice = slice(None)) -> Tensor:
+            scores: Tensor = field(pairs.earlier[chosen] / 255, pairs.later[chosen] / 255, field.origins(places, gaps))
+            return scores + log_prior
+
+        def batch_loss(field: VelocityField) -> Tensor:
+            batch = torch.randint(len(shown.later), (BATCH,))
+            return shared_loss(batch, lambda own: -joint(field, shown, own).logsumexp(1).mean())
+
+        for done, (steps, learning_rate) in enumerate(ROUNDS):
+            train(
+                field,
+                batch_loss,
+                lambda field: -joint(field, held_out).logsumexp(1).mean(),
+                steps=budget.steps(steps),
+                learning_rate=learning_rate,
+                report=budget.reporter("Learning the velocity field", done, len(ROUNDS)),
+                checkpoint=budget.checkpoint,
+            )
+            with torch.no_grad():
+                batches = torch.arange(len(shown.later)).split(8 * BATCH)[:8]
+                judged = torch.cat([joint(field, shown, chosen).softmax(1) @ gaps for chosen in batches])
+                field.pace *= (
+                    judged.median() if training.law == Drops.name and done == len(ROUNDS) - 1 else judged.mean()
+                )
+        field.sharpness *= _honest_factor(field, held_out)
+        return training.adding(field).with_continuous_law(field)
+
+
+@torch.no_grad()
+def _honest_factor(field: VelocityField, pairs: _Pairs) -> float:
+    """The most that the evidence can be sharpened while 90% intervals still hold what two halves of a frame say.
+
+    Half their disagreement stands for the error of the whole.
+    """
+    places, gaps = disc().to(field.pace), FINE_GRID.values[:-1].to(field.pace)
+    origins, left = field.origins(places, gaps), (places[:, 0] < 0).float()
+    batches = list(zip(*((part / 255).split(BATCH) for part in pairs), strict=True))
+    scores = torch.stack(
+        [torch.cat([field(*pair, origins, part) for pair in batches]) for part in (1.0, left, 1 - left)]
+    )
+    for factor in FACTORS:
+        chances = (factor * scores - gaps).softmax(-1)
+        whole, one, other = chances @ gaps
+        spread = ((chances[0] * (gaps - whole[:, None]).square()).sum(-1) + FINE_GRID.step**2 / 12).sqrt()
+        if ((one - other).abs() / 2 <= Z_90 * spread).float().mean() >= 0.9:
+            return factor
+    return FACTORS[-1]
+
+
+def _gather(field: VelocityField, signal: VideoSignal, budget: Budget) -> _Pairs:
+    pairs, pair_of = field.pairs(signal)
+    return _Pairs(*torch.from_numpy(np.stack(list(pairs))[pair_of[signal.before > 0]]).to(budget.device).unbind(1))
+
+
+def _lively_window(signal: VideoSignal) -> Tensor:
+    """The square, as near as the frame allows, that holds nearly all the change between frames."""
+    pictures = np.stack(list(signal.frames.grey(signal.frame_numbers)))
+    change = sum(np.square(pictures[row] - pictures[row - 1].astype(float)) for row in np.flatnonzero(signal.before))
+    sides, bounds = np.array(pictures.shape[:0:-1]), []
+    for axis in range(2):
+        so_far = np.cumsum((np.zeros(pictures.shape[1:]) + change + 1e-9).sum(axis))
+        bounds.append(np.searchsorted(so_far / so_far[-1], [QUIET_SHARE, 1 - QUIET_SHARE]) + np.arange(2))
+    middle, half = np.mean(bounds, axis=1), 0.55 * np.diff(bounds).max()
+    corners = np.concatenate([np.floor(middle - half).clip(min=0), np.ceil(middle + half).clip(max=sides)])
+    return torch.from_numpy(corners / np.tile(sides, 2))

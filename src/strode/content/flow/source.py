@@ -1,0 +1,124 @@
+"""The flow as a source. It is fitted on a steady or an unsteady clock, and chooses between the two."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import torch
+
+from strode.content.flow.network import FlowNetwork
+from strode.content.flow.training import FlowTrainer
+from strode.content.linear.source import MOST_LOSS, fit_autoregression
+from strode.content.source import SAMPLE_ROWS, EvidenceSource, Training, inference_grid
+from strode.data import Grid, Signal
+from strode.inference.gap_posterior import posterior
+from strode.inference.law_fitting import fit_law
+from strode.priors.drops import Drops
+from strode.priors.jitter import Jitter
+from strode.priors.law import RenewalLaw
+from strode.priors.neural import Neural
+from strode.priors.poisson import Poisson
+from strode.training.components import principal_components
+from strode.training.distributed import broadcast
+
+MOST_COMPONENTS = 6
+TRIAL_STEPS = 120
+FULL_STEPS = 440
+FITTING_ROWS = 2_000
+"""Enough for fitting a law's mean and spread."""
+JITTER_MARGIN = 0.25
+"""Nats per row by which jitter must beat drops, since slightly free gaps also soak up plain noise."""
+WIDE_SPREAD = 0.65
+"""Noise does not pass for gaps that vary this much, so they need no margin."""
+WIDEST_SPREAD = 1.5
+"""A grid for gaps that vary more would be too coarse for the many short ones."""
+MOST_CORRELATION = 0.6
+"""Neighbouring gaps more alike than this are a misjudged speed or a still signal, not a clock."""
+
+
+class Flow(FlowNetwork, EvidenceSource):
+    name, continuous_share = "flow", 0.65
+    lattice_weight = (0.0, 0.2)
+    """Its errors come in runs, so it must earn its place."""
+
+    @classmethod
+    def applies(cls, training: Training) -> bool:
+        return super().applies(training) and (training.law != Drops.name or training.from_scratch)
+
+    @classmethod
+    def fit(cls, training: Training) -> Training:
+        """Under auto, a short trial on each kind of clock decides which goes on."""
+        if training.law not in ("auto", Drops.name):
+            return _Unsteady(training).finish()
+        flow, start = cls.untrained(training.signal), training.under(Drops.name)
+        loss = FlowTrainer(flow, training, Drops()).run(start.grid.for_solver(1), TRIAL_STEPS, "Trying a steady clock")
+        if training.law == Drops.name:
+            return start.adding(flow)
+        rival = _Unsteady(training)
+        if not broadcast(rival.beats(loss)):
+            steady, loss_rate = fit_autoregression(start.adding(flow, provisional=True))
+            if not broadcast(loss_rate > MOST_LOSS):
+                return steady
+        return replace(rival.finish(), provisional=True)
+
+    @classmethod
+    def untrained(cls, signal: Signal) -> Self:
+        projection, steps = principal_components(signal, MOST_COMPONENTS), signal.differences()
+        flow = cls(*projection.shape)
+        flow.projection.copy_(torch.from_numpy(projection))
+        flow.channel_step.copy_(torch.from_numpy(np.sqrt(np.mean(steps**2, axis=0))))
+        flow.ode.step_size.copy_(torch.from_numpy(np.sqrt(np.mean((steps @ projection) ** 2, axis=0)) + 1e-6))
+        return flow
+
+    def is_redundant(self, grid: Grid, sources: Mapping[str, EvidenceSource]) -> bool:
+        """On a steady clock it adds nothing to the networks that see both sides of a gap, and is slow to read."""
+        return grid.lattice and ("pretrained" in sources or "recognition" in sources)
+
+
+def training_grid(spread: float) -> Grid:
+    """Reaches past nearly every sum of three gaps."""
+    return Grid.up_to(3.2 + 3.8 * spread, cells=56)
+
+
+class _Unsteady:
+    """A flow with continuous gaps, after its trial. Hawkes gaps count as independent while it trains."""
+
+    def __init__(self, training: Training) -> None:
+        gaps, self.training, self.flow = training.law, training, Flow.untrained(training.signal)
+        self.law: RenewalLaw = Jitter(spread=0.5) if gaps in ("auto", Jitter.name, Neural.name) else Poisson()
+        self.trainer = FlowTrainer(self.flow, training, self.law)
+        self.loss = self.trainer.run(training_grid(spread=1.0), TRIAL_STEPS, "Trying uneven gaps")
+        if gaps == Neural.name:
+            # Only now: beside an untrained flow, a free law would take whatever shape suited the flow's errors.
+            self.law = self.trainer.law = Neural()
+        if not isinstance(self.law, Poisson):
+            self._refit_law()
+
+    @property
+    def spread(self) -> float:
+        return min(self.law.describe().get("spread", 1.0), WIDEST_SPREAD)
+
+    def beats(self, steady_loss: float) -> bool:
+        if self.loss > steady_loss - (0 if self.spread >= WIDE_SPREAD else JITTER_MARGIN):
+            return False
+        evidence, first, grid = self._so_far().read_sample(self.flow, FITTING_ROWS)
+        gaps = posterior(evidence, first, self.law.chain(grid))[~first].double() @ grid.values
+        return bool(torch.stack([gaps[1:], gaps[:-1]]).log().corrcoef()[0, 1] < MOST_CORRELATION)
+
+    def finish(self) -> Training:
+        self.trainer.run(training_grid(self.spread), FULL_STEPS, "Learning the dynamics")
+        self.flow.pace.fill_(self._refit_law())
+        return self._so_far().adding(self.flow).with_continuous_law(self.flow)
+
+    def _so_far(self) -> Training:
+        grid = inference_grid(self.spread)
+        return replace(self.training, grid=grid, prior=self.law.pmf(grid).detach())
+
+    def _refit_law(self) -> float:
+        """Fit the law's shape to the flow's evidence. Its mean is returned, and put back to 1."""
+        rows = SAMPLE_ROWS if isinstance(self.law, Neural) else FITTING_ROWS
+        fit_law([self.law], *self._so_far().read_sample(self.flow, rows))
+        mean = self.law.raw[0].exp().item()
+        self.law.raw.data[0] = 0
+        return mean

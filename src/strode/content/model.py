@@ -1,0 +1,145 @@
+"""Everything that fitting learns: how it is read on a recording, and how it is saved."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from strode.content.calibration import Calibration
+from strode.content.calibration_fitting import LONG_ROWS, calibrate, hidden_row_test
+from strode.content.linear.autoregression import WINDOW_ROWS
+from strode.content.registry import SOURCES
+from strode.content.source import EvidenceSource, Training, read_sources
+from strode.data import TABLE, Flags, Floats, Grid, Recording, Signal, Timing, basis_of
+from strode.data.timing import Basis
+from strode.errors import StrodeError
+from strode.io.model_file import read_model, write_model
+from strode.priors.registry import checked_name
+from strode.support.progress import Progress
+from strode.training.holdout import LONGEST_STRETCH, held_out_rows, spread_sample
+from strode.training.setting import seeded
+from strode.training.thinning import TESTED_GAPS
+
+CALIBRATION_KEYS = {"bias": 0.0, "carried": 0.0, "lookalikes": 0.0, "noticed": None}
+"""With what stands in for each, in a file that lacks it."""
+CHUNK_ROWS, CHUNK_MARGIN = 50_000, 320
+PLAIN_INFORMATION = 0.99
+"""On a long recording whose hidden rows were as good as all found, the sources' quick readings will do."""
+
+
+@dataclass(frozen=True)
+class Model:
+    columns: tuple[str, ...]
+    centre: Floats
+    spread: Floats
+    law: str
+    grid: Grid
+    prior: Tensor
+    """The probability of each bin, as the sources assume it. The posterior fits the law again to each recording."""
+    sources: Mapping[str, EvidenceSource]
+    calibration: Calibration
+    fitted_on: str
+    """The fingerprint of the recording."""
+    unused: tuple[str, ...] = ()
+    """The columns that were no part of the signal."""
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def without_sources(cls, recording: Recording, law: str) -> "Model":
+        """For a recording whose content cannot be read, so that the hints alone place its rows."""
+        grid, prior = Training.rough_prior(law)
+        centre, spread = recording.scaling()
+        return cls(recording.columns, centre, spread, law, grid, prior, {}, Calibration({}), recording.fingerprint)
+
+    @property
+    def reads(self) -> str:
+        return next((source.reads for source in self.sources.values()), TABLE)
+
+    @property
+    def used(self) -> list[EvidenceSource]:
+        """The sources that earned a weight."""
+        return [self.sources[name] for name in self.calibration.weights]
+
+    def signal(self, recording: Recording) -> Signal:
+        return recording.signal(self.centre, self.spread)
+
+    def calibrated_for(self, recording: Recording, progress: Progress) -> "Model":
+        """Another recording may be noisier, or something else altogether. None of its rows was trained on."""
+        if recording.fingerprint == self.fitted_on:
+            return self
+        progress("Weighing the evidence", 0.0)
+        test = hidden_row_test(self.sources, self.signal(recording), self.unseen_rows(recording), self.grid)
+        return replace(self, calibration=calibrate(self.sources, test, self.grid, self.prior, len(recording.values)))
+
+    def unseen_rows(self, recording: Recording) -> Flags:
+        """Stretches that training did not see, enough for a hidden-row test."""
+        # A source that learns as it reads needs most rows left over.
+        if recording.fingerprint == self.fitted_on or any(source.leads for source in self.sources.values()):
+            return held_out_rows(self.signal(recording))
+        return spread_sample(len(recording.values), TESTED_GAPS // 2, LONGEST_STRETCH)
+
+    def evidence(self, signal: Signal, progress: Progress) -> Tensor:
+        """The calibrated evidence (row, bin). It is read in chunks, whose margins are wider than any source can see."""
+        evidence = torch.empty(len(signal), self.grid.size)
+        quick = len(signal) > LONG_ROWS and self.calibration.information > PLAIN_INFORMATION
+        for start in range(0, len(signal), CHUNK_ROWS):
+            progress("Reading the gaps", start / len(signal))
+            # The linear source counts its windows from the start of a sequence.
+            first, stop = max(0, start - CHUNK_MARGIN), min(len(signal), start + CHUNK_ROWS + CHUNK_MARGIN)
+            rows = np.arange(first - signal.before[first] % WINDOW_ROWS, stop)
+            chunk = signal.part(rows)
+            readings = read_sources(self.used, chunk, self.grid, self.prior, quick)
+            part = self.calibration.apply(readings, self.grid, len(chunk), chunk.faint())
+            if not any(source.leads for source in self.used):
+                part[torch.from_numpy(chunk.at_rest())] = 0
+            evidence[start : start + CHUNK_ROWS] = part[start - rows[0] :][:CHUNK_ROWS]
+        return evidence
+
+    def save(self, path: Path) -> None:
+        """The keys are those of format 1, and never change."""
+        weights, *others = self.calibration
+        settings = {
+            "columns": list(self.columns),
+            "centre": self.centre.tolist(),
+            "spread": self.spread.tolist(),
+            "fitted_on": self.fitted_on,
+            "law": self.law,
+            "grid": {**asdict(self.grid), "lattice": self.grid.lattice},
+            "sources": {name: source.sizes for name, source in self.sources.items()},
+            "blend": {"weights": [*weights.items()], **dict(zip(CALIBRATION_KEYS, others, strict=True))},
+            "unused": list(self.unused),
+        }
+        write_model(path, settings, {"masses": self.prior, **nn.ModuleDict(self.sources).state_dict()})
+
+    @classmethod
+    def load(cls, path: Path, device: str) -> "Model":
+        (settings, tensors), kinds = read_model(path), {source.name: source for source in SOURCES}
+        try:
+            with seeded(0):
+                sources = {name: kinds[name](**sizes) for name, sizes in settings["sources"].items()}
+            prior, together, saved = tensors.pop("masses"), nn.ModuleDict(sources), settings["blend"]
+            together.load_state_dict(tensors)
+            together.to(device).eval()
+            centre, spread = np.array([settings["centre"], settings["spread"]], dtype=np.float64)
+            calibration = Calibration(dict(saved["weights"]), *(saved.get(*key) for key in CALIBRATION_KEYS.items()))
+            columns, unused = tuple(settings["columns"]), tuple(settings["unused"])
+            law, grid = checked_name(settings["law"]), Grid.restore(**settings["grid"])
+            return cls(columns, centre, spread, law, grid, prior, sources, calibration, settings["fitted_on"], unused)
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise StrodeError(f"{path} is damaged: its settings and weights do not make a model") from error
+
+
+@dataclass(frozen=True)
+class ModelBasis(Basis):
+    """Repairs and the report's self-check also need the model, which the plain data types know nothing of."""
+
+    model: Model
+
+
+def model_of(timing: Timing) -> Model:
+    basis = basis_of(timing)
+    assert isinstance(basis, ModelBasis)
+    return basis.model

@@ -1,0 +1,59 @@
+"""The pretrained network on video. It reads how far each region of the picture has moved, as if that were a table."""
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d
+
+from strode.content.motion.optical_flow import CHANGE, SHIFT_X, SHIFT_Y, TEXTURE, measure
+from strode.content.motion.source import Motion, as_a_camera
+from strode.content.pretrained.reading import sample_of
+from strode.content.pretrained.source import Pretrained
+from strode.content.source import Training
+from strode.data import FRAMES, Floats, Grid, Picture, Signal, VideoSignal
+
+REGIONS = (3, 4)
+CONTEXT_FRAMES = 600
+
+
+class Regions(Pretrained):
+    name, reads, leads, slow = "regions", FRAMES, False, True
+    lattice_weight, most_lookalikes = (0.5, 0.25), Motion.most_lookalikes
+
+    @classmethod
+    def applies(cls, training: Training) -> bool:
+        """Beside the motion source on a steady clock, or alone where nothing may be trained."""
+        helps = training.grid.lattice and Motion.name in training.sources
+        return super().applies(training) and (helps or not training.budget.effort)
+
+    @classmethod
+    def choose_law(cls, training: Training) -> Training:
+        return as_a_camera(training)
+
+    @classmethod
+    def fit(cls, training: Training) -> Training:
+        return training.adding(cls.shipped(training.budget.device, both_ways=True))
+
+    def evidence(self, signal: Signal, grid: Grid, prior: Tensor) -> Tensor:
+        context = None if signal.context is None else _paths(sample_of(signal.context, CONTEXT_FRAMES))
+        return super().evidence(replace(_paths(signal), context=context), grid, prior)
+
+    def quick_evidence(self, signal: Signal, grid: Grid, prior: Tensor) -> Tensor:
+        return super().quick_evidence(_paths(signal), grid, prior)
+
+
+def _paths(signal: Signal) -> Signal:
+    shifts, pair_of = cast(VideoSignal, signal).across_gaps(_shifts)
+    values = np.stack(list(shifts))[pair_of].cumsum(0)
+    return Signal(values, np.ones(values.shape, dtype=bool), signal.lengths)
+
+
+def _shifts(earlier: Picture, later: Picture) -> Floats:
+    """Each region's mean optical flow, in which edges that moved count most."""
+    field = torch.from_numpy(measure(earlier, later)).double()
+    weight = (field[TEXTURE] * (field[CHANGE] + 1) + 1e-3)[None]
+    shifts = adaptive_avg_pool2d(field[[SHIFT_X, SHIFT_Y]] * weight, REGIONS) / adaptive_avg_pool2d(weight, REGIONS)
+    return shifts.flatten().numpy()

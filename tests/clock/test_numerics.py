@@ -1,0 +1,66 @@
+"""The smoother against a closed form, and the search against brute force."""
+
+from itertools import product
+
+import numba
+import numpy as np
+import pytest
+from scipy import stats
+
+from strode.clock.noise import Noise, hear
+from strode.clock.search import LONG, ClockModel, Observations, long_gap, search
+from strode.clock.smoother import Track, smooth
+
+
+def track_of(stamps):
+    starts = np.arange(len(stamps)) == 0
+    return Track(stamps, 1.0 * ~starts, 0.0 * stamps, starts, np.ones(len(stamps)), 0.05 * starts)
+
+
+def test_with_normal_jitter_and_no_wander_the_smoother_is_least_squares():
+    rows = np.arange(400.0)
+    stamps = 7 + 1.01 * rows + np.random.default_rng(0).normal(0, 0.3, 400)
+    clock = smooth(track_of(stamps), Noise(0.3, 1e-6, 1e-9, 0, 0))
+    np.testing.assert_allclose(clock.time, np.polyval(np.polyfit(rows, stamps, 1), rows), atol=2e-3)
+    np.testing.assert_allclose(clock.variance, 0.09 * (1 / 400 + (rows - 199.5) ** 2 / (400 * rows.var())), rtol=0.01)
+
+
+def test_with_one_sided_delays_the_smoother_beats_least_squares_and_ignores_a_wild_stamp():
+    rows, errors = np.arange(400.0), []
+    for seed in range(10):
+        stamps = rows + np.random.default_rng(seed).exponential(2, 400)
+        clock = smooth(track_of(np.where(rows == 100, -1e9, stamps)), Noise(0.02, 2, 1e-3, 0, 0))
+        errors.append([clock.time - rows, np.polyval(np.polyfit(rows, stamps - 2, 1), rows) - rows])
+        assert list(np.flatnonzero(clock.wild)) == [100]
+    ours, least_squares = np.sqrt(np.mean(np.square(errors), axis=(0, 2)))
+    assert ours < 0.7 * least_squares
+
+
+def test_the_delays_mixture_is_near_an_exponential_plus_a_normal():
+    delays, noise = np.linspace(-0.3, 6, 50), Noise(0.3, 1.5, 0, 0, 0)
+    np.testing.assert_allclose(noise.log_density(delays), stats.exponnorm.logpdf(delays, 5, scale=0.3), atol=0.25)
+    density, slope, _ = numba.njit(lambda mixture: hear(mixture, 1.0, 0.2))(noise.mixture())
+    below, at, above = noise.log_density(np.array([0.999, 1, 1.001]), 0.2)
+    assert (np.log(density), slope) == pytest.approx((at, (below - above) / 0.002), abs=1e-4)
+
+
+def test_the_chances_of_long_gaps_sum_to_one():
+    ticks = np.geomspace(LONG, 1e30, 20_000)
+    assert np.trapezoid([long_gap.py_func(gap) for gap in ticks], ticks) == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_search_sums_over_all_gaps_that_a_counter_allows(seed):
+    rng, rows = np.random.default_rng(seed), 6
+    content, prior = np.zeros((rows, LONG), np.float32), np.tile(rng.dirichlet(np.ones(LONG) * 5), (2, 1))
+    content[:, :3], counts, ones = rng.uniform(0.1, 1, (rows, 3)), np.full(rows, np.nan), np.ones(rows)
+    counts[[0, -1]] = 100, 109
+    seen = Observations(np.arange(rows) == 0, content, ones, 0 * ones, ones.astype(int), ones * np.nan, ones, counts)
+    noise = Noise(0.1, 0.1, 0.01, 0.0, 0.0)
+    story = search(seen, ClockModel(prior, 1, 0.0, noise, noise.mixture()), 1.0, 0.0)
+    paths = [np.array(gaps) for gaps in product((1, 2, 3), repeat=rows - 1) if sum(gaps) == 9]
+    weights = [np.prod(content[np.arange(1, rows), gaps - 1] * prior[1, gaps - 1]) for gaps in paths]
+    assert story.log_likelihood == pytest.approx(np.log(sum(weights)), abs=1e-3)
+    assert story.gaps.sum() == story.drawn.sum() == 9
+    # Merged hypotheses pool their weight, so the story is near the likeliest path and need not be it.
+    assert weights[[list(gaps) for gaps in paths].index(list(story.gaps[1:]))] > 0.3 * max(weights)
