@@ -1,10 +1,9 @@
 """Rows that hold no observation: repeats of the row before, rows of zeros and empty rows."""
 
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize_scalar
 
 from strode.data.types import Flags, Floats, Ints
 
@@ -17,66 +16,85 @@ MOST_BLANK_SHARE = 0.25
 """Likewise a signal that is this often empty."""
 CHANCE_FACTOR = 3.0
 """Real signals dwell on a value more often than a smooth density says."""
-
-
-class _Runs(NamedTuple):
-    candidates: Flags
-    chance: Floats
-    """For every row, the chance that the signal itself would make it a candidate."""
+QUANTUM_ROWS = 20_000
+CHUNK_CELLS = 2_000_000
+EM_ROUNDS = 30
 
 
 def suspected_filler(values: Floats, sequence: Ints) -> Flags:
     """Flags on rows of `values` (row, channel). Each repeat is weighed against the chance that the signal made it."""
-    first = np.diff(sequence, prepend=-1) > 0
-    seen = np.isfinite(values).any(1)
-    zeros = seen & (np.nan_to_num(values) == 0).all(1) & ~first
-    previous = np.roll(values, 1, axis=0)
-    repeats = seen & ((values == previous) | (np.isnan(values) & np.isnan(previous))).all(1) & ~first
-    zeros = _beyond_chance(_runs(values, zeros, at_zero=True)) if zeros.any() else zeros
-    repeats &= ~zeros
+    inner = np.append(False, sequence[1:] == sequence[:-1])
+    blanks = _in_every_channel(values, inner, lambda cells, _: np.isnan(cells))
+    inner &= ~blanks
+    zeros = _in_every_channel(values, inner, lambda cells, _: ~(np.abs(cells) > 0))
+    zeros = _beyond_chance(values, zeros, at_zero=True)
+    repeats = _in_every_channel(
+        values, inner & ~zeros, lambda cells, above: (cells == above) | (np.isnan(cells) & np.isnan(above))
+    )
     if repeats.any():
-        repeats[~zeros] = _beyond_chance(_runs(values[~zeros], repeats[~zeros], at_zero=False))
-    blanks = ~seen & ~first
+        repeats[~zeros] = _beyond_chance(values[~zeros] if zeros.any() else values, repeats[~zeros], at_zero=False)
     return np.asarray(zeros | repeats | (blanks & (blanks.mean() <= MOST_BLANK_SHARE)))
 
 
-def _runs(values: Floats, candidates: Flags, at_zero: bool) -> _Runs:
-    """The signal is carried on from the real rows before, with the spread that such a guess has nearby."""
-    real = pd.DataFrame(values[~candidates]).ffill().bfill().fillna(0.0).to_numpy()
-    real = real / (np.abs(real).max(0) + 1e-300)
-    steps = np.diff(real, axis=0, prepend=real[:1])
-    quantum = np.array([np.diff(np.unique(channel), append=np.inf).min() for channel in real.T]).clip(max=1)
-
-    def usual(errors: Floats) -> Floats:
-        return np.asarray(pd.DataFrame(np.abs(errors)).rolling(NEARBY_ROWS, 1, center=True).median() + quantum / 2)
-
-    carried_on, stayed = usual(np.diff(steps, axis=0, prepend=steps[:1])), usual(steps)
-    spread = 1.5 * np.minimum(carried_on, stayed)
-    miss = steps * (carried_on < stayed) + (real if at_zero else 0)
-    # Student's density with 3 degrees of freedom. Importing it from scipy.stats would slow every command.
-    chances = 6 * np.sqrt(3) / np.pi / (3 + (miss / spread) ** 2) ** 2 * quantum / spread
-    # A signal that has run into its floor or ceiling stays there.
-    target = np.zeros_like(real) if at_zero else real
-    limit = (target <= real.min(0)) | (target >= real.max(0))
-    within_reach = np.abs(real - target) <= 2 * (np.abs(steps) + spread)
-    per_channel = np.where(limit & within_reach, 1.0, (CHANCE_FACTOR * chances).clip(max=1))
-    per_channel = per_channel[np.roll(np.cumsum(~candidates) - 1, 1).clip(0, len(real) - 1)]
-    per_channel[np.isnan(values)] = 1
-    # Channels move together, so the two least likely to stand still speak for all.
-    return _Runs(candidates, np.sort(per_channel, axis=1)[:, :2].prod(1))
+def _in_every_channel(values: Floats, allowed: Flags, holds: Callable[[Floats, Floats], Flags]) -> Flags:
+    """`holds` takes cells and those above them. The first channel rules out nearly every row, so the rest are quick."""
+    rows = 1 + np.flatnonzero(allowed[1:] & holds(values[1:, 0], values[:-1, 0]))
+    flags = np.zeros(len(values), bool)
+    flags[rows] = holds(values[rows], values[rows - 1]).all(1)
+    return flags
 
 
-def _beyond_chance(runs: _Runs) -> Flags:
+def _beyond_chance(values: Floats, candidates: Flags, at_zero: bool) -> Flags:
     """Fit the share of rows at which a run of filler starts, and keep the runs that it explains best."""
-    candidates, chance = runs
-    starts = candidates & ~np.roll(candidates, 1)
-    natural = chance[starts].clip(min=1e-12)
-
-    def gain(log_share: float) -> float:
-        share = np.exp(log_share)
-        return float(np.log(share / natural + 1 - share).sum() + np.log1p(-share) * (~candidates).sum())
-
-    best = minimize_scalar(lambda log_share: -gain(log_share), bounds=(-20, -0.1), method="bounded")
-    if -best.fun < LEAST_GAIN or candidates.mean() > MOST_SHARE:
+    if not candidates.any() or candidates.mean() > MOST_SHARE:
         return np.zeros_like(candidates)
-    return np.asarray(candidates & (np.exp(best.x) > natural)[np.cumsum(starts) - 1])
+    starts = candidates & ~np.roll(candidates, 1)
+    natural = _natural_chances(values, candidates, np.flatnonzero(starts), at_zero).clip(min=1e-12)
+    others = int((~candidates).sum())
+    share = len(natural) / (len(natural) + others)
+    for _ in range(EM_ROUNDS):
+        share = np.sum(share / (share + (1 - share) * natural)) / (len(natural) + others)
+    if np.log(share / natural + 1 - share).sum() + np.log1p(-share) * others < LEAST_GAIN:
+        return np.zeros_like(candidates)
+    return np.asarray(candidates & (share > natural)[np.cumsum(starts) - 1])
+
+
+def _natural_chances(values: Floats, candidates: Flags, starts: Ints, at_zero: bool) -> Floats:
+    """The chance that the signal itself would begin each run. It is carried on from the real rows before."""
+    real = values[~candidates]
+    if np.isnan(real).any():
+        real = pd.DataFrame(real).ffill().bfill().fillna(0.0).to_numpy()
+    lowest, highest = np.array([(channel.min(), channel.max()) for channel in real.T]).T
+    size = np.maximum(highest, -lowest) + 1e-300
+    sample = np.sort(real[:: 1 + len(real) // QUANTUM_ROWS] / size, axis=0)
+    spacings = np.diff(sample, axis=0)
+    quantum = np.where(spacings > 0, spacings, 1).min(0, initial=1)
+    before = np.cumsum(~candidates)[starts] - 1
+    offsets, middle = np.arange(-2, NEARBY_ROWS) - NEARBY_ROWS // 2, NEARBY_ROWS // 2
+
+    chances = []
+    for part in np.array_split(np.arange(len(starts)), 1 + len(starts) * NEARBY_ROWS * real.shape[1] // CHUNK_CELLS):
+        nearby = real[(before[part, None] + offsets).clip(0, len(real) - 1)] / size
+        steps, last = np.diff(nearby, axis=1), nearby[:, middle + 2]
+        inside = np.abs(before[part, None] + offsets[2:] - (len(real) - 1) / 2) <= len(real) / 2
+        carried_on, stayed = (_median(np.abs(errors), inside) + quantum / 2 for errors in (np.diff(steps, axis=1), steps[:, 1:]))
+        step, spread = steps[:, middle + 1], 1.5 * np.minimum(carried_on, stayed)
+        miss = step * (carried_on < stayed) + (last if at_zero else 0)
+        # Student's density with 3 degrees of freedom.
+        smooth = 6 * np.sqrt(3) / np.pi / (3 + (miss / spread) ** 2) ** 2 * quantum / spread
+        # A signal that has run into its floor or ceiling stays there.
+        target = np.zeros_like(last) if at_zero else last
+        is_limit = (target <= lowest / size) | (target >= highest / size)
+        within_reach = np.abs(last - target) <= 2 * (np.abs(step) + spread)
+        is_certain = (is_limit & within_reach) | np.isnan(values[starts[part]])
+        per_channel = np.where(is_certain, 1.0, (CHANCE_FACTOR * smooth).clip(max=1))
+        # Channels move together, so the two least likely to stand still speak for all.
+        chances.append(np.sort(per_channel, axis=1)[:, :2].prod(1))
+    return np.concatenate(chances)
+
+
+def _median(errors: Floats, inside: Flags) -> Floats:
+    """Of `errors` (place, row, channel), over the rows that are `inside` (place, row) the recording."""
+    ranked, counts = np.sort(np.where(inside[..., None], errors, np.inf), axis=1), inside.sum(1)
+    places = np.arange(len(errors))
+    return np.asarray(ranked[places, (counts - 1) // 2] + ranked[places, counts // 2]) / 2

@@ -1,0 +1,43 @@
+"""Whether stamps that fit no lattice of ticks belong to irregular rows, or to a clock whose rate changed."""
+
+import numpy as np
+
+from strode.data import Floats, Ints
+
+LAGS = (2, 4, 16, 64, 256)
+LEAST_VARIANCE_RATIO = 0.55
+"""The variance of a sum of rises, over the sum of their variances. It is 1 for gaps at random. Delays cancel."""
+FEWEST_SUMS = 30
+MOST_EQUAL = 0.02
+"""The share of rows that may have the stamp of the row before. With more, the stamps are coarse or shared."""
+RATE_GROUPS, FEWEST_IN_GROUP = 24, 12
+LEAST_RATE_CHANGE, RATE_SPREADS = 0.01, 10.0
+
+
+def is_irregular(rises: Floats) -> bool:
+    """Whether the `rises` from row to row add up as the gaps themselves would, and not as noise on a steady clock."""
+    if (rises < 0).any() or np.mean(rises == 0) > MOST_EQUAL:
+        return False
+    rises = _without_outages(rises)
+    elapsed = np.append(0, np.cumsum(rises))
+    return all(
+        np.var(elapsed[lag:] - elapsed[:-lag]) >= (LEAST_VARIANCE_RATIO if lag > 2 else 0.7) * lag * rises.var()
+        for lag in LAGS
+        if len(rises) >= FEWEST_SUMS * lag
+    )
+
+
+def rate_changes(periods: Floats) -> tuple[Ints, Ints]:
+    """Among the `periods` that each gap shows, the first and last of each stretch in which their mean shifts."""
+    size = max(FEWEST_IN_GROUP, len(periods) // RATE_GROUPS)
+    if (groups := len(periods) // size) < RATE_GROUPS // 3:
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    means = _without_outages(periods[: groups * size]).reshape(groups, size).mean(1)
+    moves = np.abs(means[2:] - means[:-2])
+    shifts = np.flatnonzero(moves > max(LEAST_RATE_CHANGE * np.median(means), RATE_SPREADS * np.median(moves)))
+    return shifts * size, (shifts + 3) * size - 1
+
+
+def _without_outages(rises: Floats) -> Floats:
+    sample = rises[:: 1 + len(rises) // 4093]
+    return np.asarray(rises.clip(0, 4 * np.quantile(sample[sample > 0], 0.9)) if (sample > 0).any() else rises)
