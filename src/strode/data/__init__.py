@@ -6,5 +6,5 @@ from strode.data.readings import Readings, known_pairs
 from strode.data.recording import Recording, Signal
 from strode.data.stream import Stream
 from strode.data.timing import Timing, basis_of
-from strode.data.types import FRAMES, TABLE, Flags, Floats, Ints
+from strode.data.types import FRAMES, TABLE, Flags, Floats, Ints, Singles
 from strode.data.video import VideoRecording, VideoSignal

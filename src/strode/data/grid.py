@@ -4,11 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import pad
 
-from strode.data.types import Floats
+from strode.data.types import Floats, Singles
 
 LONGEST_COUNTED_GAP = 16
 
@@ -44,17 +41,17 @@ class Grid:
         return self.step * (self.size - 2)
 
     @property
-    def points(self) -> Tensor:
-        return torch.arange(self.size, dtype=torch.float64) * self.step
+    def points(self) -> Floats:
+        return np.arange(self.size, dtype=np.float64) * self.step
 
     @property
-    def edges(self) -> Tensor:
+    def edges(self) -> Floats:
         """The size + 1 bounds of the bins. The open last bin is drawn as two mean gaps wide."""
-        lower = (self.points - self.step / 2).clamp(min=0)
-        return torch.cat([lower, lower[-1:] + 2])
+        lower = (self.points - self.step / 2).clip(min=0)
+        return np.append(lower, lower[-1] + 2)
 
     @property
-    def values(self) -> Tensor:
+    def values(self) -> Floats:
         """The gap that stands for each bin."""
         return (self.edges[:-1] + self.edges[1:]) / 2
 
@@ -63,16 +60,17 @@ class Grid:
         """From this bin on, a gap is so long that the content may have misjudged it by any amount."""
         return self.size - 1
 
-    def quantile(self, pmfs: Tensor, level: float) -> Tensor:
+    def quantile(self, pmfs: Floats, level: float) -> Floats:
         """The gap below which `level` of each row of `pmfs` (row, bin) lies."""
         cumulative = pmfs.cumsum(1)
-        cell = (cumulative < level).sum(1, keepdim=True)
-        above = (cumulative.gather(1, cell) - level) / pmfs.gather(1, cell)
-        return (self.edges[cell + 1] - above * self.edges.diff()[cell])[:, 0]
+        rows = np.arange(len(pmfs))
+        cell = (cumulative < level).sum(1)
+        above = (cumulative[rows, cell] - level) / pmfs[rows, cell]
+        return np.asarray(self.edges[cell + 1] - above * np.diff(self.edges)[cell])
 
-    def contrast(self, evidence: Tensor) -> Tensor:
+    def contrast(self, evidence: Singles) -> Singles:
         """How clearly each row of `evidence` (row, bin) tells the usual gaps apart, in nats."""
-        return evidence.amax(1) - evidence.amin(1)
+        return np.asarray(np.ptp(evidence, axis=1))
 
     def for_solver(self, pace: float) -> "Grid":
         """The grid on which an ODE is solved, if one mean gap lasts `pace` in its own time."""
@@ -86,26 +84,30 @@ class Grid:
 class Lattice(Grid):
     """The gaps of a steady clock: 1 tick, or n + 1 ticks where n samples were lost."""
 
-    lattice, shortest, bin_width, odds_error, rate_name = True, 1, 0, 0.2, "real"
+    lattice = True
+    shortest = 1
+    bin_width = 0
     losses = slice(2, None)
+    odds_error = 0.2
+    rate_name = "real"
 
     @classmethod
     def of(cls, longest: int = LONGEST_COUNTED_GAP) -> Self:
         return cls(1.0, longest + 1)
 
     @property
-    def values(self) -> Tensor:
+    def values(self) -> Floats:
         return self.points
 
     @property
     def first_long(self) -> int:
         return 1 + self.size // 2
 
-    def quantile(self, pmfs: Tensor, level: float) -> Tensor:
-        return self.points[(pmfs.cumsum(1) < level).sum(1)]
+    def quantile(self, pmfs: Floats, level: float) -> Floats:
+        return np.asarray(self.points[(pmfs.cumsum(1) < level).sum(1)])
 
-    def contrast(self, evidence: Tensor) -> Tensor:
-        return (evidence[:, 1] - evidence[:, 2]).abs()
+    def contrast(self, evidence: Singles) -> Singles:
+        return np.abs(evidence[:, 1] - evidence[:, 2])
 
     def for_solver(self, pace: float) -> Grid:
         return Lattice.of(LONGEST_COUNTED_GAP // 2)
@@ -114,22 +116,20 @@ class Lattice(Grid):
         return 1.0
 
 
-def advance_matrix(pmf: Tensor) -> Tensor:
-    """Entry [a, b] is the chance that one more gap takes the elapsed time from bin a to bin b."""
-    bins = torch.arange(len(pmf), device=pmf.device)
-    lag = bins[:-1] - bins[:, None]
-    within = pmf[lag.clamp(min=0)] * (lag >= 0)
-    return torch.cat([within, pmf.flip(0).cumsum(0).unsqueeze(1)], dim=1)
-
-
-def summed_pmfs(pmf: Tensor, most: int) -> Tensor:
+def summed_pmfs(pmf: Floats, most: int) -> Floats:
     """Row j - 1 is the distribution of the sum of j independent gaps, for j up to `most`."""
-    advance, sums = advance_matrix(pmf), [pmf]
+    bins = np.arange(len(pmf))
+    # Entry [a, b] is the chance that one more gap takes the sum from bin a to bin b.
+    advance = np.triu(pmf[bins - bins[:, None]])
+    advance[:, -1] = pmf[::-1].cumsum()
+    sums = [pmf]
     for _ in range(most - 1):
         sums.append(sums[-1] @ advance)
-    return torch.stack(sums)
+    return np.array(sums)
 
 
-def pmf_from_survival(survival: Tensor) -> Tensor:
+def pmf_from_survival(survival: Floats) -> Floats:
     """Each bin's probability, from P(gap >= each bin's lower edge), along the last axis."""
-    return survival - pad(survival[..., 1:], (0, 1))
+    pmf = survival.copy()
+    pmf[..., :-1] -= survival[..., 1:]
+    return pmf

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from strode.data import Flags, Floats, Grid, Recording
+from strode.data import Flags, Floats, Grid, Recording, Singles
+from strode.support.numerics import log_chances, logsumexp, sigmoid
 
 MOST_DUPLICATES = 3
 """A longer run after which the signal goes on where it stopped is a real pause."""
@@ -18,28 +17,31 @@ class FillerAssignment(NamedTuple):
     timed: Flags
     """The rows that have a time of their own. The others were sent twice."""
     filler: Flags
-    evidence: Tensor
+    evidence: Singles
     """(timed row, bin)"""
 
 
 def assign_filler(
-    recording: Recording, suspects: Flags, evidence: Tensor, prior: Tensor, grid: Grid, counter: Floats | None
+    recording: Recording, suspects: Flags, evidence: Singles, prior: Floats, grid: Grid, counter: Floats | None
 ) -> FillerAssignment:
     """`evidence` (row, bin) is on the recording without its suspects, so the gap after a run spans the run."""
     if not suspects.any():
         return FillerAssignment(~suspects, suspects, evidence)
-    real, run_of = np.flatnonzero(~suspects), np.cumsum(~suspects)
+    real = np.flatnonzero(~suspects)
+    run_of = np.cumsum(~suspects)
     lengths = np.bincount(run_of[suspects], minlength=len(real) + 1)
     closed = np.append(np.diff(recording.sequence[real], prepend=-1) == 0, False)
-    unlike, blank = suspects & ~recording.repeats(real[run_of - 1]), suspects & np.isnan(recording.values).all(1)
+    unlike = suspects & ~recording.repeats(real[run_of - 1])
+    blank = suspects & np.isnan(recording.values).all(1)
     runs = np.flatnonzero((lengths > 0) & closed)
-    fills, shifted = np.bincount(run_of, unlike, len(lengths)) > 0, torch.zeros(len(runs), grid.size)
+    fills = np.bincount(run_of, unlike, len(lengths)) > 0
+    shifted = np.zeros((len(runs), grid.size), np.float32)
     if grid.lattice:
         # An empty row may be an unobserved sample, or a spacer that takes no time. Whole ticks can tell which.
         fills = np.bincount(run_of, unlike & ~blank, len(lengths)) > 0
-        reach = (torch.arange(grid.size) + torch.from_numpy(lengths[runs])[:, None]).clamp(max=grid.size - 1)
-        shifted = evidence[runs].gather(1, reach)
-        odds = ((shifted + prior.log()).logsumexp(1) - (evidence[runs] + prior.log()).logsumexp(1)).sigmoid().numpy()
+        reach = (np.arange(grid.size) + lengths[runs, None]).clip(max=grid.size - 1)
+        shifted = evidence[runs[:, None], reach]
+        odds = sigmoid(logsumexp(shifted + log_chances(prior)) - logsumexp(evidence[runs] + log_chances(prior)))
         share = _share_that_fills(odds[~fills[runs]])
         fills[runs] |= odds * share > (1 - odds) * (1 - share)
         fills[~closed] |= share > 0.5
@@ -51,10 +53,10 @@ def assign_filler(
         fills = np.bincount(run_of, suspects & timed, len(lengths)) > 0
         fills &= ~pauses
 
-    spread = torch.zeros(len(suspects), grid.size)
+    spread = np.zeros((len(suspects), grid.size), np.float32)
     spread[real] = evidence
-    spread[real[runs[fills[runs]]]] = shifted[torch.from_numpy(fills[runs])]
-    spread[torch.from_numpy(suspects), grid.losses] = IMPOSSIBLE
+    spread[real[runs[fills[runs]]]] = shifted[fills[runs]]
+    spread[suspects, grid.losses] = IMPOSSIBLE
     return FillerAssignment(timed, suspects & ~(pauses[run_of] & timed), spread[timed])
 
 

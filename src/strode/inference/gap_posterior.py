@@ -7,12 +7,11 @@ Each row is a matrix over states, and the likelihood is the product of all of th
 from functools import partial
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from strode.data import Flags, Grid, Ints
+from strode.data import Flags, Floats, Grid, Ints, Singles
 from strode.inference.chain_sweeps import backwards, forwards, likeliest_states
 from strode.priors.law import Chain
+from strode.support.numerics import log_chances
 
 BLOCK_ROWS = 8192
 DEEPEST_EVIDENCE = -200.0
@@ -22,67 +21,87 @@ VAGUE_NATS = 1.5
 class GapPosterior:
     """`pmfs` (row, bin) is the posterior of the gap before each row, given the content and the law alone."""
 
-    def __init__(self, evidence: Tensor, sequence: Ints, chain: Chain, grid: Grid, information: float) -> None:
-        self.evidence, self.sequence, self.grid = evidence, sequence, grid
-        first = torch.from_numpy(np.diff(sequence, prepend=-1) > 0)
-        self.vague: Flags = (grid.contrast(evidence) < VAGUE_NATS).numpy()
+    def __init__(self, evidence: Singles, sequence: Ints, chain: Chain, grid: Grid, information: float) -> None:
+        self.evidence = evidence
+        self.sequence = sequence
+        self.grid = grid
+        first = np.diff(sequence, prepend=-1) > 0
+        self.vague: Flags = grid.contrast(evidence) < VAGUE_NATS
         # A grid of cells is too large to hold twice, and only whole ticks have a likeliest path.
         self.pmfs = posterior(evidence, first, chain, overwrite=bool(grid.bin_width))
         self.likeliest = partial(likeliest_bins, evidence, first, chain)
-        self.too_long: Flags = (self.pmfs[:, -1] > 0.5).numpy()
+        self.too_long: Flags = self.pmfs[:, -1] > 0.5
         # Content that finds most gaps too long to measure is of another kind than the model knows.
         self.information = information if self.too_long.sum() < (~first).sum() / 2 else 0.0
 
 
-def likelihoods(evidence: Tensor) -> Tensor:
+def row_blocks(rows: int) -> list[slice]:
+    return [slice(row, row + BLOCK_ROWS) for row in range(0, rows, BLOCK_ROWS)]
+
+
+def likelihoods(evidence: Singles) -> Floats:
     """exp(evidence), with each row scaled to peak at 1."""
-    return (evidence - evidence.amax(1, keepdim=True)).double().clamp(min=DEEPEST_EVIDENCE).exp()
+    return np.asarray(np.exp(np.maximum(evidence - evidence.max(1, keepdims=True), DEEPEST_EVIDENCE), dtype=np.float64))
 
 
-def log_likelihood(likelihood: Tensor, first: Tensor, chain: Chain) -> Tensor:
-    """log sum over all gaps of prior * likelihood, with its gradient."""
+def log_likelihood(likelihood: Floats, first: Flags, chain: Chain) -> tuple[float, Chain]:
+    """log sum over all gaps of prior * likelihood, and its gradient in each of the chain's chances."""
+    states = len(chain.initial)
     matrices = _row_matrices(likelihood, first, chain)
-    plain = matrices.detach()
-    chances, total = forwards(plain.numpy(), chain.initial.detach().numpy())
-    gradient = torch.from_numpy(backwards(plain.numpy(), chances, np.ones(len(chain.initial))))
-    return total + (matrices - plain).flatten() @ gradient.flatten()
+    if states == 1:
+        total, by_matrix = float(np.log(matrices).sum()), 1 / matrices
+    else:
+        chances, total = forwards(matrices, chain.initial)
+        by_matrix = backwards(matrices, chances, np.ones(states))
+    by_initial = by_matrix[first].sum((0, 1))
+    by_matrix[first] = 0
+    by_joint = likelihood.T @ by_matrix.reshape(-1, states**2)
+    return total, Chain(by_initial, by_joint.reshape(-1, states, states).swapaxes(0, 1))
 
 
-@torch.no_grad()
-def posterior(evidence: Tensor, first: Tensor, chain: Chain, overwrite: bool = False) -> Tensor:
+def posterior(evidence: Singles, first: Flags, chain: Chain, overwrite: bool = False) -> Singles:
     """P(the gap before row i is in bin k | all evidence). All zero on a sequence's first row."""
-    blocks, starts = [slice(row, row + BLOCK_ROWS) for row in range(0, len(first), BLOCK_ROWS)], [chain.initial.numpy()]
+    blocks = row_blocks(len(first))
+    starts = [chain.initial]
     for rows in blocks[:-1]:
-        matrices = _row_matrices(likelihoods(evidence[rows]), first[rows], chain).numpy()
+        matrices = _row_matrices(likelihoods(evidence[rows]), first[rows], chain)
         starts.append(forwards(matrices, starts[-1])[0][-1].copy())
-    result, onward = evidence if overwrite else torch.empty_like(evidence), np.ones(len(chain.initial))
+    result = evidence if overwrite else np.empty_like(evidence)
+    onward = np.ones(len(chain.initial))
     for rows, start in zip(blocks[::-1], starts[::-1], strict=True):
         likelihood = likelihoods(evidence[rows])
-        matrices = _row_matrices(likelihood, first[rows], chain).numpy()
-        gradient = torch.from_numpy(backwards(matrices, forwards(matrices, start)[0], onward))
-        result[rows] = likelihood * (gradient.flatten(1) @ _by_bin(chain).T) * ~first[rows, None]
+        matrices = _row_matrices(likelihood, first[rows], chain)
+        gradient = backwards(matrices, forwards(matrices, start)[0], onward)
+        result[rows] = likelihood * (gradient.reshape(len(gradient), -1) @ _by_bin(chain).T)
+    result[first] = 0
     return result
 
 
-@torch.no_grad()
-def likeliest_bins(evidence: Tensor, first: Tensor, chain: Chain) -> Ints:
+def likeliest_bins(evidence: Singles, first: Flags, chain: Chain) -> Ints:
     """The bins on the jointly likeliest path of states and gaps, by Viterbi's algorithm."""
     states = len(chain.initial)
+    log_joint = log_chances(chain.joint).swapaxes(1, 2)
+    bins = np.empty((len(first), states, states), np.int64)
+    scores = np.empty(bins.shape)
+    for rows in row_blocks(len(first)):
+        joint = evidence[rows, None, None] + log_joint
+        bins[rows] = joint.argmax(-1)
+        scores[rows] = np.take_along_axis(joint, bins[rows, ..., None], -1)[..., 0]
+    bins[first] = 0
     if states == 1:
-        bins = torch.cat([(part + chain.joint.log().flatten()).argmax(1) for part in evidence.split(BLOCK_ROWS)])
-        return bins.masked_fill(first, 0).numpy()
-    best = [(part[:, None, :, None] + chain.joint.log()).max(2) for part in evidence.split(BLOCK_ROWS)]
-    scores, bins = torch.cat([part.values for part in best]), torch.cat([part.indices for part in best])
-    scores[first], bins[first] = chain.initial.log(), 0
-    path = likeliest_states(scores.numpy())
-    return np.asarray(bins.numpy()[np.arange(len(scores)), path[:-1], path[1:]])
+        return bins.ravel()
+    scores[first] = log_chances(chain.initial)
+    path = likeliest_states(scores)
+    return np.asarray(bins[np.arange(len(scores)), path[:-1], path[1:]])
 
 
-def _row_matrices(likelihood: Tensor, first: Tensor, chain: Chain) -> Tensor:
+def _row_matrices(likelihood: Floats, first: Flags, chain: Chain) -> Floats:
     states = len(chain.initial)
-    matrices = (likelihood @ _by_bin(chain)).view(-1, states, states)
-    return matrices.index_put_((first.nonzero()[:, 0],), chain.initial)
+    matrices = (likelihood @ _by_bin(chain)).reshape(-1, states, states)
+    matrices[first] = chain.initial
+    return matrices
 
 
-def _by_bin(chain: Chain) -> Tensor:
-    return chain.joint.transpose(0, 1).flatten(1)
+def _by_bin(chain: Chain) -> Floats:
+    """(bin, state before * state after)"""
+    return chain.joint.swapaxes(0, 1).reshape(chain.joint.shape[1], -1)

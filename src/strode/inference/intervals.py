@@ -4,15 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
-from scipy.special import gammaincinv, ndtri
-from torch import Tensor
 
-from strode.data import Floats, Grid, Ints, Lattice
+from strode.data import Floats, Grid, Ints, Lattice, Singles
 from strode.data.types import LEVELS
-from strode.inference.gap_posterior import BLOCK_ROWS
+from strode.inference.gap_posterior import row_blocks
 
 Z_90 = 1.645
+LARGE_SHAPE = 1e4
 SPEED_ROWS = 300
 """The stretch over which a misjudged speed is taken to persist."""
 MOST_LOST = 0.8
@@ -25,18 +23,18 @@ class Estimate(NamedTuple):
     high: Floats
 
 
-def gap_estimates(posterior: Tensor, grid: Grid) -> tuple[Estimate, Floats]:
+def gap_estimates(posterior: Singles, grid: Grid) -> tuple[Estimate, Floats]:
     """From `posterior` (row, bin), each gap's mean with its interval, and its variance. Rows without a gap get NaN."""
-    columns = []
-    for block in posterior.split(BLOCK_ROWS):
-        chances = block.double() / block.double().sum(1, keepdim=True)
-        mean = chances @ grid.values
-        variance = (chances * (grid.values - mean[:, None]).square()).sum(1)
-        low, high = (grid.quantile(chances, level) for level in LEVELS)
-        # A skewed posterior can leave its mean outside the central 90%.
-        columns.append(torch.stack([mean, low.minimum(mean), high.maximum(mean), variance]))
-    value, lows, highs, variances = torch.cat(columns, 1).numpy()
-    return Estimate(value, lows, highs), variances
+    value, low, high, variance = np.full((4, len(posterior)), np.nan)
+    for block in row_blocks(len(posterior)):
+        rows = block.start + np.flatnonzero(posterior[block].any(1))
+        chances = posterior[rows].astype(np.float64)
+        chances /= chances.sum(1, keepdims=True)
+        value[rows] = mean = chances @ grid.values
+        variance[rows] = np.einsum("rk,rk->r", chances, (grid.values - mean[:, None]) ** 2)
+        low[rows], high[rows] = (grid.quantile(chances, level) for level in LEVELS)
+    # A skewed posterior can leave its mean outside the central 90%.
+    return Estimate(value, np.minimum(low, value), np.maximum(high, value)), variance
 
 
 def speed_variance(rows: Floats | Ints, gaps: Floats, variances: Floats) -> Floats:
@@ -91,6 +89,9 @@ def _gamma_interval(mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
 
 def _gamma_quantile(shape: Floats, level: float) -> Floats:
     """At large shapes, Wilson and Hilferty's cube is within 1e-5 standard deviations, and far quicker."""
+    from scipy.special import gammaincinv, ndtri
+
     cube = shape * (1 - 1 / (9 * shape) + ndtri(level) / (3 * np.sqrt(shape))) ** 3
-    cube[shape < 1e4] = gammaincinv(shape[shape < 1e4], level)
+    small = shape < LARGE_SHAPE
+    cube[small] = gammaincinv(shape[small], level)
     return np.asarray(cube)

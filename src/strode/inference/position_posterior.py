@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
 
 from strode.data import Flags, Floats, Ints, known_pairs
 from strode.inference.band import Band, Marginals
@@ -184,6 +183,8 @@ def _with_matching_loss_rate(
     target = np.clip(target, expected(-MOST_LOG_ODDS), expected(MOST_LOG_ODDS))
     if abs(target - expected(0)) < 0.1:
         return transitions
+    from scipy.optimize import brentq
+
     steps = transitions.steps.copy()
     steps[:, 1:] *= np.exp(brentq(lambda log_odds: expected(log_odds) - target, -MOST_LOG_ODDS, MOST_LOG_ODDS))
     return replace(transitions, steps=steps / steps.sum(1, keepdims=True) + LEAST_CHANCE**2)

@@ -43,7 +43,7 @@ def timeline_from_gaps(gaps: GapPosterior, rate: float | None) -> Timeline:
     lengths, variances = gap_estimates(pmfs, grid)
     p_lost = lost_est = ticks = None
     if grid.lattice:
-        kept, lost = pmfs[:, 1].double().numpy(), pmfs[:, 2:].double().sum(1).numpy()
+        kept, lost = pmfs[:, 1].astype(np.float64), pmfs[:, 2:].sum(1, dtype=np.float64)
         p_lost, lost_est = lost / (kept + lost).clip(min=1e-300), (gaps.likeliest() - 1).clip(min=0)
         ticks = np.asarray(pd.Series(lost_est + 1).groupby(gaps.sequence).cumsum() - 1)
     times, unit = (

@@ -5,12 +5,15 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
-import safetensors.torch
-from torch import Tensor
+import safetensors.numpy
+from numpy.typing import NDArray
 
 from strode.errors import StrodeError
 from strode.io.atomic import whole_file
+
+Arrays = dict[str, NDArray[Any]]
 
 FORMAT = 1
 ENTRY = "strode"
@@ -23,27 +26,27 @@ KINDS = {
 }
 
 
-def encode_model(settings: dict[str, Any], tensors: dict[str, Tensor]) -> bytes:
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    entry = {"format": FORMAT, "settings": settings, "sha256": _digest(settings, tensors)}
-    return safetensors.torch.save(tensors, {ENTRY: json.dumps(entry)})
+def encode_model(settings: dict[str, Any], arrays: Arrays) -> bytes:
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    entry = {"format": FORMAT, "settings": settings, "sha256": _digest(settings, arrays)}
+    return safetensors.numpy.save(arrays, {ENTRY: json.dumps(entry)})
 
 
-def write_model(path: Path, settings: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+def write_model(path: Path, settings: dict[str, Any], arrays: Arrays) -> None:
     with whole_file(path) as draft:
-        draft.write_bytes(encode_model(settings, tensors))
+        draft.write_bytes(encode_model(settings, arrays))
 
 
-def read_model(path: Path, kind: str = "retimer") -> tuple[dict[str, Any], dict[str, Tensor]]:
+def read_model(path: Path, kind: str = "retimer") -> tuple[dict[str, Any], Arrays]:
     """Settings that name no `kind` are a retimer's."""
     if not path.is_file():
         raise StrodeError(f"cannot read the model {path}: there is no such file")
     try:
-        with safetensors.safe_open(path, framework="pt") as file:
+        with safetensors.safe_open(path, framework="np") as file:
             entry = json.loads((file.metadata() or {})[ENTRY])
-            tensors = file.get_tensors()
+            arrays = file.get_tensors()
         version = int(entry["format"])
-        intact = version != FORMAT or entry["sha256"] == _digest(entry["settings"], tensors)
+        intact = version != FORMAT or entry["sha256"] == _digest(entry["settings"], arrays)
     except OSError as error:
         raise StrodeError(f"cannot read the model {path}: {error.strerror or error}") from error
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
@@ -54,12 +57,12 @@ def read_model(path: Path, kind: str = "retimer") -> tuple[dict[str, Any], dict[
         raise StrodeError(f"{path} is damaged: its contents do not match their checksum")
     if (found := entry["settings"].get("kind", "retimer")) != kind:
         raise StrodeError(f"{path} is {KINDS.get(found, 'of a kind that this release lacks')}, not {KINDS[kind]}")
-    return entry["settings"], tensors
+    return entry["settings"], arrays
 
 
-def _digest(settings: dict[str, Any], tensors: dict[str, Tensor]) -> str:
+def _digest(settings: dict[str, Any], arrays: Arrays) -> str:
     """safetensors checks only sizes, and a changed weight would give wrong times without a word."""
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
-    for name in sorted(tensors):
-        digest.update(name.encode() + tensors[name].numpy().tobytes())
+    for name in sorted(arrays):
+        digest.update(name.encode() + arrays[name].tobytes())
     return digest.hexdigest()

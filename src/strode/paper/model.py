@@ -24,6 +24,7 @@ from strode.paper.network import Network, Pass, targets
 from strode.paper.sequences import Array, Scaling, checked_sequences, checked_times, fingerprint, finite_array
 from strode.paper.settings import FOR_IMAGES, FOR_VECTORS, VARIANTS, Settings
 from strode.support.progress import Progress, silent
+from strode.support.tensors import arrays_of, tensors_of
 from strode.training.checkpoint import Checkpoint
 from strode.training.distributed import shared_loss
 from strode.training.loop import plain_adam, train
@@ -143,6 +144,7 @@ class Model:
                 recipe=plain_adam(check_every=per_epoch),
                 constrain=Network.constrain,
                 checkpoint=saved,
+                shared=True,
             )
         gaps = torch.cat([result.times.diff() for _, result in self._passes(network, scaling, training)])
         self._learned = _Fitted(network, scaling, training.times is not None, gaps.cpu().double().mean(0).numpy())
@@ -197,19 +199,19 @@ class Model:
             "supervised": supervised,
             "usual_gaps": usual_gaps.tolist(),
         }
-        write_model(Path(path), settings, network.state_dict())
+        write_model(Path(path), settings, arrays_of(network.state_dict()))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, device: str | torch.device = "cpu") -> Model:
         """Open a saved model, ready for `infer`."""
         device = checked_device(device)
-        saved, tensors = read_model(Path(path), "paper")
+        saved, arrays = read_model(Path(path), "paper")
         try:
             model = cls(saved["name"], device=device, **saved["settings"])
             scaling = Scaling(tuple(saved["shape"]), np.array(saved["centre"]), np.array(saved["spread"]))
             with seeded(0):
                 network = Network(VARIANTS[model.name], scaling.network_shape, Settings(**saved["settings"]))
-            network.load_state_dict(tensors)
+            network.load_state_dict(tensors_of(arrays))
             model._learned = _Fitted(
                 network.to(device).eval(), scaling, saved["supervised"], np.array(saved["usual_gaps"])
             )

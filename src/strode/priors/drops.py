@@ -1,12 +1,11 @@
 """A steady clock that loses samples."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from strode.data import Floats, Grid
 from strode.data.grid import pmf_from_survival
 from strode.priors.law import Chain, GapLaw, RenewalLaw, logit
+from strode.support.numerics import sigmoid
 
 OUTAGE_SHARE = 0.02
 """This share of losses has P(at least n lost) = 1 / n, so that no length is ruled out."""
@@ -20,16 +19,16 @@ class Drops(RenewalLaw):
     def __init__(self, loss: float = 0.1, burst: float = 0.2) -> None:
         super().__init__([logit(loss), logit(burst)], prior_sd=[4.0, 1.0])
 
-    def pmf(self, grid: Grid) -> Tensor:
-        loss, burst = self.raw.sigmoid()
+    def pmf(self, grid: Grid) -> Floats:
+        loss, burst = sigmoid(self.raw)
         return _pmf(loss, burst, grid)
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        loss, burst = self.raw.sigmoid().tolist()
+        loss, burst = sigmoid(self.raw).tolist()
         return _sample(np.full(count, loss), burst, rng)
 
     def describe(self) -> dict[str, float]:
-        return dict(zip(("loss", "burst"), self.raw.sigmoid().tolist(), strict=True))
+        return dict(zip(("loss", "burst"), sigmoid(self.raw).tolist(), strict=True))
 
 
 class DropsInBursts(Drops):
@@ -55,28 +54,29 @@ class DropsInSpells(GapLaw):
         super().__init__(start, prior_sd=[4.0, 0.7, 1.0, 0.6, 0.4])
 
     def chain(self, grid: Grid) -> Chain:
-        calm, lossy, burst, onset, recovery = self.raw.sigmoid()
-        pmf = torch.stack([_pmf(calm, burst, grid), _pmf(lossy, burst, grid)])
-        moves = torch.stack([1 - onset, onset, recovery, 1 - recovery]).view(2, 1, 2)
-        return Chain(torch.stack([recovery, onset]) / (onset + recovery), pmf.unsqueeze(-1) * moves)
+        calm, lossy, burst, onset, recovery = sigmoid(self.raw)
+        pmf = np.array([_pmf(calm, burst, grid), _pmf(lossy, burst, grid)])
+        moves = np.array([[1 - onset, onset], [recovery, 1 - recovery]])
+        return Chain(np.array([recovery, onset]) / (onset + recovery), pmf[..., None] * moves[:, None])
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        calm, lossy, burst, onset, recovery = self.raw.sigmoid().tolist()
-        chances, in_spell = np.empty(count), rng.random() < onset / (onset + recovery)
+        calm, lossy, burst, onset, recovery = sigmoid(self.raw).tolist()
+        chances = np.empty(count)
+        in_spell = rng.random() < onset / (onset + recovery)
         for index, draw in enumerate(rng.random(count)):
             chances[index] = lossy if in_spell else calm
             in_spell = draw >= recovery if in_spell else draw < onset
         return _sample(chances, burst, rng)
 
     def describe(self) -> dict[str, float]:
-        calm, lossy, burst, _, recovery = self.raw.sigmoid().tolist()
+        calm, lossy, burst, _, recovery = sigmoid(self.raw).tolist()
         return {"calm loss": calm, "spell loss": lossy, "burst": burst, "spell rows": 1 / recovery}
 
 
-def _pmf(loss: Tensor, burst: Tensor, grid: Grid) -> Tensor:
+def _pmf(loss: float, burst: float, grid: Grid) -> Floats:
     lost = grid.points[2:] - 1
     at_least = (1 - OUTAGE_SHARE) * burst ** (lost - 1) + OUTAGE_SHARE / lost
-    return pmf_from_survival(torch.cat([at_least.new_ones(2), loss * at_least]))
+    return pmf_from_survival(np.concatenate([np.ones(2), loss * at_least]))
 
 
 def _sample(chances: Floats, burst: float, rng: np.random.Generator) -> Floats:

@@ -4,13 +4,11 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import one_hot
 
 from strode.data import Floats, Grid
 from strode.data.grid import pmf_from_survival
 from strode.priors.law import Chain, GapLaw, logit, with_pauses
+from strode.support.numerics import sigmoid
 
 LEVELS = 16
 MOST_BRANCHING = 0.95
@@ -29,34 +27,33 @@ class Hawkes(GapLaw):
         start = [math.log(mean), logit(branching / MOST_BRANCHING), math.log(memory)]
         super().__init__(start, prior_sd=[0.5, 2.0, 1.5])
 
-    def _rates(self) -> tuple[Tensor, Tensor, Tensor]:
+    def _rates(self) -> tuple[float, float, float]:
         """The base rate, the branching ratio and the decay rate."""
-        mean, branching = self.raw[0].exp(), MOST_BRANCHING * self.raw[1].sigmoid()
-        return (1 - branching) / mean, branching, 1 / (self.raw[2].exp() * mean)
+        mean = math.exp(self.raw[0])
+        branching = MOST_BRANCHING * float(sigmoid(self.raw[1]))
+        return (1 - branching) / mean, branching, 1 / (math.exp(self.raw[2]) * mean)
 
     def chain(self, grid: Grid) -> Chain:
         base, branching, decay = self._rates()
-        memory = self.raw[2].exp()
-        highest = 2 + memory + 3 * memory.sqrt() / (1 - branching).sqrt() + 2 * branching / (1 - branching) ** 2
-        levels = highest ** torch.linspace(0, 1, LEVELS, dtype=torch.float64)
+        memory = math.exp(self.raw[2])
+        highest = 2 + memory + 3 * math.sqrt(memory / (1 - branching)) + 2 * branching / (1 - branching) ** 2
+        levels = highest ** np.linspace(0, 1, LEVELS)
         lower = grid.edges[:-1]
-        hazard = base * lower - branching * levels[:, None] * (-decay * lower).expm1()
-        pmf = with_pauses(pmf_from_survival((-hazard).exp()))
+        hazard = base * lower - branching * levels[:, None] * np.expm1(-decay * lower)
+        pmf = with_pauses(pmf_from_survival(np.exp(-hazard)))
 
         # The next sum is shared between the two levels around it, which keeps its mean.
-        following = torch.minimum(1 + levels[:, None] * (-decay * grid.values).exp(), highest)
-        below = (torch.searchsorted(levels.detach(), following.detach()) - 1).clamp(0, LEVELS - 2)
-        share = ((following - levels[below]) / levels.diff()[below]).clamp(0, 1).unsqueeze(-1)
-        moves = one_hot(below, LEVELS) * (1 - share) + one_hot(below + 1, LEVELS) * share
-        return Chain(torch.eye(LEVELS, dtype=torch.float64)[0], pmf.unsqueeze(-1) * moves)
+        following = 1 + levels[:, None] * np.exp(-decay * grid.values)
+        place = np.interp(following, levels, np.arange(LEVELS))
+        moves = (1 - np.abs(place[..., None] - np.arange(LEVELS))).clip(min=0)
+        return Chain(np.eye(LEVELS)[0], pmf[..., None] * moves)
 
     def sample(self, count: int, rng: np.random.Generator, excitation: float = 1.0) -> Floats:
         """`excitation` is the sum just after the last event."""
-        base, branching, decay = (value.item() for value in self._rates())
-        return np.fromiter(hawkes_gaps(base, branching, decay, rng, excitation), float, count)
+        return np.fromiter(hawkes_gaps(*self._rates(), rng, excitation), float, count)
 
     def describe(self) -> dict[str, float]:
-        return {"branching": self._rates()[1].item(), "memory": self.raw[2].exp().item()}
+        return {"branching": self._rates()[1], "memory": math.exp(self.raw[2])}
 
 
 def hawkes_gaps(

@@ -3,11 +3,10 @@
 import math
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from strode.data import Floats, Grid
 from strode.priors.law import RenewalLaw, logit, with_pauses
+from strode.support.numerics import logsumexp, sigmoid, softmax
 
 LEAST_SPREAD = 0.01
 POINTS_PER_CELL = 16
@@ -23,23 +22,24 @@ class Jitter(RenewalLaw):
         super().__init__([math.log(mean), logit(share)], prior_sd=[0.5, 2.0])
 
     @property
-    def spread(self) -> Tensor:
-        return LEAST_SPREAD + (1 - LEAST_SPREAD) * self.raw[1].sigmoid()
+    def spread(self) -> float:
+        return LEAST_SPREAD + (1 - LEAST_SPREAD) * float(sigmoid(self.raw[1]))
 
-    def pmf(self, grid: Grid) -> Tensor:
-        # By quadrature, because torch's incomplete gamma function has no gradient in the shape.
+    def pmf(self, grid: Grid) -> Floats:
+        from scipy.special import gammaincc
+
+        # Saved models were calibrated with this quadrature, which near 0 differs a little from the exact masses.
         shape = self.spread**-2
-        rate = shape / self.raw[0].exp()
-        lower, widths = grid.edges[:-2, None], grid.edges.diff()[:-1, None]
-        gaps = lower + widths * (torch.arange(POINTS_PER_CELL) + 0.5) / POINTS_PER_CELL
-        log_density = shape * rate.log() - shape.lgamma() + (shape - 1) * gaps.log() - rate * gaps
-        beyond = torch.special.gammaincc(shape.detach(), rate * grid.edges[-2])
-        within = (log_density + widths.log()).logsumexp(1).softmax(0) * (1 - beyond)
-        return with_pauses(torch.cat([within, beyond.view(1)]))
+        rate = shape / math.exp(self.raw[0])
+        widths = np.diff(grid.edges)[:-1, None]
+        gaps = grid.edges[:-2, None] + widths * (np.arange(POINTS_PER_CELL) + 0.5) / POINTS_PER_CELL
+        log_masses = logsumexp((shape - 1) * np.log(gaps) - rate * gaps + np.log(widths))
+        beyond = gammaincc(shape, rate * grid.edges[-2])
+        return with_pauses(np.append(softmax(log_masses) * (1 - beyond), beyond))
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        shape = self.spread.item() ** -2
-        return rng.gamma(shape, self.raw[0].exp().item() / shape, count)
+        shape = self.spread**-2
+        return rng.gamma(shape, math.exp(self.raw[0]) / shape, count)
 
     def describe(self) -> dict[str, float]:
-        return {"spread": self.spread.item()}
+        return {"spread": self.spread}

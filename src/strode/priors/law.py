@@ -1,26 +1,30 @@
 """What every gap law provides."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable
+from copy import copy
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from strode.data import Floats, Grid
 
 PAUSE_CHANCE = 1e-4
 """Continuous laws keep this much for gaps of any length, since real loggers pause."""
+PRIOR_SDS = 3.5
+"""How far a fit may move a parameter from its start."""
+DIFFERENCE_STEP = 1e-5
+"""Near the cube root of the rounding error, where central differences are most exact."""
 
 
 class Chain(NamedTuple):
     """A law as a hidden Markov chain: joint[s, k, t] = P(gap in bin k, next state t | state s)."""
 
-    initial: Tensor
-    joint: Tensor
+    initial: Floats
+    joint: Floats
 
 
-class GapLaw(nn.Module, ABC):
+class GapLaw(ABC):
     """A point process whose parameters are one unconstrained vector, `raw`.
 
     `raw` has a wide normal prior about its starting value, which decides
@@ -28,20 +32,30 @@ class GapLaw(nn.Module, ABC):
     """
 
     name: ClassVar[str]
-    start: Tensor
-    prior_sd: Tensor
 
     def __init__(self, start: list[float], prior_sd: list[float]) -> None:
-        super().__init__()
-        self.raw = nn.Parameter(torch.tensor(start, dtype=torch.float64))
-        self.register_buffer("start", self.raw.detach().clone(), persistent=False)
-        self.register_buffer("prior_sd", torch.tensor(prior_sd, dtype=torch.float64), persistent=False)
+        self.raw: Floats = np.array(start, dtype=np.float64)
+        self.start = self.raw.copy()
+        self.prior_sd = np.array(prior_sd, dtype=np.float64)
 
-    def log_prior(self) -> Tensor:
-        return -((self.raw - self.start) / self.prior_sd).square().sum() / 2
+    def at(self, raw: Floats) -> Self:
+        """The same law with other parameters."""
+        moved = copy(self)
+        moved.raw = raw.astype(np.float64)
+        return moved
 
-    def bounds(self) -> Tensor:
-        return self.start[:, None] + 3.5 * self.prior_sd[:, None] * torch.tensor([-1, 1])
+    def gradient(self, function: Callable[[Self], float]) -> Floats:
+        """The gradient in `raw` of a cheap function of the law, by central differences."""
+        steps = DIFFERENCE_STEP * np.eye(len(self.raw))
+        rises = [function(self.at(self.raw + step)) - function(self.at(self.raw - step)) for step in steps]
+        return np.array(rises) / (2 * DIFFERENCE_STEP)
+
+    def log_prior(self) -> float:
+        deviations = (self.raw - self.start) / self.prior_sd
+        return -float(deviations @ deviations) / 2
+
+    def bounds(self) -> Floats:
+        return self.start[:, None] + PRIOR_SDS * self.prior_sd[:, None] * np.array([-1, 1])
 
     @abstractmethod
     def chain(self, grid: Grid) -> Chain:
@@ -60,18 +74,14 @@ class RenewalLaw(GapLaw):
     """A law whose gaps are independent."""
 
     @abstractmethod
-    def pmf(self, grid: Grid) -> Tensor:
+    def pmf(self, grid: Grid) -> Floats:
         """The chance of each bin."""
 
-    def forward(self, grid: Grid) -> Tensor:
-        return self.pmf(grid)
-
     def chain(self, grid: Grid) -> Chain:
-        pmf = self.pmf(grid)
-        return Chain(pmf.new_ones(1), pmf.view(1, -1, 1))
+        return Chain(np.ones(1), self.pmf(grid).reshape(1, -1, 1))
 
 
-def with_pauses(pmf: Tensor) -> Tensor:
+def with_pauses(pmf: Floats) -> Floats:
     return (1 - PAUSE_CHANCE) * pmf + PAUSE_CHANCE / pmf.shape[-1]
 
 

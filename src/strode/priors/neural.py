@@ -3,17 +3,17 @@
 import math
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from strode.data import Floats, Grid
 from strode.data.grid import pmf_from_survival
 from strode.priors.law import RenewalLaw, with_pauses
+from strode.support.numerics import sigmoid
 
 CENTRES = (0.1, 0.35, 0.6, 0.85, 1.1, 1.4, 1.8, 2.4, 3.2)
 REACH = 12.0
 """In the network's own time. Beyond it the hazard is 1 higher, or a tail that no grid sees could set the mean."""
-POINTS = 1201
+TIMES = np.linspace(0, REACH, 1201)
+"""The points of the quadrature."""
 
 
 class Neural(RenewalLaw):
@@ -32,38 +32,38 @@ class Neural(RenewalLaw):
         start = [math.log(mean), math.log(0.5), *np.log(widths / 2), *np.log(3 / widths), *CENTRES]
         super().__init__(start, prior_sd=[0.5, 1.0, *[1.5] * units, *[0.6] * units, *widths / 2])
 
-    def cumulative_hazard(self, gaps: Tensor) -> Tensor:
-        return self._network(gaps * self._moments()[0] / self.raw[0].exp())
+    def cumulative_hazard(self, gaps: Floats) -> Floats:
+        return self._network(gaps * self._moment(1) / math.exp(self.raw[0]))
 
-    def pmf(self, grid: Grid) -> Tensor:
-        return with_pauses(pmf_from_survival((-self.cumulative_hazard(grid.edges[:-1].to(self.raw))).exp()))
+    def pmf(self, grid: Grid) -> Floats:
+        return with_pauses(pmf_from_survival(np.exp(-self.cumulative_hazard(grid.edges[:-1]))))
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        return self._inverse(rng.exponential(size=count)) * self.raw[0].exp().item()
+        return self._inverse(rng.exponential(size=count)) * math.exp(self.raw[0])
 
     def describe(self) -> dict[str, float]:
-        mean, square = (moment.item() for moment in self._moments())
+        spread = math.sqrt(self._moment(2) / self._moment(1) ** 2 - 1)
         short, median, long = self._inverse(-np.log([0.9, 0.5, 0.1])).tolist()
-        return {"spread": math.sqrt(square / mean**2 - 1), "short": short, "median": median, "long": long}
+        return {"spread": spread, "short": short, "median": median, "long": long}
 
-    def _network(self, times: Tensor) -> Tensor:
-        log_heights, log_slopes, centres = self.raw[2:].view(3, -1)
-        slopes = log_slopes.exp()
-        hidden = (slopes * (times.unsqueeze(-1) - centres)).sigmoid() - (-slopes * centres).sigmoid()
-        return torch.addcmul(hidden @ log_heights.exp(), self.raw[1].exp(), times) + (times - REACH).relu()
+    @property
+    def _tail_rate(self) -> float:
+        return math.exp(self.raw[1]) + 1
 
-    def _moments(self) -> tuple[Tensor, Tensor]:
-        """E t and E t^2 in the network's own time: quadrature of the survival, and its exponential tail."""
-        times, rate = torch.linspace(0, REACH, POINTS, dtype=torch.float64).to(self.raw), self.raw[1].exp() + 1
-        survival = (-self._network(times)).exp()
-        tail = survival[-1] / rate
-        square = 2 * (torch.trapezoid(times * survival, times) + tail * (REACH + 1 / rate))
-        return torch.trapezoid(survival, times) + tail, square
+    def _network(self, times: Floats) -> Floats:
+        log_heights, log_slopes, centres = self.raw[2:].reshape(3, -1)
+        heights, slopes = np.exp([log_heights, log_slopes])
+        steps = heights @ sigmoid(slopes[:, None] * (times - centres[:, None])) - heights @ sigmoid(-slopes * centres)
+        return np.asarray(steps + math.exp(self.raw[1]) * times + np.maximum(times - REACH, 0))
 
-    @torch.no_grad()
+    def _moment(self, order: int) -> float:
+        """E t or E t^2 in the network's own time: quadrature of the survival, and its exponential tail."""
+        survival = np.exp(-self._network(TIMES))
+        tail = survival[-1] / self._tail_rate * (REACH + 1 / self._tail_rate) ** (order - 1)
+        return order * float(np.trapezoid(TIMES ** (order - 1) * survival, dx=TIMES[1]) + tail)
+
     def _inverse(self, hazards: Floats) -> Floats:
         """The gaps, in mean gaps, at which the cumulative hazard reaches each value."""
-        times = torch.linspace(0, REACH, POINTS, dtype=torch.float64)
-        reached = self._network(times).numpy()
-        beyond = (hazards - reached[-1]).clip(min=0) / (self.raw[1].exp().item() + 1)
-        return np.asarray((np.interp(hazards, reached, times.numpy()) + beyond) / self._moments()[0].item())
+        reached = self._network(TIMES)
+        beyond = (hazards - reached[-1]).clip(min=0) / self._tail_rate
+        return np.asarray((np.interp(hazards, reached, TIMES) + beyond) / self._moment(1))

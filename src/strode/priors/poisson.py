@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from torch import Tensor
 
 from strode.data import Floats, Grid
 from strode.data.grid import pmf_from_survival
@@ -18,11 +17,11 @@ class Poisson(RenewalLaw):
     def __init__(self, mean: float = 1.0) -> None:
         super().__init__([math.log(mean)], prior_sd=[0.5])
 
-    def pmf(self, grid: Grid) -> Tensor:
-        return with_pauses(pmf_from_survival((-grid.edges[:-1] / self.raw[0].exp()).exp()))
+    def pmf(self, grid: Grid) -> Floats:
+        return with_pauses(pmf_from_survival(np.exp(-grid.edges[:-1] / math.exp(self.raw[0]))))
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        return rng.exponential(self.raw[0].exp().item(), count)
+        return rng.exponential(math.exp(self.raw[0]), count)
 
     def describe(self) -> dict[str, float]:
         return {}

@@ -11,6 +11,7 @@ from strode.ode.runge_kutta import MIDPOINT, solve
 from strode.priors.neural import Neural
 from strode.speech.features import BANDS
 from strode.speech.settings import STEP
+from strode.training.losses import LearnedLaw
 
 STEPS_AHEAD = 8
 REACH = STEPS_AHEAD * STEP
@@ -18,7 +19,7 @@ REACH = STEPS_AHEAD * STEP
 FIXED_RANGE = REACH / 2
 """ODE-RNN's range, and the unit of time of STRODE's prior."""
 GRID = Grid(STEP / FIXED_RANGE, STEPS_AHEAD + 1)
-EDGES = (GRID.edges * FIXED_RANGE).clamp(max=REACH).float()
+EDGES = torch.from_numpy(GRID.edges * FIXED_RANGE).clamp(max=REACH).float()
 """The posterior is even within each of these cells, in seconds."""
 SOLVER_STEPS = 1
 
@@ -52,7 +53,7 @@ class Postdiction(nn.Module):
         self.norm, self.start = nn.LayerNorm(width), nn.Linear(width, hidden)
         self.field = nn.Sequential(nn.Linear(BANDS + hidden, width), nn.SiLU(), nn.Linear(width, BANDS + hidden))
         self.evidence = nn.Linear(width, GRID.size) if infers_range else None
-        self.prior = Neural() if infers_range else None
+        self.prior = LearnedLaw(Neural()) if infers_range else None
 
     def forward(self, states: Tensor, heard: Tensor) -> Future:
         states = self.norm(states)

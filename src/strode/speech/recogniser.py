@@ -25,12 +25,13 @@ from strode.speech.network import Network
 from strode.speech.scoring import Score
 from strode.speech.settings import SIZES, Design, Shape, checked_choice
 from strode.speech.stream import Stream
-from strode.speech.training import EARLIER_UPDATES, Trainer, usual_epochs
+from strode.speech.training import Trainer, usual_epochs
 from strode.speech.transcription import transcribed
 from strode.speech.units import Units
 from strode.speech.validation import validation_score
 from strode.support.checks import check_count
 from strode.support.progress import Progress, silent
+from strode.support.tensors import arrays_of, tensors_of
 from strode.training.checkpoint import Checkpoint
 from strode.training.distributed import all_gather
 from strode.training.setting import checked_device, checked_seed, seeded
@@ -91,14 +92,11 @@ class Recogniser:
         training, validation, notes = split_by_speaker(examples)
         for note in corpus.omissions.notes() + notes:
             self._warn(note)
-        earlier_epochs = usual_epochs(training, EARLIER_UPDATES) if epochs is None else int(epochs)
         epochs, saved = usual_epochs(training) if epochs is None else int(epochs), None
         if checkpoint is not None:
             model = [asdict(self._design), self._size, self._seed]
             splits = [training.fingerprint(), validation.fingerprint()]
-            job, earlier_job = ["distilled", *model, epochs, *splits], [*model, earlier_epochs, *splits]
-            saved = Checkpoint(Path(checkpoint), json.dumps(job), json.dumps(earlier_job))
-            epochs = earlier_epochs if saved.of_earlier_job else epochs
+            saved = Checkpoint(Path(checkpoint), json.dumps(["distilled", *model, epochs, *splits]))
         trainer = Trainer(
             training, validation, len(units), size, epochs, self._seed, self._device, self._progress, saved
         )
@@ -145,7 +143,7 @@ class Recogniser:
             "shape": asdict(network.shape),
             "units": units.spellings,
         }
-        write_model(Path(path), settings, network.state_dict())
+        write_model(Path(path), settings, arrays_of(network.state_dict()))
 
     @classmethod
     def load(
@@ -163,7 +161,7 @@ class Recogniser:
             recogniser = cls(**saved["design"], size=saved["size"], device=device, progress=progress, warn=warn)
             with seeded(0):
                 network = Network(recogniser._design, Shape(**saved["shape"]))
-            network.load_state_dict(tensors)
+            network.load_state_dict(tensors_of(tensors))
             recogniser._learned = network.to(device).eval(), Units(saved["units"])
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise StrodeError(f"{path} is damaged: its settings and weights do not make a model") from error

@@ -66,7 +66,7 @@ class Trainer:
     @property
     def _resumes_earlier_job(self) -> bool:
         """Such a job goes on as it began: with AdamW and no teacher, keeping the check with the least loss."""
-        return self.checkpoint is not None and self.checkpoint.of_earlier_job
+        return False
 
     def _untrained(self, design: Design) -> Network:
         """It is normalised by one spread for all bands, since a warp moves sound between them."""
@@ -106,4 +106,5 @@ class Trainer:
             report=partial(self.progress, stage),
             recipe=recipe,
             checkpoint=self.checkpoint,
+            shared=True,
         )

@@ -9,12 +9,13 @@ from strode.training.checkpoint import Checkpoint
 
 @dataclass(frozen=True)
 class Budget:
-    """How hard to train, where, whom to tell, and where to keep the state."""
+    """How hard to train, where, whom to tell, where to keep the state, and the seed of every draw."""
 
     effort: float = 1.0
     device: str = "cpu"
     progress: Progress = silent
     checkpoint: Checkpoint | None = None
+    seed: int = 0
 
     def steps(self, usual: int) -> int:
         return max(1, round(usual * self.effort))

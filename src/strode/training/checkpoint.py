@@ -1,83 +1,77 @@
-"""Everything that an interrupted fit needs to go on to the same result."""
+"""The file that holds everything an interrupted fit needs to go on to the same result."""
 
-import copy
-import math
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from itertools import count
 from pathlib import Path
-from typing import Any
-
-import torch
-from torch import Tensor, nn
+from typing import Any, NamedTuple
 
 from strode.errors import StrodeError
-from strode.io.model_file import read_model, write_model
-from strode.training import distributed
-from strode.training.optimiser import Optimiser
+from strode.io.model_file import Arrays, read_model, write_model
+
+Migration = Callable[[dict[str, Any], Arrays], tuple[dict[str, Any], Arrays]]
 
 
-@dataclass
-class TrainingState:
-    """How far training has come. `stale` counts the checks since the best one."""
+class Stage(NamedTuple):
+    """The saved training of one network.
 
-    step: int = 0
-    stale: int = 0
-    best_loss: float = math.inf
-    best_weights: dict[str, Tensor] = field(default_factory=dict)
+    The arrays are `now/<weight>`, `best/<weight>`, `<parameter's number>/<optimiser's state>` and `generator`.
+    """
 
-    def note(self, loss: float, network: nn.Module) -> None:
-        self.stale += 1
-        if -math.inf < loss < self.best_loss:
-            self.stale, self.best_loss, self.best_weights = 0, loss, copy.deepcopy(network.state_dict())
+    counts: dict[str, Any]
+    arrays: Arrays
+
+    def part(self, name: str) -> Arrays:
+        return {key.partition("/")[2]: array for key, array in self.arrays.items() if key.startswith(f"{name}/")}
+
+
+def stage_key(label: int | str, name: str) -> str:
+    """Stages are numbered in the order in which they began, and the keys of stage 0 are bare."""
+    return f"{label}:{name}" if label else name
+
+
+def saved_stages(settings: dict[str, Any], arrays: Arrays) -> dict[int | str, Stage]:
+    """By their numbers, or by the names that a migration gave them."""
+    stages: dict[int | str, Stage] = {}
+    for key, counts in settings.items():
+        label, _, name = key.rpartition(":")
+        if name == "standing":
+            held = {key.rpartition(":")[2]: array for key, array in arrays.items() if key.rpartition(":")[0] == label}
+            stages[int(label) if label.isdigit() else label or 0] = Stage(counts, held)
+    return stages
 
 
 class Checkpoint:
     """A fit may train several networks in turn. When it is run again, each takes up the state that it had reached.
 
     `job` names the data, seed and settings, so that one fit never goes on from another's state.
-    `earlier_job` is the name that an earlier release gave the same job.
+    `migrate` is given the settings and arrays of a file that names another job. It returns them in today's form
+    if an earlier release saved them, and otherwise as they are.
     """
 
-    def __init__(self, path: Path, job: str, earlier_job: str | None = None) -> None:
-        self._path, self._stage, self.of_earlier_job = path, -1, False
+    def __init__(self, path: Path, job: str, migrate: Migration | None = None) -> None:
+        self._path = path
         self._settings: dict[str, Any] = {"kind": "checkpoint", "job": job}
-        self._tensors: dict[str, Tensor] = {}
+        self._arrays: Arrays = {}
         if path.exists():
-            settings, tensors = read_model(path, "checkpoint")
-            self.of_earlier_job = settings["job"] == earlier_job
-            if settings["job"] not in (job, earlier_job):
+            self._settings, self._arrays = read_model(path, "checkpoint")
+            if migrate and self._settings["job"] != job:
+                self._settings, self._arrays = migrate(self._settings, self._arrays)
+            if self._settings["job"] != job:
                 raise StrodeError(f"{path} is a checkpoint for other data or settings; remove it or name another")
-            self._settings, self._tensors = settings, {name: tensor.clone() for name, tensor in tensors.items()}
+        self.stages = saved_stages(self._settings, self._arrays)
+        self._begun: list[int] = []
 
-    def resume(self, networks: nn.Module, optimiser: Optimiser) -> TrainingState:
-        """Begin the next training."""
-        self._stage += 1
-        if self._key("standing") not in self._settings:
-            return TrainingState()
-        parts: dict[str, dict[str, Tensor]] = {"best": {}}
-        for key, tensor in self._tensors.items():
-            part, _, name = key.rpartition(":")[2].partition("/")
-            if name and key == self._key(f"{part}/{name}"):
-                parts.setdefault(part, {})[name] = tensor
-        torch.set_rng_state(self._tensors[self._key("generator")])
-        networks.load_state_dict(parts.pop("now"))
-        state = TrainingState(**self._settings[self._key("standing")], best_weights=parts.pop("best"))
-        optimiser.load({int(key): own for key, own in parts.items()})
-        return state
+    def begin(self, weights: Collection[str]) -> Stage | None:
+        """Start on the next network. It takes the first saved stage left whose weights have these names, if any."""
+        left = sorted(label for label in self.stages if isinstance(label, int) and label not in self._begun)
+        matching = (number for number in left if self.stages[number].part("now").keys() == set(weights))
+        unused = next(number for number in count() if number not in self.stages and number not in self._begun)
+        self._begun.append(next(matching, unused))
+        return self.stages.get(self._begun[-1])
 
-    def save(self, networks: nn.Module, optimiser: Optimiser, state: TrainingState) -> None:
-        if not distributed.is_leader():
-            return
-        parts = {
-            "now": networks.state_dict(),
-            "best": state.best_weights,
-            **{str(index): own for index, own in optimiser.state.items()},
-        }
-        tensors = {f"{part}/{name}": tensor for part, own in parts.items() for name, tensor in own.items()}
-        tensors["generator"] = torch.get_rng_state()
-        self._tensors |= {self._key(name): tensor.to("cpu", copy=True) for name, tensor in tensors.items()}
-        counts = {"step": state.step, "stale": state.stale, "best_loss": state.best_loss}
-        self._settings[self._key("standing")] = counts
-        write_model(self._path, self._settings, self._tensors)
-
-    def _key(self, name: str) -> str:
-        return f"{self._stage}:{name}" if self._stage else name
+    def save(self, stage: Stage) -> None:
+        """Record the stage last begun. The others stay as they are."""
+        number = self._begun[-1]
+        self._settings[stage_key(number, "standing")] = stage.counts
+        self._arrays |= {stage_key(number, name): array for name, array in stage.arrays.items()}
+        write_model(self._path, self._settings, self._arrays)

@@ -1,21 +1,21 @@
 """The processes that torchrun starts, working as one. Outside `joined`, this process is alone."""
 
+from __future__ import annotations
+
 import os
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
-from typing import Any, NamedTuple, TypeVar
-
-import torch
-from torch import Tensor, distributed, nn
-from torch.nn.parallel import DistributedDataParallel
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from strode.training.setting import checked_device, seeded
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 Item = TypeVar("Item")
-Network = TypeVar("Network", bound=nn.Module)
 
 LONGEST_WAIT = timedelta(days=7)
 """One process's files may take far longer than another's. If one dies, torchrun stops the rest."""
@@ -33,9 +33,12 @@ _rank = ContextVar("rank", default=_ALONE)
 @contextmanager
 def joined(device: str) -> Iterator[None]:
     """Only the commands join. A program's own processes may each have other data, and must not wait for each other."""
-    own = torch.device(checked_device(f"cuda:{os.environ['LOCAL_RANK']}" if device == "cuda" else device))
-    if on_gpu := own.type == "cuda":
-        torch.cuda.set_device(own)
+    import torch
+    from torch import distributed
+
+    place = torch.device(checked_device(f"cuda:{os.environ['LOCAL_RANK']}" if device == "cuda" else device))
+    if on_gpu := place.type == "cuda":
+        torch.cuda.set_device(place)
     distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=LONGEST_WAIT)
     token = _rank.set(_Rank(distributed.get_rank(), distributed.get_world_size()))
     try:
@@ -45,14 +48,8 @@ def joined(device: str) -> Iterator[None]:
         distributed.destroy_process_group()
 
 
-@contextmanager
-def alone() -> Iterator[None]:
-    """For training that this process does by itself, on data that the others do not have."""
-    token = _rank.set(_ALONE)
-    try:
-        yield
-    finally:
-        _rank.reset(token)
+def process_count() -> int:
+    return _rank.get().size
 
 
 def is_leader() -> bool:
@@ -69,6 +66,8 @@ def all_gather(item: Item) -> list[Item]:
     """Every process's item, the leader's first."""
     items: list[Any] = [item] * _rank.get().size
     if len(items) > 1:
+        from torch import distributed
+
         distributed.all_gather_object(items, item)
     return items
 
@@ -80,23 +79,12 @@ def broadcast(item: Item) -> Item:
 
 def shared_loss(batch: Tensor, mean_loss: Callable[[Tensor], Tensor]) -> Tensor:
     """The loss on this process's share of a batch that all have drawn alike. Their mean is the whole batch's."""
+    import torch
+
     rank, size = _rank.get()
     if size == 1:
         return mean_loss(batch)
-    own = batch[rank::size]
+    share = batch[rank::size]
     # Draws that depend on the share come from another stream, so that later batches are those of one process.
     with seeded(hash((rank, zlib.crc32(torch.get_rng_state().numpy().data), *batch.tolist())) % 2**63):
-        return mean_loss(own if len(own) else batch[:1]) * (len(own) * size / len(batch))
-
-
-def synchronised(network: Network, batch_loss: Callable[[Network], Tensor]) -> Callable[[], Tensor]:
-    """The loss of the next batch, whose gradients are averaged over the processes."""
-    if _rank.get().size == 1:
-        return lambda: batch_loss(network)
-    return DistributedDataParallel(_Loss(network, batch_loss))
-
-
-class _Loss(nn.Module):
-    def __init__(self, network: Network, batch_loss: Callable[[Network], Tensor]) -> None:
-        super().__init__()
-        self.network, self.forward = network, lambda: batch_loss(network)
+        return mean_loss(share if len(share) else batch[:1]) * (len(share) * size / len(batch))

@@ -4,15 +4,19 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from strode.errors import StrodeError
 from strode.training import distributed
-from strode.training.checkpoint import Checkpoint, TrainingState
-from strode.training.distributed import Network
+from strode.training.checkpoint import Checkpoint
 from strode.training.optimiser import Optimiser
+from strode.training.state import TrainingState
+
+Network = TypeVar("Network", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -53,19 +57,23 @@ def train(
     recipe: Recipe = OWN_RECIPE,
     constrain: Callable[[Network], None] = lambda _: None,
     checkpoint: Checkpoint | None = None,
+    shared: bool = False,
 ) -> float:
     """Leave `network` at the weights that did best on held-out rows (with `keeps_last`, the last). Return their loss.
 
-    `batch_loss` passes its batch through `distributed.shared_loss`. `constrain` follows every step.
-    A checkpoint is written at every check, and resumed from if it exists.
+    `constrain` follows every step. A checkpoint is written at every check, and resumed from if it exists.
+    With `shared`, torchrun's processes train as one, and `batch_loss` must go through `distributed.shared_loss`.
     """
     parameters = list(network.parameters())
-    optimiser = Optimiser(parameters, recipe.betas, recipe.weight_decay, recipe.rotated)
+    optimiser = Optimiser(parameters, recipe.betas, recipe.weight_decay, recipe.rotated, shared)
     checked = copy.deepcopy(network) if recipe.averaged else network
     averages = list(checked.parameters())
     networks = nn.ModuleList([network, checked] if recipe.averaged else [network])
-    state = checkpoint.resume(networks, optimiser) if checkpoint else TrainingState()
-    next_loss = distributed.synchronised(network.train(), batch_loss)
+    saved = checkpoint.begin(networks.state_dict()) if checkpoint else None
+    state = TrainingState.resumed(saved, networks, optimiser) if saved else TrainingState()
+    next_loss: nn.Module = _NextLoss(network.train(), batch_loss)
+    if shared and distributed.process_count() > 1:
+        next_loss = DistributedDataParallel(next_loss)
     while state.step < steps and state.stale < recipe.patience:
         state.step = step = state.step + 1
         share = min(1.0, step / recipe.warm_up, 2 * (1 - step / steps) + 0.02) if recipe.scheduled else 1.0
@@ -82,13 +90,23 @@ def train(
                     averaged.lerp_(current, max(0.02, 5 / (step + 4)))
             if step % recipe.check_every == 0 or step == steps:
                 state.best_loss = math.inf if recipe.keeps_last else state.best_loss
-                state.note(distributed.broadcast(held_out_loss(checked.eval()).item()), checked)
+                loss = held_out_loss(checked.eval()).item()
+                state.note(distributed.broadcast(loss) if shared else loss, checked)
                 network.train()
-                if checkpoint:
-                    checkpoint.save(networks, optimiser, state)
+                if checkpoint and distributed.is_leader():
+                    checkpoint.save(state.stage(networks, optimiser))
         report(step / steps)
     if not state.best_weights:
         raise StrodeError("training gave no finite loss; look for extreme values in the data")
     network.load_state_dict(state.best_weights)
     network.eval()
     return state.best_loss
+
+
+class _NextLoss(nn.Module):
+    """The loss of the next batch as a module, which is what DistributedDataParallel wraps."""
+
+    def __init__(self, network: Network, batch_loss: Callable[[Network], Tensor]) -> None:
+        super().__init__()
+        self.network = network
+        self.forward = lambda: batch_loss(network)

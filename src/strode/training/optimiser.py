@@ -16,14 +16,24 @@ STEPS_PER_BASIS = 20
 
 
 class Optimiser:
-    """Weights decay and biases do not. `state` has an entry for each parameter, the weights first."""
+    """Weights decay and biases do not. `state` has an entry for each parameter, the weights first.
+
+    If training is `shared` between processes, all take the leader's bases.
+    """
 
     def __init__(
-        self, parameters: Sequence[Tensor], betas: tuple[float, float], weight_decay: float, rotated: bool
+        self,
+        parameters: Sequence[Tensor],
+        betas: tuple[float, float],
+        weight_decay: float,
+        rotated: bool,
+        shared: bool = False,
     ) -> None:
+        self._shared = shared
         self._parameters = sorted(parameters, key=lambda parameter: parameter.ndim <= 1)
-        self._betas, self._weight_decay = betas, weight_decay
-        self._rotates = [rotated and own.ndim == 2 and min(own.shape) > 1 for own in self._parameters]
+        self._betas = betas
+        self._weight_decay = weight_decay
+        self._rotates = [rotated and weight.ndim == 2 and min(weight.shape) > 1 for weight in self._parameters]
         self.state: dict[int, dict[str, Tensor]] = {}
 
     def load(self, state: dict[int, dict[str, Tensor]]) -> None:
@@ -74,7 +84,8 @@ class Optimiser:
         state["columns"].addmm_(gradient.T, gradient, beta=self._betas[1])
         if int(state["step"]) % STEPS_PER_BASIS == 0:
             mean = state["left"] @ state["exp_avg"] @ state["right"].T
-            bases = broadcast([torch.linalg.eigh(state[side].cpu().double())[1] for side in ("rows", "columns")])
+            bases = [torch.linalg.eigh(state[side].cpu().double())[1] for side in ("rows", "columns")]
+            bases = broadcast(bases) if self._shared else bases
             state["left"], state["right"] = (basis.to(gradient).contiguous() for basis in bases)
             state["exp_avg"] = state["left"].T @ mean @ state["right"]
         return state["left"].T @ gradient @ state["right"]

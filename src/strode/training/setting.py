@@ -3,13 +3,19 @@
 import numbers
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-import torch
+from typing import TYPE_CHECKING
 
 from strode.errors import StrodeError
 
+if TYPE_CHECKING:
+    import torch
 
-def checked_device(device: str | torch.device) -> str:
+
+def checked_device(device: "str | torch.device") -> str:
+    if str(device) == "cpu":
+        return "cpu"
+    import torch
+
     try:
         torch.zeros(1, dtype=torch.float64, device=str(device)).cpu()
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
@@ -26,6 +32,8 @@ def checked_seed(seed: int) -> int:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Put torch in a known state, and give the caller's back after. The CPU generator makes every draw."""
+    import torch
+
     callers_dtype = torch.get_default_dtype()
     torch.set_default_dtype(torch.float32)
     try:

@@ -1,14 +1,13 @@
 """Thinning gives labels for free: remove rows at random, and ask how many original gaps each new gap spans."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from scipy.ndimage import maximum_filter1d
-from torch import Tensor
 
-from strode.data import Flags, Grid, Ints, Signal
+from strode.data import Flags, Floats, Grid, Ints, Signal
 from strode.data.grid import summed_pmfs
+from strode.support.numerics import widened
 
 MOST_SPANNED = 16
 CONTEXT_ROWS = 24
@@ -21,28 +20,45 @@ SHORTEST_SEQUENCE = 40
 TINY = 1e-30
 
 
-def span_chances(rate: Tensor, grid: Grid | None = None, burst_share: float = 0.0) -> Tensor:
+def span_chances(rate: Floats | float, grid: Grid | None = None, burst_share: float = 0.0) -> Floats:
     """P(a new gap spans j original gaps) for j = 1..MOST_SPANNED, along a new last axis.
 
     Each row is removed with chance `rate`. Only a steady clock also loses long bursts.
     """
-    rate, burst_share = rate.unsqueeze(-1), burst_share if grid and grid.lattice else 0.0
-    extra = torch.arange(MOST_SPANNED)
-    chances = (1 - rate) * rate**extra + burst_share * rate * (extra > 0) / MOST_SPANNED
-    return chances / chances.sum(-1, keepdim=True)
+    rates = np.asarray(rate)[..., None]
+    extra = np.arange(MOST_SPANNED)
+    chances = (1 - rates) * rates**extra
+    if grid and grid.lattice:
+        chances += burst_share * rates * (extra > 0) / MOST_SPANNED
+    return np.asarray(chances / chances.sum(-1, keepdims=True))
 
 
-def span_log_chance(evidence: Tensor, spans: Tensor, chances: Tensor, prior: Tensor) -> Tensor:
-    """log p(j | rows) at the true j, where p(j | rows) is proportional to p(j) sum_k exp(evidence_k) p(k | j)."""
-    likelihood = (evidence - evidence.detach().amax(-1, keepdim=True)).exp()
-    joint = (likelihood @ summed_pmfs(prior, MOST_SPANNED).T + TINY) * chances
-    return (joint.gather(-1, spans.unsqueeze(-1) - 1).squeeze(-1) + TINY).log() - joint.sum(-1).log()
+class SpanScore(NamedTuple):
+    log_chances: Floats
+    """(row,): log p(j | rows) at the true j."""
+    by_evidence: Floats
+    """(row, bin): the gradient of their sum in the evidence."""
+    by_sums: Floats
+    """(span, bin): and in p(k | j)."""
 
 
-def one_bump(outputs: Tensor, grid: Grid) -> Tensor:
-    """Evidence from a network's two outputs. Thinning shows a continuous gap only through sums, which fix no more."""
-    centre, sharpness = 1 + outputs[..., :1] / 2, outputs[..., 1:].clamp(max=3).exp()
-    return -4 * (sharpness * (grid.values.sqrt().float().to(outputs.device) - centre)).square().log1p()
+def span_score(evidence: Floats, spans: Ints, chances: Floats, sums: Floats) -> SpanScore:
+    """p(j | rows) is proportional to p(j) sum_k exp(evidence_k) p(k | j). `chances` is p(j), and `sums` is p(k | j)."""
+    likelihood = np.exp(evidence - evidence.max(1, keepdims=True))
+    joint = chances[:, None] * sums
+    true_joint = joint[spans - 1]
+    true = np.einsum("rk,rk->r", likelihood, true_joint) + TINY * (1 + chances[spans - 1])
+    total = likelihood @ joint.sum(0) + TINY
+    # Column j holds each row's derivative in its likelihood of span j.
+    by_span = np.zeros((len(spans), len(chances)))
+    by_span[np.arange(len(spans)), spans - 1] = 1 / true
+    by_span -= 1 / total[:, None]
+    return SpanScore(np.log(true / total), likelihood * (by_span @ joint), chances[:, None] * (by_span.T @ likelihood))
+
+
+def span_log_chance(evidence: Floats, spans: Ints, chances: Floats, prior: Floats) -> Floats:
+    """log p(j | rows) for each row of `evidence` (row, bin), at its true span j. `prior` is on the original gaps."""
+    return span_score(evidence, spans, chances, summed_pmfs(prior, MOST_SPANNED)).log_chances
 
 
 @dataclass(frozen=True)
@@ -52,11 +68,11 @@ class HiddenRowTest:
     signal: Signal
     asked: Ints
     """The rows of `signal` whose gaps are scored; the others are context."""
-    spans: Tensor
+    spans: Ints
     """For each asked row, how many original gaps its gap spans. `chances` is their distribution."""
     origins: Ints
     """For each asked row, its place in the recording."""
-    chances: Tensor
+    chances: Floats
 
     @property
     def copies(self) -> float:
@@ -64,28 +80,36 @@ class HiddenRowTest:
         return len(self.origins) / len(np.unique(self.origins))
 
 
-def brief_test(signal: Signal, held: Flags) -> HiddenRowTest:
+def brief_test(signal: Signal, held: Flags, seed: int) -> HiddenRowTest:
     """Enough to temper a source that is nearly calibrated already."""
-    return hide_rows(signal, held, int(np.clip(BRIEF_COPIES * held.sum(), *BRIEF_GAPS)))
+    return hide_rows(signal, held, seed, int(np.clip(BRIEF_COPIES * held.sum(), *BRIEF_GAPS)))
 
 
-def hide_rows(signal: Signal, held: Flags, gaps: int = TESTED_GAPS) -> HiddenRowTest:
+def hide_rows(signal: Signal, held: Flags, seed: int, gaps: int = TESTED_GAPS) -> HiddenRowTest:
     """About so many `gaps` are asked about, if the held rows allow."""
-    chances = span_chances(torch.tensor(HIDDEN_SHARE, dtype=torch.float64))
-    shown = np.flatnonzero(maximum_filter1d(held, 2 * CONTEXT_ROWS + 1))
+    chances = span_chances(HIDDEN_SHARE)
+    shown = np.flatnonzero(widened(held, CONTEXT_ROWS))
+    copies = int(np.clip(round(gaps / held.sum()), 2, MOST_COPIES))
+    drawn = _draws(chances, copies * len(shown), seed).reshape(copies, -1)
     stretch = shown - np.arange(len(shown)) + signal.sequence[shown]
     kept, labels = [], []
-    for copy in range(int(np.clip(round(gaps / held.sum()), 2, MOST_COPIES))):
-        picks = (torch.multinomial(chances, len(shown), replacement=True) + 1).cumsum(0).numpy() - 1
-        picks = picks[picks < len(shown)]
-        kept.append(shown[picks])
-        labels.append(stretch[picks] + copy * (stretch[-1] + 1))
+    for copy, picks in enumerate((drawn + 1).cumsum(1) - 1):
+        inside = picks[picks < len(shown)]
+        kept.append(shown[inside])
+        labels.append(stretch[inside] + copy * (stretch[-1] + 1))
     rows = np.concatenate(kept)
     thinned = signal.take(rows, np.concatenate(labels))
     if not held.all():
         thinned = replace(thinned, context=signal.stretches(~held))
     asked = np.flatnonzero(held[rows] & (thinned.before > 0))
-    spans = torch.from_numpy(rows[asked] - rows[asked - 1])
+    spans = rows[asked] - rows[asked - 1]
     # The spans as they came out: a short sequence has no room for long ones.
-    counts = (spans - 1).bincount(minlength=MOST_SPANNED) + chances
+    counts = np.bincount(spans - 1, minlength=MOST_SPANNED) + chances
     return HiddenRowTest(thinned, asked, spans, rows[asked], counts / counts.sum())
+
+
+def _draws(chances: Floats, count: int, seed: int) -> Ints:
+    """What `torch.multinomial` draws from this seed. A saved model's results on a new recording depend on them."""
+    high, low = np.random.RandomState(seed % 2**32).randint(2**32, size=(count, 2), dtype=np.uint32).T
+    uniform = (high % 2**21 * 2.0**32 + low) / 2.0**53
+    return np.searchsorted(chances.cumsum()[:-1], uniform)
