@@ -21,20 +21,18 @@ from strode.content.model import Model
 from strode.data import Floats, Stream, Timing
 from strode.report.metrics import coverage, found, skill, step_sizes
 from strode.support.progress import silent
-from strode.training.setting import seeded
 from strode.training.thinning import hide_rows
 
 
 def ablations(model: Model, data: pipeline.Dataset) -> dict[str, Timing]:
     """Each fitted source, weighed afresh on its own."""
     real = data.recording.without(data.recording.suspected_filler())
-    with seeded(0):
-        test = hide_rows(model.signal(real), model.unseen_rows(real))
+    test = hide_rows(model.signal(real), model.unseen_rows(real), seed=0)
     alone = {
         name: calibrate({name: source}, test, model.grid, model.prior, len(real.values))
         for name, source in model.sources.items()
     }
-    return {name: pipeline.infer(replace(model, calibration=own), data) for name, own in alone.items()}
+    return {name: pipeline.infer(replace(model, calibration=alone[name]), data) for name in alone}
 
 
 def measure(data: pipeline.Dataset, times: Floats, period: float | None, gaps: str, seed: int) -> dict[str, str]:

@@ -4,11 +4,10 @@ import os
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from strode import pipeline
 from strode.clock.hints.base import Hints
@@ -24,6 +23,9 @@ from strode.priors.drops import Drops
 from strode.priors.poisson import Poisson
 from strode.support.progress import Progress, silent
 from strode.training.holdout import FEWEST_GAPS
+
+if TYPE_CHECKING:
+    import torch
 
 FEWEST_CLOCKED_ROWS = 3
 NO_EVENTS = pd.DataFrame({"row": [], "time": [], "kind": [], "size": [], "probability": []})
@@ -70,7 +72,7 @@ def check(
     columns: Sequence[Hashable] | None = None,
     gaps: str = "auto",
     seed: int = 0,
-    device: str | torch.device = "cpu",
+    device: "str | torch.device" = "cpu",
     effort: float = 0.0,
     progress: Progress | None = None,
     **hints: Any,

@@ -6,16 +6,14 @@ A `Stream` comes from `io.registry.read_stream`, or from the user's own data. `p
 `fit` learns a model from that, and `infer` gives the `Timing` that is then written, repaired or drawn.
 """
 
-import json
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 
 from strode.clock.hints.base import Hints
 from strode.clock.hints.registry import Trait
@@ -41,7 +39,11 @@ from strode.support.progress import Progress, silent
 from strode.training.budget import Budget
 from strode.training.checkpoint import Checkpoint
 from strode.training.holdout import FEWEST_GAPS
-from strode.training.setting import checked_device, checked_seed, seeded
+from strode.training.migrations import retiming_checkpoint, retiming_job
+from strode.training.setting import checked_device, checked_seed
+
+if TYPE_CHECKING:
+    import torch
 
 
 class Dataset(NamedTuple):
@@ -63,11 +65,11 @@ class Dataset(NamedTuple):
 class Settings:
     """The user's choices for fitting, checked."""
 
-    def __init__(self, gaps: str, seed: int, device: str | torch.device, effort: float, progress: Progress) -> None:
+    def __init__(self, gaps: str, seed: int, device: "str | torch.device", effort: float, progress: Progress) -> None:
         if effort != 0:
             check_positive(effort, "--effort", "0 or ")
         self.gaps, self.seed = checked_name(gaps), checked_seed(seed)
-        self.budget = Budget(effort, checked_device(device), progress)
+        self.budget = Budget(effort, checked_device(device), progress, seed=self.seed)
 
     def under(self, law: str) -> "Settings":
         return Settings(law, self.seed, self.budget.device, self.budget.effort, self.budget.progress)
@@ -108,8 +110,8 @@ def fit(data: Dataset, settings: Settings, checkpoint: Path | None = None) -> Mo
     _under_law(gaps, data)
     if checkpoint is not None:
         check_outputs([checkpoint], recording.paths)
-        job = [recording.fingerprint, gaps, settings.seed, float(budget.effort)]
-        budget = replace(budget, checkpoint=Checkpoint(checkpoint, json.dumps([*job, "pretrained"]), json.dumps(job)))
+        job = retiming_job(recording.fingerprint, gaps, settings.seed, budget.effort)
+        budget = replace(budget, checkpoint=Checkpoint(checkpoint, job, retiming_checkpoint))
 
     # Filler holds no observation, so the sources never see it.
     real = recording.without(recording.suspected_filler())
@@ -124,8 +126,7 @@ def fit(data: Dataset, settings: Settings, checkpoint: Path | None = None) -> Mo
 
     # Each source learns to give evidence, and earns its weight on rows that it did not train on.
     centre, spread = real.scaling()
-    with seeded(settings.seed):
-        fitted, calibration = fit_sources(real.signal(centre, spread), gaps, budget)
+    fitted, calibration = fit_sources(real.signal(centre, spread), gaps, budget)
     if gaps == "auto":
         grounds = fitted.grounds or ("from the data" if calibration.weights else "as the law that promises least")
         notes = (f"chose {fitted.law} {grounds}; --gaps overrides that", *notes)
@@ -133,7 +134,6 @@ def fit(data: Dataset, settings: Settings, checkpoint: Path | None = None) -> Mo
     return Model(real.columns, centre, spread, *learned, real.fingerprint, unused, notes)
 
 
-@seeded(0)
 def infer(model: Model, data: Dataset, progress: Progress = silent) -> Timing:
     """When each row happened."""
     data = _under_law(model.law, data)
@@ -161,12 +161,12 @@ def infer(model: Model, data: Dataset, progress: Progress = silent) -> Timing:
     sequence, timed_hints = recording.sequence[timed], hints.take(timed)
 
     # Prior x evidence: the law is fitted to this recording, and gives the posterior of each gap.
-    law = fit_law(candidates(model.law), filler.evidence, torch.from_numpy(np.diff(sequence, prepend=-1) > 0), grid)
+    law = fit_law(candidates(model.law), filler.evidence, np.diff(sequence, prepend=-1) > 0, grid)
     gaps = GapPosterior(filler.evidence, sequence, law.chain(grid), grid, model.calibration.information)
 
     # x hints: they speak of sums of gaps, so each in turn weighs the rows' positions in time.
     if hints.that(Trait.POSITIONS):
-        content, rearranged = PositionTransitions.of(gaps.pmfs.numpy(), sequence, grid), recording is not data.recording
+        content, rearranged = PositionTransitions.of(gaps.pmfs, sequence, grid), recording is not data.recording
         positions = PositionModel(content, gaps, recording.input_rows[timed], rearranged)
         for _, hint in hints:
             positions = hint.weigh(positions, timed_hints)
@@ -192,7 +192,7 @@ def infer(model: Model, data: Dataset, progress: Progress = silent) -> Timing:
     if gaps.information < WEAK:
         left = "the hints alone" if hints.that(Trait.POSITIONS) else "even spacing"
         message = f"the content carries next to no timing, so these times are little more than {left}"
-        warnings.warn(message, WeakTimingWarning, stacklevel=4)
+        warnings.warn(message, WeakTimingWarning, stacklevel=3)
     return replace(timing, _basis=ModelBasis(**vars(timing._basis), model=model))
 
 

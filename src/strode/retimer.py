@@ -3,9 +3,7 @@
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
-
-import torch
+from typing import TYPE_CHECKING, Any
 
 from strode import pipeline
 from strode.content.model import Model
@@ -14,6 +12,9 @@ from strode.errors import StrodeError
 from strode.inputs import Input, opened
 from strode.io.registry import only_stream
 from strode.support.progress import Progress, silent
+
+if TYPE_CHECKING:
+    import torch
 
 
 class Retimer:
@@ -28,7 +29,7 @@ class Retimer:
         gaps: str = "auto",
         *,
         seed: int = 0,
-        device: str | torch.device = "cpu",
+        device: "str | torch.device" = "cpu",
         effort: float = 1.0,
         progress: Progress | None = None,
     ) -> None:
@@ -85,7 +86,7 @@ class Retimer:
 
     @classmethod
     def load(
-        cls, path: str | os.PathLike[str], *, device: str | torch.device = "cpu", progress: Progress | None = None
+        cls, path: str | os.PathLike[str], *, device: "str | torch.device" = "cpu", progress: Progress | None = None
     ) -> "Retimer":
         """Open a saved model, ready for `infer`."""
         retimer = cls(device=device, progress=progress)
@@ -116,7 +117,7 @@ def retime(
     by: Hashable | None = None,
     columns: Sequence[Hashable] | None = None,
     seed: int = 0,
-    device: str | torch.device = "cpu",
+    device: "str | torch.device" = "cpu",
     effort: float = 1.0,
     progress: Progress | None = None,
     **hints: Any,

@@ -4,15 +4,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
-from torch import Tensor
 
-from strode.data import Flags, Grid
+from strode.data import Flags, Grid, Singles
 from strode.priors.drops import Drops
+from strode.support.numerics import log_chances, logsumexp, moving_mean, widened
 
 TRUSTED_NATS = 3.0
-VAGUE_ROWS = 31
+VAGUE_REACH = 15
 KEY_FRAME_SHARE = 0.02
 """Encoders draw the picture afresh every 12 to 250 frames. Amid faint motion, that jump looks like a loss."""
 
@@ -31,39 +29,39 @@ class Calibration(NamedTuple):
     lookalikes: float = 0.0
     noticed: float | None = 0.0
 
-    def apply(self, sources: Mapping[str, Tensor], grid: Grid, rows: int, faint: Flags | None = None) -> Tensor:
+    def apply(self, sources: Mapping[str, Singles], grid: Grid, rows: int, faint: Flags | None = None) -> Singles:
         """One evidence (row, bin) from each source's. `faint` is as `Signal.faint` gives it."""
-        total = (self.bias * (grid.points > 1).float()).repeat(rows, 1)
+        total = np.tile((self.bias * (grid.points > 1)).astype(np.float32), (rows, 1))
         for name, weight in self.weights.items():
-            total.add_(sources[name], alpha=weight)
+            total += weight * sources[name]
         if self.lookalikes:
-            share = torch.tensor(self.lookalikes + (0.0 if faint is None else KEY_FRAME_SHARE * faint))
-            total[:, 1] = total[:, 1].logaddexp((evidence_of_loss(total, grid) + share.log()).float())
+            share = self.lookalikes + (0.0 if faint is None else KEY_FRAME_SHARE * faint)
+            total[:, 1] = np.logaddexp(total[:, 1], evidence_of_loss(total, grid) + np.log(share))
         return _level_vague_stretches(total, grid) if grid.lattice else total
 
 
-def evidence_of_loss(evidence: Tensor, grid: Grid) -> Tensor:
-    lengths = Drops().pmf(grid).detach()[2:]
-    return (evidence[:, 2:] + (lengths / lengths.sum()).log()).logsumexp(1)
+def evidence_of_loss(evidence: Singles, grid: Grid) -> Singles:
+    """(row,): the log-likelihood of a loss of any size."""
+    sizes = Drops().pmf(grid)[2:]
+    return logsumexp(evidence[:, 2:] + np.log(sizes / sizes.sum(), dtype=np.float32))
 
 
-def _level_vague_stretches(evidence: Tensor, grid: Grid) -> Tensor:
+def _level_vague_stretches(evidence: Singles, grid: Grid) -> Singles:
     """Where no row speaks clearly, take out any average lean towards loss.
 
     A slight lean on every row of a still stretch is a flaw in the evidence, yet it would add up to a high loss rate.
     """
-    lean = (evidence_of_loss(evidence, grid) - evidence[:, 1]).numpy()
-    window_is_vague = maximum_filter1d(np.abs(lean), VAGUE_ROWS) < TRUSTED_NATS
-    vague = maximum_filter1d(window_is_vague, VAGUE_ROWS)
+    lean = evidence_of_loss(evidence, grid) - evidence[:, 1]
+    window_is_vague = ~widened(np.abs(lean) >= TRUSTED_NATS, VAGUE_REACH)
+    vague = widened(window_is_vague, VAGUE_REACH)
     ratio = np.exp(np.where(vague, lean, 0.0))
-    excess = np.log(uniform_filter1d(ratio, VAGUE_ROWS)).clip(min=0) * vague
-    evidence[:, 2:] -= torch.from_numpy(excess).float().unsqueeze(1)
+    evidence[:, 2:] -= (np.log(moving_mean(ratio, VAGUE_REACH)).clip(min=0) * vague)[:, None]
     return evidence
 
 
-def shrunk(evidence: Tensor, grid: Grid, trusted: float) -> Tensor:
+def shrunk(evidence: Singles, grid: Grid, trusted: float) -> Singles:
     """On a lattice, claims beyond `trusted` nats are shrunk, so that one source's freak cannot outvote all else."""
     if not grid.lattice:
         return evidence
-    centred = evidence - (evidence + Drops(0.2).pmf(grid).detach().log().float()).logsumexp(1, keepdim=True)
-    return trusted * (centred / trusted).asinh()
+    centred = evidence - logsumexp(evidence + log_chances(Drops(0.2).pmf(grid)).astype(np.float32))[:, None]
+    return np.asarray(trusted * np.arcsinh(centred / trusted))

@@ -1,5 +1,7 @@
 """Fitting the sources of evidence to a recording. No time or label enters here."""
 
+from contextlib import nullcontext
+
 from strode.content.calibration import Calibration
 from strode.content.calibration_fitting import calibrate, hidden_row_test
 from strode.content.registry import SOURCES
@@ -8,8 +10,8 @@ from strode.data import Signal
 from strode.priors.drops import Drops
 from strode.priors.poisson import Poisson
 from strode.training.budget import Budget
-from strode.training.distributed import broadcast
 from strode.training.holdout import held_out_rows
+from strode.training.setting import seeded
 
 
 def fit_sources(signal: Signal, gaps: str, budget: Budget) -> tuple[Training, Calibration]:
@@ -25,15 +27,17 @@ def fit_sources(signal: Signal, gaps: str, budget: Budget) -> tuple[Training, Ca
             if source.name not in training.sources and source.applies(training):
                 training = source.fit(training)
         budget.progress("Weighing the evidence", 0.0)
-        test = hidden_row_test(training.sources, signal, held, training.grid)
+        test = hidden_row_test(training.sources, signal, held, training.grid, budget.seed)
         return training, calibrate(training.sources, test, training.grid, training.prior, len(signal))
 
-    training, calibration = fit_under(gaps)
-    if training.provisional and not broadcast(calibration.weights):
-        if training.law != Drops.name:
+    # At an effort of 0 nothing draws from torch, which is then not imported.
+    with seeded(budget.seed) if budget.effort else nullcontext():
+        training, calibration = fit_under(gaps)
+        doubted = training.provisional and not calibration.weights
+        if doubted and training.law != Drops.name:
             # Tiny gaps explain a still stretch well enough to be chosen, and then explain nothing else.
             training, calibration = fit_under(Drops.name)
-        if not calibration.weights:
-            # With nothing to go on, the honest law is the one that promises least.
-            training = training.under(Poisson.name)
+    if doubted and not calibration.weights:
+        # With nothing to go on, the honest law is the one that promises least.
+        training = training.under(Poisson.name)
     return training, calibration

@@ -5,27 +5,25 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from strode.content.calibration import Calibration
 from strode.content.calibration_fitting import LONG_ROWS, calibrate, hidden_row_test
-from strode.content.linear.autoregression import WINDOW_ROWS
+from strode.content.linear.windows import WINDOW_ROWS
 from strode.content.registry import SOURCES
 from strode.content.source import EvidenceSource, Training, read_sources
-from strode.data import TABLE, Flags, Floats, Grid, Recording, Signal, Timing, basis_of
+from strode.data import TABLE, Flags, Floats, Grid, Recording, Signal, Singles, Timing, basis_of
 from strode.data.timing import Basis
 from strode.errors import StrodeError
-from strode.io.model_file import read_model, write_model
+from strode.io.model_file import Arrays, read_model, write_model
 from strode.priors.registry import checked_name
 from strode.support.progress import Progress
 from strode.training.holdout import LONGEST_STRETCH, held_out_rows, spread_sample
-from strode.training.setting import seeded
 from strode.training.thinning import TESTED_GAPS
 
 CALIBRATION_KEYS = {"bias": 0.0, "carried": 0.0, "lookalikes": 0.0, "noticed": None}
 """With what stands in for each, in a file that lacks it."""
-CHUNK_ROWS, CHUNK_MARGIN = 50_000, 320
+CHUNK_ROWS = 50_000
+CHUNK_MARGIN = 320
 PLAIN_INFORMATION = 0.99
 """On a long recording whose hidden rows were as good as all found, the sources' quick readings will do."""
 
@@ -37,7 +35,7 @@ class Model:
     spread: Floats
     law: str
     grid: Grid
-    prior: Tensor
+    prior: Floats
     """The probability of each bin, as the sources assume it. The posterior fits the law again to each recording."""
     sources: Mapping[str, EvidenceSource]
     calibration: Calibration
@@ -71,7 +69,7 @@ class Model:
         if recording.fingerprint == self.fitted_on:
             return self
         progress("Weighing the evidence", 0.0)
-        test = hidden_row_test(self.sources, self.signal(recording), self.unseen_rows(recording), self.grid)
+        test = hidden_row_test(self.sources, self.signal(recording), self.unseen_rows(recording), self.grid, seed=0)
         return replace(self, calibration=calibrate(self.sources, test, self.grid, self.prior, len(recording.values)))
 
     def unseen_rows(self, recording: Recording) -> Flags:
@@ -81,20 +79,21 @@ class Model:
             return held_out_rows(self.signal(recording))
         return spread_sample(len(recording.values), TESTED_GAPS // 2, LONGEST_STRETCH)
 
-    def evidence(self, signal: Signal, progress: Progress) -> Tensor:
+    def evidence(self, signal: Signal, progress: Progress) -> Singles:
         """The calibrated evidence (row, bin). It is read in chunks, whose margins are wider than any source can see."""
-        evidence = torch.empty(len(signal), self.grid.size)
+        evidence = np.empty((len(signal), self.grid.size), np.float32)
         quick = len(signal) > LONG_ROWS and self.calibration.information > PLAIN_INFORMATION
         for start in range(0, len(signal), CHUNK_ROWS):
             progress("Reading the gaps", start / len(signal))
             # The linear source counts its windows from the start of a sequence.
-            first, stop = max(0, start - CHUNK_MARGIN), min(len(signal), start + CHUNK_ROWS + CHUNK_MARGIN)
+            first = max(0, start - CHUNK_MARGIN)
+            stop = min(len(signal), start + CHUNK_ROWS + CHUNK_MARGIN)
             rows = np.arange(first - signal.before[first] % WINDOW_ROWS, stop)
             chunk = signal.part(rows)
             readings = read_sources(self.used, chunk, self.grid, self.prior, quick)
             part = self.calibration.apply(readings, self.grid, len(chunk), chunk.faint())
             if not any(source.leads for source in self.used):
-                part[torch.from_numpy(chunk.at_rest())] = 0
+                part[chunk.at_rest()] = 0
             evidence[start : start + CHUNK_ROWS] = part[start - rows[0] :][:CHUNK_ROWS]
         return evidence
 
@@ -112,21 +111,27 @@ class Model:
             "blend": {"weights": [*weights.items()], **dict(zip(CALIBRATION_KEYS, others, strict=True))},
             "unused": list(self.unused),
         }
-        write_model(path, settings, {"masses": self.prior, **nn.ModuleDict(self.sources).state_dict()})
+        arrays = {f"{name}.{key}": array for name in self.sources for key, array in self.sources[name].arrays().items()}
+        write_model(path, settings, {"masses": self.prior, **arrays})
 
     @classmethod
     def load(cls, path: Path, device: str) -> "Model":
-        (settings, tensors), kinds = read_model(path), {source.name: source for source in SOURCES}
+        settings, arrays = read_model(path)
+        kinds = {source.name: source for source in SOURCES}
         try:
-            with seeded(0):
-                sources = {name: kinds[name](**sizes) for name, sizes in settings["sources"].items()}
-            prior, together, saved = tensors.pop("masses"), nn.ModuleDict(sources), settings["blend"]
-            together.load_state_dict(tensors)
-            together.to(device).eval()
+            prior = arrays.pop("masses")
+            learned: dict[str, Arrays] = {name: {} for name in settings["sources"]}
+            for key, array in arrays.items():
+                name, _, part = key.partition(".")
+                learned[name][part] = array
+            sources = {name: kinds[name].restore(settings["sources"][name], learned[name], device) for name in learned}
+            saved = settings["blend"]
             centre, spread = np.array([settings["centre"], settings["spread"]], dtype=np.float64)
             calibration = Calibration(dict(saved["weights"]), *(saved.get(*key) for key in CALIBRATION_KEYS.items()))
-            columns, unused = tuple(settings["columns"]), tuple(settings["unused"])
-            law, grid = checked_name(settings["law"]), Grid.restore(**settings["grid"])
+            columns = tuple(settings["columns"])
+            unused = tuple(settings["unused"])
+            law = checked_name(settings["law"])
+            grid = Grid.restore(**settings["grid"])
             return cls(columns, centre, spread, law, grid, prior, sources, calibration, settings["fitted_on"], unused)
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise StrodeError(f"{path} is damaged: its settings and weights do not make a model") from error

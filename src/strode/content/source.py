@@ -1,6 +1,6 @@
 """What every source of evidence provides.
 
-Evidence is a tensor (row, bin): the log-likelihood, up to a constant, that the gap before the row is in that bin.
+Evidence is a float32 array (row, bin): the log-likelihood, up to a constant, of each bin for the gap before the row.
 """
 
 from __future__ import annotations
@@ -8,16 +8,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from strode.content.calibration import TRUSTED_NATS, evidence_of_loss, shrunk
-from strode.data import TABLE, Flags, Grid, Lattice, Signal
+from strode.data import TABLE, Flags, Floats, Grid, Lattice, Signal, Singles
 from strode.inference.law_fitting import fit_law
+from strode.io.model_file import Arrays
 from strode.priors.drops import Drops
 from strode.priors.jitter import Jitter
 from strode.priors.poisson import Poisson
@@ -48,7 +46,7 @@ class Training:
     law: str
     """The gap law's name, which is "auto" until a source has chosen one."""
     grid: Grid
-    prior: Tensor
+    prior: Floats
     """The probability of each bin."""
     sources: Mapping[str, EvidenceSource] = field(default_factory=dict)
     grounds: str | None = None
@@ -61,16 +59,15 @@ class Training:
         return cls(signal, held, budget, law, *cls.rough_prior(law))
 
     @staticmethod
-    def rough_prior(law: str) -> tuple[Grid, Tensor]:
+    def rough_prior(law: str) -> tuple[Grid, Floats]:
         """One of the named kind, which a source may refine."""
         rough = {Drops.name: (Drops(ASSUMED_LOSS), Lattice.of()), Jitter.name: (Jitter(), inference_grid(0.5))}
         assumed, grid = rough.get(law, (Poisson(), inference_grid(1.0)))
-        return grid, assumed.pmf(grid).detach()
+        return grid, assumed.pmf(grid)
 
-    @property
-    def from_scratch(self) -> bool:
-        """A checkpoint from before the pretrained network goes on with the sources that it began with."""
-        return bool(self.budget.checkpoint and self.budget.checkpoint.of_earlier_job)
+    def allows(self, reads: str, needs_training: bool) -> bool:
+        """Whether a source with these traits can take part at all."""
+        return self.signal.kind == reads and (self.budget.effort > 0 or not needs_training)
 
     def adding(self, source: EvidenceSource, **changes: Any) -> Training:
         return replace(self, sources={**self.sources, source.name: source}, **changes)
@@ -79,10 +76,10 @@ class Training:
         """The fit begun again under another law."""
         return Training.start(self.signal, self.held, self.budget, law)
 
-    def read_sample(self, source: EvidenceSource, rows: int) -> tuple[Tensor, Tensor, Grid]:
+    def read_sample(self, source: EvidenceSource, rows: int) -> tuple[Singles, Flags, Grid]:
         """A source's evidence on about so many rows, flags on those that start a stretch, and the grid."""
         sample = self.signal.stretches(spread_sample(len(self.signal), rows, rows // 5))
-        return source.discounted(sample, self.grid, self.prior), torch.from_numpy(sample.before == 0), self.grid
+        return source.discounted(sample, self.grid, self.prior), sample.before == 0, self.grid
 
     def with_continuous_law(self, source: EvidenceSource) -> Training:
         """Under auto, choose the continuous law that best explains this source's evidence."""
@@ -91,8 +88,8 @@ class Training:
         return replace(self, law=fit_law(candidates(*CONTINUOUS), *self.read_sample(source, SAMPLE_ROWS)).name)
 
 
-class EvidenceSource(nn.Module, ABC):
-    """A model file keeps `name`, `sizes` and the `state_dict`. `sizes` holds the constructor's arguments."""
+class EvidenceSource(ABC):
+    """A model file keeps its `name`, its `sizes`, which are plain JSON values, and its `arrays`."""
 
     name: ClassVar[str]
     reads: ClassVar[str] = TABLE
@@ -112,7 +109,7 @@ class EvidenceSource(nn.Module, ABC):
 
     @classmethod
     def applies(cls, training: Training) -> bool:
-        return training.signal.kind == cls.reads and (training.budget.effort > 0 or not cls.needs_training)
+        return training.allows(cls.reads, cls.needs_training)
 
     @classmethod
     def choose_law(cls, training: Training) -> Training:
@@ -125,10 +122,19 @@ class EvidenceSource(nn.Module, ABC):
         """Train a new source, and return `training.adding(source)`. It may choose the law, or refine the prior."""
 
     @abstractmethod
-    def evidence(self, signal: Any, grid: Grid, prior: Tensor) -> Tensor:
+    def arrays(self) -> Arrays:
+        """What it has learned."""
+
+    @classmethod
+    def restore(cls, sizes: Mapping[str, Any], arrays: Arrays, device: str) -> Self:
+        """The source that was saved. By default, the constructor takes each size and array by its name."""
+        return cls(**sizes, **arrays)
+
+    @abstractmethod
+    def evidence(self, signal: Any, grid: Grid, prior: Floats) -> Singles:
         """(row, bin), for a `Signal` of the kind that it `reads`. `prior` (bin,) is for summing out other gaps."""
 
-    def quick_evidence(self, signal: Signal, grid: Grid, prior: Tensor) -> Tensor:
+    def quick_evidence(self, signal: Signal, grid: Grid, prior: Floats) -> Singles:
         """A rougher reading, for a long recording whose gaps are plain."""
         return self.evidence(signal, grid, prior)
 
@@ -136,36 +142,37 @@ class EvidenceSource(nn.Module, ABC):
         """Whether another of `sources` makes its evidence needless."""
         return False
 
-    def discounted(self, signal: Signal, grid: Grid, prior: Tensor, quick: bool = False, led: bool = False) -> Tensor:
+    def discounted(self, signal: Signal, grid: Grid, prior: Floats, quick: bool = False, led: bool = False) -> Singles:
         """The evidence, shrunk, and discounted by the share of cells interpolated at either end of each gap.
 
         One that is `led` is shrunk no more than its leader, or it would seem to doubt every plain loss.
         """
         complete = np.minimum(signal.completeness, np.roll(signal.completeness, 1))
-        share = torch.from_numpy(complete if self.leads else complete * ~signal.at_rest()).float()
+        share = complete if self.leads else complete * ~signal.at_rest()
         evidence = (self.quick_evidence if quick else self.evidence)(signal, grid, prior)
-        evidence.nan_to_num_(0.0, 0.0, 0.0).mul_(share.unsqueeze(1))
+        evidence = np.multiply(np.where(np.isfinite(evidence), evidence, 0), share[:, None], dtype=np.float32)
         return shrunk(evidence, grid, LEADING_NATS if self.leads or led else TRUSTED_NATS)
 
 
 def read_sources(
-    sources: Sequence[EvidenceSource], signal: Signal, grid: Grid, prior: Tensor, quick: bool = False
-) -> dict[str, Tensor]:
+    sources: Sequence[EvidenceSource], signal: Signal, grid: Grid, prior: Floats, quick: bool = False
+) -> dict[str, Singles]:
     """What each source adds. Beside one that leads, that is a bounded correction, too small to make a spike a loss."""
     leader = leader_of(sources, grid)
     readings = {source.name: source.discounted(signal, grid, prior, quick, leader is not None) for source in sources}
     if leader:
         for name in readings.keys() - {leader.name}:
-            readings[name] = _correction(readings[name] - readings[leader.name], readings[name], grid)
+            readings[name] = _correction(readings[name], readings[leader.name], grid)
     return readings
 
 
-def _correction(excess: Tensor, own: Tensor, grid: Grid) -> Tensor:
+def _correction(follower: Singles, leader: Singles, grid: Grid) -> Singles:
     """An artefact can fake a loss, so that claim is tightly bounded. How many samples a loss took is another matter."""
-    of_any_loss = evidence_of_loss(own, grid) - evidence_of_loss(own - excess, grid)
-    of_any_loss, sizes = (of_any_loss - excess[:, 1]).float()[:, None], excess[:, 2:] - of_any_loss.float()[:, None]
-    bounded = TRUSTED_NATS * (of_any_loss / TRUSTED_NATS).tanh() + LEADING_NATS * (sizes / LEADING_NATS).tanh()
-    return pad(bounded, (2, 0))
+    excess = follower - leader
+    of_any_loss = (evidence_of_loss(follower, grid) - evidence_of_loss(leader, grid))[:, None]
+    claim = TRUSTED_NATS * np.tanh((of_any_loss - excess[:, 1:2]) / TRUSTED_NATS)
+    sizes = LEADING_NATS * np.tanh((excess[:, 2:] - of_any_loss) / LEADING_NATS)
+    return np.pad(claim + sizes, ((0, 0), (2, 0)))
 
 
 def leader_of(sources: Sequence[EvidenceSource], grid: Grid) -> EvidenceSource | None:

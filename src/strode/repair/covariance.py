@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from scipy.interpolate import CubicSpline
 
-from strode.content.linear.source import ROWS_PER_COEFFICIENT, on_clock, regress_component
+from strode.content.linear.regression import ROWS_PER_COEFFICIENT, on_clock, regress_component
 from strode.data import Floats
 from strode.repair.series import Series
 from strode.training.holdout import spread_sample
@@ -88,9 +88,9 @@ def learn_covariances(series: Series, forwards: bool) -> list[Covariance]:
     ]
     scores = np.stack([errors(covariance, signal.values[rows]) for covariance in shared])
     chosen: list[Covariance] = []
-    for channel, own in enumerate(_autoregressions(series)):
-        own_scores = [errors(covariance, signal.values[rows][..., [channel]])[0] for covariance in own]
-        chosen.append((shared + own)[np.argmin([*scores[:, channel], *own_scores])])
+    for channel, fitted in enumerate(_autoregressions(series)):
+        fitted_scores = [errors(covariance, signal.values[rows][..., [channel]])[0] for covariance in fitted]
+        chosen.append((shared + fitted)[np.argmin([*scores[:, channel], *fitted_scores])])
     return chosen
 
 
@@ -110,6 +110,7 @@ def _autoregressions(series: Series) -> list[list[Covariance]]:
     for order in ORDERS:
         usable = filled.before[order:] >= order
         if usable.sum() >= ROWS_PER_COEFFICIENT * order:
-            for own, values, known in zip(fits, filled.values.T, real.T, strict=True):
-                own.append(Autoregressive(regress_component(values, np.flatnonzero(~known), usable, order, rng)[0]))
+            for fitted, values, known in zip(fits, filled.values.T, real.T, strict=True):
+                coefficients, _ = regress_component(values, np.flatnonzero(~known), usable, order, rng)
+                fitted.append(Autoregressive(coefficients))
     return fits

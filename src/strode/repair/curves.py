@@ -1,6 +1,7 @@
 """Predictions along the neural ODE's own curves."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -9,14 +10,13 @@ from torch import Tensor
 from strode.content.flow.context import Track
 from strode.content.flow.neural_ode import MODES
 from strode.content.flow.source import Flow
-from strode.content.linear.source import Linear
 from strode.content.source import Training
 from strode.data import Floats
 from strode.ode.runge_kutta import solve_each
 from strode.repair.series import Places, Series
 from strode.training.budget import Budget
-from strode.training.distributed import alone
 from strode.training.holdout import FEWEST_GAPS, held_out_rows
+from strode.training.setting import seeded
 
 REACH = 24.0
 """In steps. The field was learned over a few, and is not followed beyond this."""
@@ -24,23 +24,24 @@ LONGEST_STEP = 0.75
 CHUNK = 2048
 
 
+@seeded(0)
 def with_flow(series: Series) -> Series:
-    """Timing a steady clock needs no flow, but a forecast gains from one. A model of effort 0 gets none."""
+    """Timing a steady clock needs no flow, but a forecast gains from one."""
     model, signal = series.model, series.signal
-    if Flow.name in model.sources or Linear.name not in model.sources or (signal.before > 0).sum() < FEWEST_GAPS:
+    if Flow.name in model.sources or (signal.before > 0).sum() < FEWEST_GAPS:
         return series
-    with alone():
-        flow = Flow.fit(Training.start(signal, held_out_rows(signal), Budget(), model.law)).sources[Flow.name]
+    flow = Flow.fit(Training.start(signal, held_out_rows(signal), Budget(), model.law)).sources[Flow.name]
     return replace(series, model=replace(model, sources={**model.sources, Flow.name: flow}))
 
 
+@seeded(0)
 @torch.no_grad()
 def along_flow(series: Series, places: Places, fallback: Floats) -> Floats:
     """`fallback` with the flow's components replaced. In a gap, the curves from both ends are bent to meet the rows."""
-    flow = series.model.sources.get("flow")
-    if not isinstance(flow, Flow):
-        return fallback
-    span, track, projection = series.span(places), flow.track(series.signal), flow.projection.cpu().numpy()
+    flow = cast(Flow, series.model.sources[Flow.name])
+    span = series.span(places)
+    track = flow.track(series.signal)
+    projection = flow.projection.cpu().numpy()
     closed = np.isfinite(span)
     length = np.where(closed, span, places.ahead)
     path = fallback @ projection

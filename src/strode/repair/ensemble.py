@@ -11,7 +11,6 @@ from scipy.optimize import nnls
 from strode.data import Flags, Floats, Ints
 from strode.inference.intervals import Z_90
 from strode.repair.covariance import Covariance
-from strode.repair.curves import along_flow
 from strode.repair.kriging import krige
 from strode.repair.series import Places, Series
 
@@ -28,7 +27,12 @@ class Predictions(NamedTuple):
 
 def predict(series: Series, covariances: Sequence[Covariance], places: Places) -> Predictions:
     means, variances = krige(series, covariances, places)
-    return Predictions(np.stack([means, along_flow(series, places, means), _plain(series, places)], -1), variances)
+    flowed = means
+    if "flow" in series.model.sources:
+        from strode.repair.curves import along_flow
+
+        flowed = along_flow(series, places, means)
+    return Predictions(np.stack([means, flowed, _plain(series, places)], -1), variances)
 
 
 def _plain(series: Series, places: Places) -> Floats:

@@ -11,13 +11,11 @@ from strode.priors.drops import Drops
 from strode.priors.hawkes import Hawkes
 from strode.priors.neural import Neural
 from strode.repair.covariance import Covariance, learn_covariances
-from strode.repair.curves import with_flow
 from strode.repair.ensemble import Ensemble, Predictions, predict
 from strode.repair.series import Places, Series
 from strode.repair.tables import repaired_table
 from strode.support.checks import check_count
 from strode.training.holdout import spread_sample
-from strode.training.setting import seeded
 
 MOST_STEPS = 10_000
 MOST_FORECASTS = 1_000_000
@@ -42,11 +40,14 @@ def forecast(timing: Timing, steps: int, *, prefix: str = "") -> pd.DataFrame:
     # Filler at the end takes time, and the forecast starts after it.
     lead = (basis.path[ends] - basis.path[rows[last]]) / basis.step
     waits = _waits(timing, series, last, ahead)
-    with seeded(0):
+    # Only a trained model has the linear source, and one of effort 0 trains nothing here either.
+    if "linear" in series.model.sources:
+        from strode.repair.curves import with_flow
+
         series = with_flow(series)
-        covariances = learn_covariances(series, forwards=True)
-        ensemble = _backtest(timing, series, covariances)
-        predictions = predict_ahead(series, covariances, last, lead.round(3)[:, None, None] + waits[..., 3:])
+    covariances = learn_covariances(series, forwards=True)
+    ensemble = _backtest(timing, series, covariances)
+    predictions = predict_ahead(series, covariances, last, lead.round(3)[:, None, None] + waits[..., 3:])
     classes = np.tile(np.searchsorted(TESTED_STEPS, ahead), sequences)
     values, spreads = series.in_units(*ensemble.combine(predictions, classes))
 
@@ -78,7 +79,7 @@ def _waits(timing: Timing, series: Series, origins: Ints, ahead: Ints) -> Floats
         return np.asarray(np.c_[sums.mean(0), np.quantile(sums, levels, axis=0).T])
 
     if timing.law == Neural.name:
-        gaps = rng.choice(series.model.grid.values.numpy(), (runs, ahead[-1]), p=series.model.prior.numpy())
+        gaps = rng.choice(series.model.grid.values, (runs, ahead[-1]), p=series.model.prior)
         return np.tile(figures_of(gaps), (len(origins), 1, 1))
     if timing.law != Hawkes.name:
         variance = law.get("spread", 1.0) ** 2

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
+from scipy.linalg import solve_triangular
 
 from strode.data import Floats
 from strode.repair.covariance import Covariance, gram
@@ -36,9 +36,10 @@ def krige(series: Series, covariances: Sequence[Covariance], places: Places) -> 
         matrices += UNOBSERVED_NOISE * ~observed[:, None] * np.eye(len(rows))
 
         # Solved, not inverted: a smooth signal's matrix is too near singular for the variance to survive that.
-        root = torch.linalg.cholesky(torch.from_numpy(matrices))
+        root = np.linalg.cholesky(matrices)
         sides = [signal.values[rows].T[..., None], np.broadcast_to(np.eye(len(rows)), matrices.shape), links]
-        solved = torch.linalg.solve_triangular(root, torch.from_numpy(np.concatenate(sides, -1)), upper=False).numpy()
+        systems = zip(root, np.concatenate(sides, -1), strict=True)
+        solved = np.stack([solve_triangular(*system, lower=True, check_finite=False) for system in systems])
         values, unit, links = np.split(solved, [1, 1 + len(rows)], axis=-1)
         means[chosen] = (values * links).sum(1).T
         left = (priors - (links**2).sum(1)).clip(min=1e-14)

@@ -13,7 +13,6 @@ from strode.repair.filling import fill
 from strode.repair.markers import placed_markers
 from strode.repair.tables import repaired_table
 from strode.support.checks import check_positive
-from strode.training.setting import seeded
 
 SAME_RATE = 0.95
 """Above this share of the recording's rate, nothing is filtered: 250 Hz is no lower than a real 250.3."""
@@ -74,8 +73,7 @@ def _values(rows: EvenRows, known: Floats, fills_cells: bool = True) -> tuple[Fl
     values[rows.in_outage] = np.nan
     spreads = 0 * values
     if len(asked := np.flatnonzero(unknown.any(1))):
-        with seeded(0):
-            filled, doubt = rows.series.in_units(*fill(rows.series, rows.places.take(asked)))
+        filled, doubt = rows.series.in_units(*fill(rows.series, rows.places.take(asked)))
         values[asked] = np.where(unknown[asked], filled, values[asked])
         spreads[asked] = np.where(unknown[asked], doubt, spreads[asked])
     return values, spreads

@@ -74,9 +74,8 @@ class VelocityField(nn.Module):
         relative = misfit / (later.var(-1) + 1e-4) + LEAST_MISFIT
         return -self.sharpness / 2 * inside.mean(-1) * relative.log()
 
-    @torch.no_grad()
-    def evidence(self, signal: VideoSignal, grid: Grid, prior: Tensor) -> Tensor:
-        origins = self.origins(disc().to(self.pace), grid.values[:-1].to(self.pace))
+    def log_likelihoods(self, signal: VideoSignal, grid: Grid, prior: Tensor) -> Tensor:
+        origins = self.origins(disc().to(self.pace), self.pace.new_tensor(grid.values[:-1]))
         (pairs, pair_of), scores = self.pairs(signal), []
         while batch := list(islice(pairs, PAIRS_AT_ONCE)):
             scores.append(self(*(torch.from_numpy(np.stack(batch)).to(self.pace) / 255).unbind(1), origins).cpu())

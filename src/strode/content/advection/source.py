@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from strode.content.advection.network import VelocityField, disc
-from strode.content.source import EvidenceSource, Training
+from strode.content.source import Training
+from strode.content.torch_source import TorchSource
 from strode.data import FRAMES, Grid, VideoSignal
 from strode.inference.intervals import Z_90
 from strode.priors.drops import Drops
 from strode.priors.poisson import Poisson
 from strode.training.budget import Budget
-from strode.training.distributed import shared_loss
 from strode.training.holdout import spread_sample
 from strode.training.loop import train
 
@@ -35,8 +35,9 @@ class _Pairs(NamedTuple):
     later: Tensor
 
 
-class Advection(VelocityField, EvidenceSource):
-    name, reads = "current", FRAMES
+class Advection(VelocityField, TorchSource):
+    name = "current"
+    reads = FRAMES
 
     @classmethod
     def applies(cls, training: Training) -> bool:
@@ -52,8 +53,9 @@ class Advection(VelocityField, EvidenceSource):
         shown, held_out = (_gather(field, signal.stretches(part), budget) for part in (sampled & ~held, held))
         held_out = _Pairs(*(part[:: 1 + len(part) // MOST_HELD_PAIRS] for part in held_out))
         field.to(budget.device)
-        gaps, places = GRID.values[:-1].float().to(budget.device), disc().to(budget.device)
-        log_prior = Poisson().pmf(GRID).detach()[:-1].log().to(gaps)
+        gaps = field.pace.new_tensor(GRID.values[:-1])
+        places = disc().to(budget.device)
+        log_prior = gaps.new_tensor(np.log(Poisson().pmf(GRID)[:-1]))
 
         def joint(field: VelocityField, pairs: _Pairs, chosen: Tensor | slice = slice(None)) -> Tensor:
             scores: Tensor = field(pairs.earlier[chosen] / 255, pairs.later[chosen] / 255, field.origins(places, gaps))
@@ -61,7 +63,7 @@ class Advection(VelocityField, EvidenceSource):
 
         def batch_loss(field: VelocityField) -> Tensor:
             batch = torch.randint(len(shown.later), (BATCH,))
-            return shared_loss(batch, lambda own: -joint(field, shown, own).logsumexp(1).mean())
+            return -joint(field, shown, batch).logsumexp(1).mean()
 
         for done, (steps, learning_rate) in enumerate(ROUNDS):
             train(
@@ -89,7 +91,8 @@ def _honest_factor(field: VelocityField, pairs: _Pairs) -> float:
 
     Half their disagreement stands for the error of the whole.
     """
-    places, gaps = disc().to(field.pace), FINE_GRID.values[:-1].to(field.pace)
+    places = disc().to(field.pace)
+    gaps = field.pace.new_tensor(FINE_GRID.values[:-1])
     origins, left = field.origins(places, gaps), (places[:, 0] < 0).float()
     batches = list(zip(*((part / 255).split(BATCH) for part in pairs), strict=True))
     scores = torch.stack(

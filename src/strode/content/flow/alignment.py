@@ -8,9 +8,15 @@ over every placement is a short forward-backward pass.
 import torch
 from torch import Tensor
 
-from strode.data.grid import advance_matrix
-
 TINY = 1e-20
+
+
+def advance_matrix(pmf: Tensor) -> Tensor:
+    """Entry [a, b] is the chance that one more gap takes the elapsed time from bin a to bin b."""
+    bins = torch.arange(len(pmf), device=pmf.device)
+    lag = bins[:-1] - bins[:, None]
+    within = pmf[lag.clamp(min=0)] * (lag >= 0)
+    return torch.cat([within, pmf.flip(0).cumsum(0).unsqueeze(1)], dim=1)
 
 
 def log_likelihood(scores: Tensor, log_weights: Tensor, prior: Tensor) -> Tensor:

@@ -38,23 +38,22 @@ class FlowNetwork(nn.Module):
         parts = (self.projection, self.ode.step_size, self.channel_step)
         return Track(signal, *(part.cpu().numpy() for part in parts))
 
-    @torch.no_grad()
-    def evidence(self, signal: Signal, grid: Grid, prior: Tensor) -> Tensor:
+    def log_likelihoods(self, signal: Signal, grid: Grid, prior: Tensor) -> Tensor:
         """(row, bin). Each gap is predicted in up to six views, three from either side, which are pooled."""
-        own_grid = grid.for_solver(self.pace.item())
-        last = own_grid.size - 1
+        solver_grid = grid.for_solver(self.pace.item())
+        last = solver_grid.size - 1
         prior = torch.cat([prior[:last], prior[last:].sum(0, keepdim=True)]).to(self.pace.device)
         track, leads = self.track(signal), torch.arange(ROWS_AHEAD)
-        pooled = torch.zeros(len(signal), own_grid.size)
+        pooled = torch.zeros(len(signal), solver_grid.size)
         for rows, direction in zip(*(part.split(VIEWS_PER_CHUNK) for part in origins(signal)), strict=True):
-            scores, log_weights = self.ode(track.views(rows, direction).to(prior.device), own_grid)
+            scores, log_weights = self.ode(track.views(rows, direction).to(prior.device), solver_grid)
             ratios = gap_likelihoods(scores, log_weights, prior)
             forwards = direction[:, None] > 0
             ends = torch.where(forwards, rows[:, None] + 1 + leads, rows[:, None] - leads)
             exists = leads < torch.where(forwards, track.after[rows, None], track.before[rows, None])
             pooled.index_add_(0, ends[exists], ratios.cpu()[exists].pow(POOLING_POWER).float())
         evidence = pooled.clamp_(min=1e-6).log_().div_(POOLING_POWER)
-        return pad(evidence, (0, grid.size - own_grid.size), mode="replicate")
+        return pad(evidence, (0, grid.size - solver_grid.size), mode="replicate")
 
 
 def origins(signal: Signal) -> tuple[Tensor, Tensor]:

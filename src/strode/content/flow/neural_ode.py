@@ -89,7 +89,7 @@ class NeuralODE(nn.Module):
         # The batch goes last in memory, which suits a narrow state.
         states = start.state.flatten(0, 1).T.contiguous().T
         solution = solve(self.field(), states, span, SOLVER_STEPS).leading(self.components)
-        times = grid.points[:-1].float().to(span.device)
+        times = torch.tensor(grid.points[:-1], dtype=torch.float32, device=span.device)
         shape = (-1, MODES, 1, self.components, len(times))
         variance = torch.addcmul(start.noise[..., None], start.drift[..., None], times**2 + times**4 / 8).view(shape)
         if views.target_variance.any():

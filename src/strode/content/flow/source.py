@@ -11,6 +11,7 @@ from strode.content.flow.network import FlowNetwork
 from strode.content.flow.training import FlowTrainer
 from strode.content.linear.source import MOST_LOSS, fit_autoregression
 from strode.content.source import SAMPLE_ROWS, EvidenceSource, Training, inference_grid
+from strode.content.torch_source import TorchSource
 from strode.data import Grid, Signal
 from strode.inference.gap_posterior import posterior
 from strode.inference.law_fitting import fit_law
@@ -20,7 +21,6 @@ from strode.priors.law import RenewalLaw
 from strode.priors.neural import Neural
 from strode.priors.poisson import Poisson
 from strode.training.components import principal_components
-from strode.training.distributed import broadcast
 
 MOST_COMPONENTS = 6
 TRIAL_STEPS = 120
@@ -37,28 +37,30 @@ MOST_CORRELATION = 0.6
 """Neighbouring gaps more alike than this are a misjudged speed or a still signal, not a clock."""
 
 
-class Flow(FlowNetwork, EvidenceSource):
-    name, continuous_share = "flow", 0.65
+class Flow(FlowNetwork, TorchSource):
+    name = "flow"
+    continuous_share = 0.65
     lattice_weight = (0.0, 0.2)
     """Its errors come in runs, so it must earn its place."""
 
     @classmethod
     def applies(cls, training: Training) -> bool:
-        return super().applies(training) and (training.law != Drops.name or training.from_scratch)
+        return super().applies(training) and training.law != Drops.name
 
     @classmethod
     def fit(cls, training: Training) -> Training:
         """Under auto, a short trial on each kind of clock decides which goes on."""
         if training.law not in ("auto", Drops.name):
             return _Unsteady(training).finish()
-        flow, start = cls.untrained(training.signal), training.under(Drops.name)
+        flow = cls.untrained(training.signal)
+        start = training.under(Drops.name)
         loss = FlowTrainer(flow, training, Drops()).run(start.grid.for_solver(1), TRIAL_STEPS, "Trying a steady clock")
         if training.law == Drops.name:
             return start.adding(flow)
         rival = _Unsteady(training)
-        if not broadcast(rival.beats(loss)):
+        if not rival.beats(loss):
             steady, loss_rate = fit_autoregression(start.adding(flow, provisional=True))
-            if not broadcast(loss_rate > MOST_LOSS):
+            if loss_rate <= MOST_LOSS:
                 return steady
         return replace(rival.finish(), provisional=True)
 
@@ -85,7 +87,9 @@ class _Unsteady:
     """A flow with continuous gaps, after its trial. Hawkes gaps count as independent while it trains."""
 
     def __init__(self, training: Training) -> None:
-        gaps, self.training, self.flow = training.law, training, Flow.untrained(training.signal)
+        gaps = training.law
+        self.training = training
+        self.flow = Flow.untrained(training.signal)
         self.law: RenewalLaw = Jitter(spread=0.5) if gaps in ("auto", Jitter.name, Neural.name) else Poisson()
         self.trainer = FlowTrainer(self.flow, training, self.law)
         self.loss = self.trainer.run(training_grid(spread=1.0), TRIAL_STEPS, "Trying uneven gaps")
@@ -103,8 +107,8 @@ class _Unsteady:
         if self.loss > steady_loss - (0 if self.spread >= WIDE_SPREAD else JITTER_MARGIN):
             return False
         evidence, first, grid = self._so_far().read_sample(self.flow, FITTING_ROWS)
-        gaps = posterior(evidence, first, self.law.chain(grid))[~first].double() @ grid.values
-        return bool(torch.stack([gaps[1:], gaps[:-1]]).log().corrcoef()[0, 1] < MOST_CORRELATION)
+        gaps = posterior(evidence, first, self.law.chain(grid))[~first] @ grid.values
+        return bool(torch.from_numpy(np.log([gaps[1:], gaps[:-1]])).corrcoef()[0, 1] < MOST_CORRELATION)
 
     def finish(self) -> Training:
         self.trainer.run(training_grid(self.spread), FULL_STEPS, "Learning the dynamics")
@@ -113,12 +117,12 @@ class _Unsteady:
 
     def _so_far(self) -> Training:
         grid = inference_grid(self.spread)
-        return replace(self.training, grid=grid, prior=self.law.pmf(grid).detach())
+        return replace(self.training, grid=grid, prior=self.law.pmf(grid))
 
     def _refit_law(self) -> float:
         """Fit the law's shape to the flow's evidence. Its mean is returned, and put back to 1."""
         rows = SAMPLE_ROWS if isinstance(self.law, Neural) else FITTING_ROWS
         fit_law([self.law], *self._so_far().read_sample(self.flow, rows))
-        mean = self.law.raw[0].exp().item()
-        self.law.raw.data[0] = 0
+        mean = float(np.exp(self.law.raw[0]))
+        self.law.raw[0] = 0
         return mean

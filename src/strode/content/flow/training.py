@@ -1,11 +1,7 @@
 """Fitting the flow by maximum likelihood, with the gaps summed out."""
 
-from collections.abc import Callable
-
 import torch
-from scipy.ndimage import maximum_filter1d
 from torch import Tensor, nn
-from torch.func import functional_call
 
 from strode.content.flow.alignment import log_likelihood
 from strode.content.flow.context import ROWS_AHEAD, Views
@@ -13,8 +9,9 @@ from strode.content.flow.network import VIEWS_PER_CHUNK, FlowNetwork, origins
 from strode.content.source import Training
 from strode.data import Grid
 from strode.priors.law import RenewalLaw
-from strode.training.distributed import shared_loss
+from strode.support.numerics import widened
 from strode.training.loop import QUICK_RECIPE, train
+from strode.training.losses import law_pmf
 
 MOST_TRAINING_VIEWS = 60_000
 MOST_HELD_VIEWS = 1_500
@@ -27,15 +24,15 @@ class _Objective(nn.Module):
 
     def __init__(self, flow: FlowNetwork, law: RenewalLaw, grid: Grid) -> None:
         super().__init__()
-        self.ode, self.grid = flow.ode, grid
-        # Laws are computed on the CPU, yet distributed training needs every parameter on one device.
-        self.raw = nn.Parameter(law.raw.detach().to(flow.pace.device, copy=True))
-        self.pmf: Callable[[Tensor], Tensor] = lambda raw: functional_call(law, {"raw": raw.cpu()}, (grid,))
+        self.ode = flow.ode
+        self.law = law
+        self.grid = grid
+        self.raw = nn.Parameter(torch.tensor(law.raw, device=flow.pace.device))
 
     def forward(self, views: Views) -> Tensor:
         # A continuous law's first parameter is its mean. It stays fixed, to give the ODE a unit of time.
         raw = torch.cat([self.raw[:1].detach(), self.raw[1:]]) if self.grid.bin_width else self.raw
-        prior = self.pmf(raw).to(views.origin)
+        prior = law_pmf(self.law, raw, self.grid).to(views.origin)
         scores, log_weights = self.ode(views, self.grid)
         return -log_likelihood(scores, log_weights, prior).sum() / views.target_seen.sum().clamp(min=1)
 
@@ -44,10 +41,12 @@ class FlowTrainer:
     """An untrained flow and its training data. `run` may be called again, with a better grid."""
 
     def __init__(self, flow: FlowNetwork, training: Training, law: RenewalLaw) -> None:
-        signal, held, self.budget = training.signal, training.held, training.budget
-        self.flow, self.law = flow.to(self.budget.device), law
+        signal, held = training.signal, training.held
+        self.budget = training.budget
+        self.flow = flow.to(self.budget.device)
+        self.law = law
         rows, direction = origins(signal)
-        near_held = torch.from_numpy(maximum_filter1d(held, 2 * ROWS_AHEAD + 1))
+        near_held = torch.from_numpy(widened(held, ROWS_AHEAD))
         track = self.flow.track(signal)
 
         def gather(allowed: Tensor, most: int) -> Views:
@@ -61,12 +60,11 @@ class FlowTrainer:
 
     def run(self, grid: Grid, steps: int, stage: str) -> float:
         """Train, and return the held-out loss in nats per row."""
-        count, trained = len(self.training.origin), _Objective(self.flow, self.law, grid)
+        count = len(self.training.origin)
+        trained = _Objective(self.flow, self.law, grid)
         loss = train(
             trained,
-            lambda objective: shared_loss(
-                torch.randint(count, (BATCH,)), lambda own: objective(self.training.pick(own))
-            ),
+            lambda objective: objective(self.training.pick(torch.randint(count, (BATCH,)))),
             lambda objective: objective(self.held_out),
             steps=self.budget.steps(steps),
             learning_rate=LEARNING_RATE,
@@ -74,5 +72,5 @@ class FlowTrainer:
             recipe=QUICK_RECIPE,
             checkpoint=self.budget.checkpoint,
         )
-        self.law.raw.data.copy_(trained.raw.data)
+        self.law.raw = trained.raw.numpy(force=True)
         return loss

@@ -10,7 +10,7 @@ from torch.nn.functional import silu
 from strode.content.motion.optical_flow import CHANGE, SHIFT_X, SHIFT_Y, TEXTURE, UNEXPLAINED
 from strode.content.motion.tracks import REACH, STEPS, Tracks, follow
 from strode.data import Grid, VideoSignal
-from strode.training.thinning import one_bump
+from strode.training.losses import one_bump
 
 WIDTH = 32
 HEADS = 4
@@ -74,7 +74,7 @@ class MotionNetwork(nn.Module):
 
 def _whole_ticks(outputs: Tensor, grid: Grid) -> Tensor:
     """Long gaps are rare in training, so they share a few outputs."""
-    gaps = grid.points.to(outputs)
+    gaps = outputs.new_tensor(grid.points)
     return 2 * outputs @ torch.stack([gaps > 1, gaps > 2, gaps > 3, (gaps / 4).clamp(min=1).log()])
 
 
@@ -86,8 +86,7 @@ class MotionEnsemble(nn.Module):
         self.sizes: Mapping[str, Any] = {"lattice": lattice}
         self.members = nn.ModuleList(MotionNetwork(lattice) for _ in range(MEMBERS))
 
-    @torch.no_grad()
-    def evidence(self, signal: VideoSignal, grid: Grid, prior: Tensor) -> Tensor:
+    def log_likelihoods(self, signal: VideoSignal, grid: Grid, prior: Tensor) -> Tensor:
         """The mean of every member's forward and backward reading."""
         parts = []
         for tracks in follow(signal):

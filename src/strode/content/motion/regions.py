@@ -5,7 +5,6 @@ from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
 from strode.content.motion.optical_flow import CHANGE, SHIFT_X, SHIFT_Y, TEXTURE, measure
@@ -13,15 +12,19 @@ from strode.content.motion.source import Motion, as_a_camera
 from strode.content.pretrained.reading import sample_of
 from strode.content.pretrained.source import Pretrained
 from strode.content.source import Training
-from strode.data import FRAMES, Floats, Grid, Picture, Signal, VideoSignal
+from strode.data import FRAMES, Floats, Grid, Picture, Signal, Singles, VideoSignal
 
 REGIONS = (3, 4)
 CONTEXT_FRAMES = 600
 
 
 class Regions(Pretrained):
-    name, reads, leads, slow = "regions", FRAMES, False, True
-    lattice_weight, most_lookalikes = (0.5, 0.25), Motion.most_lookalikes
+    name = "regions"
+    reads = FRAMES
+    leads = False
+    slow = True
+    lattice_weight = (0.5, 0.25)
+    most_lookalikes = Motion.most_lookalikes
 
     @classmethod
     def applies(cls, training: Training) -> bool:
@@ -35,13 +38,13 @@ class Regions(Pretrained):
 
     @classmethod
     def fit(cls, training: Training) -> Training:
-        return training.adding(cls.shipped(training.budget.device, both_ways=True))
+        return training.adding(cls.shipped(both_ways=True))
 
-    def evidence(self, signal: Signal, grid: Grid, prior: Tensor) -> Tensor:
+    def evidence(self, signal: Signal, grid: Grid, prior: Floats) -> Singles:
         context = None if signal.context is None else _paths(sample_of(signal.context, CONTEXT_FRAMES))
         return super().evidence(replace(_paths(signal), context=context), grid, prior)
 
-    def quick_evidence(self, signal: Signal, grid: Grid, prior: Tensor) -> Tensor:
+    def quick_evidence(self, signal: Signal, grid: Grid, prior: Floats) -> Singles:
         return super().quick_evidence(_paths(signal), grid, prior)
 
 

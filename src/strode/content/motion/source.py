@@ -9,14 +9,15 @@ from torch import Tensor, nn
 
 from strode.content.motion.network import MotionEnsemble, track_features
 from strode.content.motion.tracks import STEPS, Tracks, follow
-from strode.content.source import EvidenceSource, Training
+from strode.content.source import Training
+from strode.content.torch_source import TorchSource
 from strode.data import FRAMES, Flags, Grid, VideoSignal
 from strode.priors.drops import Drops
 from strode.training.budget import Budget
-from strode.training.distributed import shared_loss
 from strode.training.holdout import spread_sample
 from strode.training.loop import Recipe, train
-from strode.training.thinning import span_chances, span_log_chance
+from strode.training.losses import span_log_chance
+from strode.training.thinning import span_chances
 
 SHORTEST_SEQUENCE = 3 * STEPS
 """A network that sees both ends of a thinned sequence counts the frames instead of reading them."""
@@ -43,8 +44,9 @@ class _Examples(NamedTuple):
     held_out: Tensor
 
 
-class Motion(MotionEnsemble, EvidenceSource):
-    name, reads = "motion", FRAMES
+class Motion(MotionEnsemble, TorchSource):
+    name = "motion"
+    reads = FRAMES
     most_lookalikes = 0.06
     """A jerk of the camera can look just like a loss."""
 
@@ -59,23 +61,19 @@ class Motion(MotionEnsemble, EvidenceSource):
     @classmethod
     def fit(cls, training: Training) -> Training:
         budget, grid = training.budget, training.grid
-        motion, prior = cls(grid.lattice).to(budget.device), training.prior.float().to(budget.device)
+        motion = cls(grid.lattice).to(budget.device)
         examples = _thinned_examples(cast(VideoSignal, training.signal), training.held, grid, budget)
 
         def loss(network: nn.Module, chosen: Tensor, tracks: Tracks) -> Tensor:
             spans, chances = (part[chosen].to(budget.device) for part in (examples.spans, examples.chances))
-            return -span_log_chance(
-                network(track_features(tracks).to(budget.device), grid), spans, chances, prior
-            ).mean()
+            evidence = network(track_features(tracks).to(budget.device), grid)
+            return -span_log_chance(evidence, spans, chances, training.prior).mean()
 
-        def varied_loss(network: nn.Module, chosen: Tensor) -> Tensor:
+        def batch_loss(network: nn.Module) -> Tensor:
+            chosen = examples.training[torch.randint(len(examples.training), (BATCH,))]
             tracks = examples.tracks.pick(chosen)
             tracks = tracks._replace(points=tracks.points[:, torch.randperm(tracks.points.shape[1])[:POINTS_PER_STEP]])
             return loss(network, chosen, tracks.reversed() if torch.randint(2, ()) else tracks)
-
-        def batch_loss(network: nn.Module) -> Tensor:
-            batch = examples.training[torch.randint(len(examples.training), (BATCH,))]
-            return shared_loss(batch, lambda own: varied_loss(network, own))
 
         for done, network in enumerate(motion.members):
             train(
@@ -102,16 +100,13 @@ def _thinned_examples(signal: VideoSignal, held: Flags, grid: Grid, budget: Budg
     sampled[np.flatnonzero(held)[spread_sample(held.sum(), MOST_FRAMES // 8, STRETCH // 3)]] = True
     sample, held = signal.stretches(sampled), held[sampled]
     copies = int(np.clip(round(min(budget.effort, 2) * EXAMPLES / len(sample)), len(THINNING_RATES), MOST_COPIES))
-    rates = torch.tensor(THINNING_RATES).repeat(copies)[:copies]
-    chances = span_chances(rates, grid, BURST_SHARE)
+    chances = torch.from_numpy(span_chances(np.resize(THINNING_RATES, copies), grid, BURST_SHARE)).float()
     picks = (torch.multinomial(chances, len(sample), replacement=True) + 1).cumsum(1).numpy() - 1
     copy, rows = np.nonzero(picks < len(sample))[0], picks[picks < len(sample)]
     thinned = sample.take(rows, sample.sequence[rows] + copy * len(sample.lengths))
     budget.progress("Following the motion", 0.0)
     has_gap, held_within = thinned.before > 0, np.diff(np.cumsum(held)[rows], prepend=0)
     training, held_out = (torch.from_numpy(np.flatnonzero(has_gap & kind)) for kind in (held_within == 0, held[rows]))
-    tracks, spans = (
-        Tracks(*map(torch.cat, zip(*follow(thinned), strict=True))),
-        torch.from_numpy(np.diff(rows, prepend=0)),
-    )
+    tracks = Tracks(*map(torch.cat, zip(*follow(thinned), strict=True)))
+    spans = torch.from_numpy(np.diff(rows, prepend=0))
     return _Examples(tracks, spans, chances[copy], training, held_out[:: 1 + len(held_out) // MOST_HELD_EXAMPLES])

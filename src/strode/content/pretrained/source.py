@@ -1,19 +1,18 @@
 """The pretrained network as a source. A model keeps its own copy of the weights, so new ones never change it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Self
+from functools import cache
+from typing import Any, Self
 
-from torch import Tensor
+import numpy as np
 
 from strode.content.calibration_fitting import LONG_ROWS
-from strode.content.pretrained.adaptation import adapt
-from strode.content.pretrained.network import Network
 from strode.content.pretrained.reading import WEIGHTS, read
 from strode.content.source import EvidenceSource, Training
-from strode.data import Grid, Signal
-from strode.io.model_file import read_model
+from strode.data import Floats, Grid, Signal, Singles
+from strode.io.model_file import Arrays, read_model
 from strode.priors.drops import Drops
-from strode.training.distributed import broadcast
 from strode.training.holdout import spread_sample
 from strode.training.thinning import SHORTEST_SEQUENCE
 
@@ -24,31 +23,41 @@ PLAINLY_STEADY = -2.0
 
 
 class Pretrained(EvidenceSource):
-    name, leads, needs_training, continuous_share = "pretrained", True, False, 0.35
+    name = "pretrained"
+    leads = True
+    needs_training = False
+    continuous_share = 0.35
 
-    def __init__(self, both_ways: bool) -> None:
+    def __init__(self, weights: Arrays, both_ways: bool) -> None:
         """`both_ways` takes the mean of a forward and a backward reading."""
-        super().__init__()
-        self.network, self.sizes = Network(), {"both_ways": both_ways}
+        self.weights = weights
+        self.sizes = {"both_ways": both_ways}
 
     @classmethod
-    def shipped(cls, device: str, both_ways: bool = False) -> Self:
-        source = cls(both_ways)
-        source.network.load_state_dict(read_model(WEIGHTS, "pretrained")[1])
-        return source.to(device).eval()
+    def shipped(cls, both_ways: bool = False) -> Self:
+        return cls(_shipped_weights(), both_ways)
+
+    def arrays(self) -> Arrays:
+        return {f"network.{name}": array for name, array in self.weights.items()}
+
+    @classmethod
+    def restore(cls, sizes: Mapping[str, Any], arrays: Arrays, device: str) -> Self:
+        shapes = {name: array.shape for name, array in _shipped_weights().items()}
+        return cls({name: arrays[f"network.{name}"].reshape(shape) for name, shape in shapes.items()}, **sizes)
 
     @classmethod
     def applies(cls, training: Training) -> bool:
         """On short sequences at uneven times, it could only dilute the flow."""
         short = training.signal.usual_length < SHORTEST_SEQUENCE and not training.grid.lattice
-        return super().applies(training) and not training.from_scratch and not (short and "flow" in training.sources)
+        return super().applies(training) and not (short and "flow" in training.sources)
 
     @classmethod
     def choose_law(cls, training: Training) -> Training:
         """Where training is allowed, a clock that is not plainly steady is left for the flow to judge."""
-        source, signal = cls.shipped(training.budget.device), training.signal
+        source = cls.shipped()
+        signal = training.signal
         sample = signal.stretches(spread_sample(len(signal), SAMPLE_ROWS, SAMPLE_ROWS // 4))
-        uneven = broadcast(read(source.network, [sample])[0].uneven.mean().item())
+        uneven = read(source.weights, [sample])[0].uneven.mean()
         if uneven < (PLAINLY_STEADY if training.budget.effort else 0):
             return replace(training.under(Drops.name), provisional=True)
         return training if training.budget.effort else replace(training.with_continuous_law(source), provisional=True)
@@ -56,16 +65,24 @@ class Pretrained(EvidenceSource):
     @classmethod
     def fit(cls, training: Training) -> Training:
         signal, budget = training.signal, training.budget
-        source = cls.shipped(budget.device, both_ways=budget.effort >= BOTH_WAYS_EFFORT and len(signal) <= LONG_ROWS)
+        both_ways = budget.effort >= BOTH_WAYS_EFFORT and len(signal) <= LONG_ROWS
+        weights = _shipped_weights()
         if budget.effort and signal.usual_length >= SHORTEST_SEQUENCE:
-            adapt(source.network, training, source.sizes["both_ways"])
-        return training.adding(source)
+            from strode.content.pretrained.adaptation import adapt
 
-    def evidence(self, signal: Signal, grid: Grid, prior: Tensor) -> Tensor:
+            weights = adapt(weights, training, both_ways)
+        return training.adding(cls(weights, both_ways))
+
+    def evidence(self, signal: Signal, grid: Grid, prior: Floats) -> Singles:
         if not self.sizes["both_ways"]:
             return self.quick_evidence(signal, grid, prior)
-        forwards, backwards = (own.evidence(grid)[0] for own in read(self.network, [signal, signal.reversed()]))
-        return (forwards + backwards.flip(0).roll(1, 0)) / 2
+        forwards, backwards = (reading.evidence(grid) for reading in read(self.weights, [signal, signal.reversed()]))
+        return (forwards + np.roll(backwards[::-1], 1, axis=0)) / 2
 
-    def quick_evidence(self, signal: Signal, grid: Grid, prior: Tensor) -> Tensor:
-        return read(self.network, [signal])[0].evidence(grid)[0]
+    def quick_evidence(self, signal: Signal, grid: Grid, prior: Floats) -> Singles:
+        return read(self.weights, [signal])[0].evidence(grid)
+
+
+@cache
+def _shipped_weights() -> Arrays:
+    return read_model(WEIGHTS, "pretrained")[1]

@@ -10,12 +10,13 @@ from torch.nn.functional import pad, silu
 from strode.content.recognition.features import FEATURES, gap_features, inverted, reversed_in_time
 from strode.data import Grid, Signal
 from strode.data.grid import LONGEST_COUNTED_GAP
-from strode.training.thinning import one_bump
+from strode.training.losses import one_bump
 
 SHARED_WIDTH = 16
 WIDTH = 48
+BUMP_OUTPUTS = 2
 DILATIONS = (1, 2, 4, 1, 8)
-COMPONENTS_PER_STEP = 6
+MOST_MIXED_COMPONENTS = 6
 MIXED_FEATURES = [0, 1, FEATURES - 1]
 WINDOW_GAPS = 1024
 MARGIN = 32
@@ -30,43 +31,14 @@ class _Block(nn.Module):
         super().__init__()
         self.dilation = dilation
         self.taps, self.out = nn.Linear(3 * width, width), nn.Linear(width, width)
-        with torch.no_grad():
-            self.out.weight *= 0.5
 
     def forward(self, hidden: Tensor, sequence: Tensor) -> Tensor:
-        reach, rows = self.dilation, hidden.flatten(0, -2)
-        joined = pad(sequence[..., reach:] == sequence[..., :-reach], (0, reach)).expand(hidden.shape[:-1])
-        cuts = (~joined).flatten().nonzero()[:, 0]
-        mixed = _Taps.apply(rows, self.taps.weight, self.taps.bias, cuts, reach)  # type: ignore[no-untyped-call]
-        return torch.addmm(rows, silu(mixed), self.out.weight.T).add_(self.out.bias).view_as(hidden)
-
-
-class _Taps(torch.autograd.Function):
-    """One linear map of the rows `reach` before, at and after each row. Row i does not meet i + `reach` if it is cut.
-
-    By hand, since autograd would copy every row several times over to shift it.
-    """
-
-    @staticmethod
-    def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor, cuts: Tensor, reach: int) -> Tensor:
-        earlier, here, later = weight.chunk(3, 1)
-        sides = rows[:-reach].index_fill(0, cuts := cuts[:-reach], 0), rows[reach:].index_fill(0, cuts, 0)
-        context.save_for_backward(rows, *sides, weight, cuts)
-        mixed = torch.addmm(bias, rows, here.T)
-        mixed[reach:].addmm_(sides[0], earlier.T)
-        mixed[:-reach].addmm_(sides[1], later.T)
-        return mixed
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
-        rows, before, after, weight, cuts = context.saved_tensors
-        (earlier, here, later), reach = weight.chunk(3, 1), len(rows) - len(before)
-        from_later, from_earlier = gradient[reach:], gradient[:-reach]
-        to_rows = gradient @ here
-        to_rows[:-reach].addmm_(from_later.index_fill(0, cuts, 0), earlier)
-        to_rows[reach:].addmm_(from_earlier.index_fill(0, cuts, 0), later)
-        to_weight = torch.cat([from_later.T @ before, gradient.T @ rows, from_earlier.T @ after], 1)
-        return to_rows, to_weight, gradient.sum(0), None, None
+        reach = self.dilation
+        joined = (sequence[..., reach:] == sequence[..., :-reach]).unsqueeze(-1)
+        earlier = pad(hidden[..., :-reach, :] * joined, (0, 0, reach, 0))
+        later = pad(hidden[..., reach:, :] * joined, (0, 0, 0, reach))
+        change: Tensor = self.out(silu(self.taps(torch.cat([earlier, hidden, later], -1))))
+        return hidden + change
 
 
 class RecognitionNetwork(nn.Module):
@@ -86,22 +58,15 @@ class RecognitionNetwork(nn.Module):
         self.identity = nn.Parameter(torch.zeros(components, 1, SHARED_WIDTH))
         self.shared = nn.ModuleList(_Block(SHARED_WIDTH, dilation) for dilation in (1, 2))
         self.pool = nn.Linear(SHARED_WIDTH, WIDTH)
-        few = components <= COMPONENTS_PER_STEP
+        few = components <= MOST_MIXED_COMPONENTS
         self.mix = nn.Linear(components * len(MIXED_FEATURES), WIDTH) if few else None
         self.trunk = nn.ModuleList(_Block(WIDTH, dilation) for dilation in DILATIONS)
-        outputs, self.head = (LONGEST_COUNTED_GAP + 1, _each_bin) if lattice else (2, one_bump)
+        outputs, self.head = (LONGEST_COUNTED_GAP + 1, _each_bin) if lattice else (BUMP_OUTPUTS, one_bump)
         self.emit = nn.Linear(WIDTH, outputs)
 
-    def forward(self, values: Tensor, sequence: Tensor, grid: Grid) -> Tensor:
-        """Evidence (window, gap, bin) from projected `values` (window, component, row)."""
-        chosen = torch.arange(values.shape[1])
-        if self.training and self.mix is None:
-            chosen = torch.randperm(values.shape[1])[:COMPONENTS_PER_STEP]
-        features = gap_features(values[:, chosen], sequence, self.floor[chosen], self.level[chosen])
-        return self._from_features(features, chosen, sequence, grid)
-
-    def _from_features(self, features: Tensor, chosen: Tensor | slice, sequence: Tensor, grid: Grid) -> Tensor:
-        hidden = self.read(features) + self.identity[chosen]
+    def forward(self, features: Tensor, sequence: Tensor, grid: Grid) -> Tensor:
+        """Evidence (window, gap, bin) from `features` (window, component, gap, feature)."""
+        hidden = self.read(features) + self.identity
         for block in self.shared:
             hidden = block(hidden, sequence[:, None])
         hidden = 2 * self.pool(silu(hidden).mean(1))
@@ -117,8 +82,7 @@ class RecognitionNetwork(nn.Module):
         labels = torch.from_numpy(signal.sequence).masked_fill(torch.from_numpy(signal.before == 0), -1)
         return path, labels.to(path.device)
 
-    @torch.no_grad()
-    def evidence(self, signal: Signal, grid: Grid, prior: Tensor, once: bool = False) -> Tensor:
+    def log_likelihoods(self, signal: Signal, grid: Grid, prior: Tensor, once: bool = False) -> Tensor:
         """The mean of four readings: forwards and backwards, upright and inverted. `once` takes the first alone."""
         path, labels = self.project(signal)
         reach = torch.arange(-MARGIN - 1, min(WINDOW_GAPS, len(signal)) + MARGIN, device=path.device)
@@ -129,11 +93,9 @@ class RecognitionNetwork(nn.Module):
             values, sequence = path[inside].mT, labels[inside].masked_fill(rows != inside, -1)[:, 1:]
             features = gap_features(values.contiguous(), sequence, self.floor, self.level)
             forms = [features] if once else [features, inverted(features)]
-            readings = [self._from_features(form, slice(None), sequence, grid) for form in forms]
+            readings = [self(form, sequence, grid) for form in forms]
             for form in () if once else forms:
-                readings.append(
-                    self._from_features(reversed_in_time(form), slice(None), sequence.flip(-1), grid).flip(1)
-                )
+                readings.append(self(reversed_in_time(form), sequence.flip(-1), grid).flip(1))
             parts.append(torch.stack(readings).mean(0)[:, MARGIN:-MARGIN].flatten(0, 1).cpu())
         return torch.cat(parts)[: len(signal)]
 
