@@ -2,171 +2,197 @@
 
 from typing import NamedTuple, Self
 
-import torch
-from torch import Tensor
-from torch.nn.functional import logsigmoid
+import numpy as np
 
-from strode.content.pretrained.filters import GapFilters, regress, running_mean, windows
+from strode.content.pretrained.arrays import Array, compress, padded, running_mean
+from strode.content.pretrained.filters import GapFilters, regress, windows
 from strode.content.pretrained.memory import Memory
-from strode.data import Signal
+from strode.data import Ints, Signal
 from strode.data.grid import LONGEST_COUNTED_GAP
 
 MOST_CHANNELS = 8
 MOST_MIXES = 12
 SHORT, MIDDLE, LONG = 3, 12, 32
-"""The orders, in rows. A short one is not upset by other losses nearby, and a long one hears a faint tone."""
-JOINT_ORDER, JOINT_MIXES = 4, 8
+"""The orders, in rows. A short one is not upset by other losses nearby, and a long one finds a faint tone."""
+JOINT_ORDER = 4
+JOINT_MIXES = 8
 ROWS_PER_COEFFICIENT = 12
 SCALE_ROWS = 12
 COUNTS = list(range(LONGEST_COUNTED_GAP))
+MOTIONLESS = 1e-12
+"""The size of a channel's steps below which it is taken to be constant."""
 
 
-def steps_of(signal: Signal) -> Tensor:
+def steps_of(signal: Signal) -> Array:
     """(channel, row), and zero where a sequence starts."""
-    return torch.from_numpy(signal.steps() * (signal.before > 0)[:, None]).T
-
-
-def compress(values: Tensor) -> Tensor:
-    """Like the inverse hyperbolic sine, but quicker."""
-    return values.abs().log1p_().copysign_(values)
+    return np.multiply(signal.steps().T, signal.before > 0, order="C")
 
 
 class Errors(NamedTuple):
     """Prediction errors (filter, 1, row), and their size just before and just after each gap, which leaves it out."""
 
-    forward: Tensor
-    backward: Tensor
-    before: Tensor
-    after: Tensor
+    forward: Array
+    backward: Array
+    before: Array
+    after: Array
 
     @classmethod
-    def of(cls, filters: GapFilters, around: Tensor) -> Self:
+    def of(cls, filters: GapFilters, around: Array) -> Self:
         forward, backward = filters.errors(around), filters.backward_errors(around)
-        before, after = running_mean(forward.abs(), -SCALE_ROWS, -1), running_mean(backward.abs(), 1, SCALE_ROWS)
+        before = running_mean(np.abs(forward), -SCALE_ROWS, -1)
+        after = running_mean(np.abs(backward), 1, SCALE_ROWS)
         return cls(forward, backward, 1.25 * before + 0.05, 1.25 * after + 0.05)
 
     @property
-    def scale(self) -> Tensor:
+    def scale(self) -> Array:
         return (self.before + self.after) / 2
 
 
 class Context(NamedTuple):
-    projection: Tensor
+    projection: Array
     """(component, channel): some channels as they are, which shows an artefact in one, and then mixes of them all."""
     channels: int
-    extremes: Tensor
+    extremes: Array
     """(2, component, 1): the least and greatest value."""
     filters: tuple[GapFilters, ...]
-    """Of the three orders, and of the middle one fitted to the liveliest stretches."""
+    """The long one, the middle one, the middle one fitted to the liveliest stretches, and the short one."""
     joint: GapFilters
     memory: Memory
-    remembered: Tensor
-    """(quantity, component, row): what the middle filter made of each row."""
-    traits: Tensor
-    """(trait, component, 1): the share of steps that are zero, and how heavy the errors' tails are."""
-    floor: Tensor
+    remembered: Array
+    """(row, component, quantity): what the middle filter made of each row."""
+    traits: Array
+    """(component, trait, 1): the share of steps that are zero, and how heavy the errors' tails are."""
+    floor: Array
     """(component, 1): a change in the step that is too small to matter."""
 
     @classmethod
+    @np.errstate(all="ignore")
     def of(cls, signal: Signal) -> Self:
-        raw, room = steps_of(signal), torch.from_numpy(signal.before)
+        raw = steps_of(signal)
         projection, channels = _components(raw)
-        steps = (projection @ raw)[:, None]
-        fit = _RobustFit(steps, room, mixes=slice(channels if len(steps) > channels else 0, None))
+        steps = projection @ raw
+        fit = _RobustFit(steps, signal.before, mixes_among(len(steps), channels))
         fit.taps(SHORT)
         for order in (SHORT, MIDDLE, LONG):
             fit.suspect(fit.taps(order))
-        energy = running_mean(steps[:, 0].square(), -16, 16)
-        lively = 0.01 + (energy >= energy[:, ::8].quantile(0.7, dim=1, keepdim=True))
-        taps = fit.taps(LONG), fit.taps(MIDDLE), fit.taps(MIDDLE, lively), fit.taps(SHORT)
-        filters = tuple(GapFilters.of(own, COUNTS) for own in taps)
-        middle = filters[1]._replace(
-            whitening=filters[1].whitening[:, :2], log_determinants=filters[1].log_determinants[:, :2]
-        )
-        errors = Errors.of(middle, around := middle.around(steps.float()))
+        energy = running_mean(steps**2, -16, 16)
+        lively = 0.01 + (energy >= np.quantile(energy[:, ::8], 0.7, axis=1, keepdims=True))
+        fits = fit.taps(LONG), fit.taps(MIDDLE), fit.taps(MIDDLE, lively), fit.taps(SHORT)
+        filters = tuple(GapFilters.of(taps, COUNTS) for taps in fits)
+
+        middle = GapFilters.of(fits[1], COUNTS[:2])
+        around = middle.around(steps[:, None].astype(np.float32))
+        errors = Errors.of(middle, around)
         ratios = compress(middle.log_ratios(middle.energies(around), errors.scale))
-        relative = compress(torch.cat([errors.forward, middle.artefact_scores(around)[:, :1]], 1) / errors.scale)
-        remembered = torch.cat([relative, relative.abs(), ratios, errors.scale.log()], 1).transpose(0, 1)
-        tails = (relative[:, 1].abs() - 1.5).clamp(min=0).mean(1)
-        traits = torch.stack([2 * (steps[:, 0] == 0).float().mean(1), (tails + 1e-3).log() / 2 + 2])[..., None]
-        extremes = torch.stack((projection @ torch.from_numpy(signal.values).T).aminmax(dim=1, keepdim=True))
-        floor = 0.1 * steps[:, 0].diff().abs().mean(1, keepdim=True).float() + 1e-4
-        return cls(projection, channels, extremes, filters, fit.joint(), Memory.of(raw), remembered, traits, floor)
+        relative = compress(np.concatenate([errors.forward, middle.artefact_scores(around)[:, :1]], 1) / errors.scale)
+        remembered = np.concatenate([relative, np.abs(relative), ratios, np.log(errors.scale)], 1)
+        tails = (np.abs(relative[:, 1]) - 1.5).clip(min=0).mean(1)
+        values = projection @ signal.values.T
+        return cls(
+            projection,
+            channels,
+            extremes=np.stack([values.min(1), values.max(1)])[..., None],
+            filters=filters,
+            joint=fit.joint(),
+            memory=Memory.of(raw),
+            remembered=remembered.transpose(2, 0, 1).copy(),
+            traits=np.stack([2 * (steps == 0).mean(1), np.log(tails + 1e-3) / 2 + 2], 1, dtype=np.float32)[..., None],
+            floor=0.1 * (np.abs(np.diff(steps)).sum(1, keepdims=True) / (len(signal) - 1)).astype(np.float32) + 1e-4,
+        )
+
+
+def mixes_among(components: int, channels: int) -> slice:
+    """Which components are mixes. A lone channel stands for them."""
+    return slice(channels if components > channels else 0, None)
 
 
 class _RobustFit:
     """Least squares that is not misled by the losses that the recording already has, nor by its artefacts.
 
     Rows are weighted as under Student's t with a local scale. A window that spans a suspected loss counts for little.
+    `steps` is (component, row), and `room` counts the rows that precede each in its sequence.
     """
 
-    def __init__(self, steps: Tensor, room: Tensor, mixes: slice) -> None:
+    def __init__(self, steps: Array, room: Ints, mixes: slice) -> None:
         self.steps, self.room, self.mixes = steps, room, mixes
-        self.lags = windows(steps, LONG - 1, 0).contiguous()
-        self.weights = _student_weights(steps[:, 0].abs())
-        self.log_intact = torch.zeros_like(self.weights)
+        self.lags = windows(steps[:, None], LONG - 1, 0)
+        self.weights = _student_weights(np.abs(steps))
+        self.log_intact = np.zeros_like(self.weights)
+        self.usual_room = int(np.sort(room)[(len(room) - 1) // 2])
 
-    def taps(self, order: int, emphasis: Tensor | float = 1.0) -> Tensor:
+    def taps(self, order: int, emphasis: Array | float = 1.0) -> Array:
         """For errors whose usual size is 1. Each fit leaves the weights for the next."""
-        used, lags = self._used(order, 1), self.lags[:, -order:]
+        used = self._used(order, 1)
+        lags = self.lags[:, -order:]
         share = self._intact(self.log_intact, used) * emphasis
         taps = regress(lags, share * self.weights, 1, used)
-        sizes = (taps @ lags)[:, 0].abs()
-        self.weights, usual = _student_weights(sizes), (sizes * share).sum(1) / share.sum(1)
-        return taps / (1.25 * usual.clamp(min=0.01))[:, None, None]
+        sizes = np.abs(taps @ lags)[:, 0]
+        self.weights = _student_weights(sizes)
+        usual: Array = (sizes * share).sum(1) / share.sum(1)
+        return taps / (1.25 * usual.clip(min=0.01))[:, None, None]
 
-    def suspect(self, taps: Tensor) -> None:
+    def suspect(self, taps: Array) -> None:
         filters = GapFilters.of(taps, [0, 1, 6])
-        errors = Errors.of(filters, around := filters.around(self.steps.float()))
-        ratios = filters.log_ratios(filters.energies(around), errors.scale)
-        together = (4 * compress(ratios[self.mixes] / 4)).sum(0).amax(0)
-        outlying = (filters.artefact_scores(around) / errors.scale).square().amax(1) / 2 - 10
-        self.log_intact = logsigmoid(-outlying.maximum(together - 4)).clamp(min=-6).double()
+        around = filters.around(self.steps[:, None].astype(np.float32))
+        scale = Errors.of(filters, around).scale
+        ratios = filters.log_ratios(filters.energies(around), scale)
+        together = (4 * compress(ratios[self.mixes] / 4)).sum(0).max(0)
+        outlying = np.square(filters.artefact_scores(around) / scale).max(1) / 2 - 10
+        log_odds = np.maximum(outlying, together - 4)
+        self.log_intact = -np.minimum(np.log1p(np.exp(log_odds)), 6).astype(np.float64)
 
     def joint(self) -> GapFilters:
         mixes = self.steps[self.mixes][: min(JOINT_MIXES, max(1, len(self.room) // (2 * ROWS_PER_COEFFICIENT)))]
-        lags, used = windows(mixes.transpose(0, 1), JOINT_ORDER - 1, 0), self._used(JOINT_ORDER, len(mixes))
-        share = self._intact(self.log_intact[self.mixes].mean(0, keepdim=True), used)
-        sizes = mixes.square().mean(0).sqrt()
+        lags = windows(mixes[None], JOINT_ORDER - 1, 0)
+        used = self._used(JOINT_ORDER, len(mixes))
+        share = self._intact(self.log_intact[self.mixes].mean(0, keepdims=True), used)
+        sizes = root_mean_square(mixes[None], 1)
         for _ in range(2):
             taps = regress(lags, share * _student_weights(sizes), len(mixes), used)
-            sizes = (taps @ lags).square().mean(1).sqrt()
-        return GapFilters.of(taps / ((sizes * share).sum() / share.sum()).clamp(min=0.01), COUNTS)
+            sizes = root_mean_square(taps @ lags, 1)
+        return GapFilters.of(taps / max((sizes * share).sum() / share.sum(), 0.01), COUNTS)
 
     def _used(self, order: int, dimensions: int) -> int:
         """As many lags as the rows can support."""
-        rows = int((self.room > 0).sum()) // (ROWS_PER_COEFFICIENT * dimensions)
-        return max(1, min(order - 1, rows, int(self.room.median())))
+        supported = int((self.room > 0).sum()) // (ROWS_PER_COEFFICIENT * dimensions)
+        return max(1, min(order - 1, supported, self.usual_room))
 
-    def _intact(self, log_intact: Tensor, used: int) -> Tensor:
-        return ((running_mean(log_intact, -used, 0) * (used + 1)).exp() + 1e-3) * (self.room > used) + 1e-9
-
-
-def _student_weights(sizes: Tensor) -> Tensor:
-    local = running_mean(sizes, -16, 16) + 0.1 * sizes.mean(1, keepdim=True) + 1e-9
-    return 1 / (6 * local.square() + sizes.square())
+    def _intact(self, log_intact: Array, used: int) -> Array:
+        chances: Array = np.exp(running_mean(log_intact, -used, 0) * (used + 1))
+        return (chances + 1e-3) * (self.room > used) + 1e-9
 
 
-def _components(steps: Tensor) -> tuple[Tensor, int]:
+def root_mean_square(values: Array, axis: int) -> Array:
+    return np.asarray(np.sqrt(np.square(values).mean(axis)))
+
+
+def _student_weights(sizes: Array) -> Array:
+    local: Array = running_mean(sizes, -16, 16) + (0.1 * sizes.mean(1, keepdims=True) + 1e-9)
+    return 1 / (6 * local**2 + sizes**2)
+
+
+def _components(steps: Array) -> tuple[Array, int]:
     """A projection, and how many of its components are plain channels. Units, signs and order make no difference."""
-    size = steps.square().mean(1).sqrt()
-    units = torch.diag(1 / size.clamp(min=1e-12))[(size > 1e-12) | (size.max() <= 1e-12)]
-    motion, roughness = _covariance(units @ steps), _covariance((units @ steps).diff(n=2, prepend=0 * units[:, :2]))
-    parts = [units[(roughness.diagonal() / motion.diagonal()).argsort()[:MOST_CHANNELS]]]
+    size = root_mean_square(steps, 1)
+    units = np.diag(1 / size.clip(min=MOTIONLESS))[(size > MOTIONLESS) | (size.max() <= MOTIONLESS)]
+    standard = units @ steps
+    motion = _covariance(standard)
+    roughness = _covariance(np.diff(padded(standard, 2, 0), n=2))
+    parts = [units[(roughness.diagonal() / motion.diagonal()).argsort(stable=True)[:MOST_CHANNELS]]]
     if len(units) > 1:
         # Slow feature analysis: the mixes whose motion is largest beside their roughness.
-        variances, directions = torch.linalg.eigh(roughness)
-        whitening = directions / (variances + 1e-6 * variances[-1]).sqrt()
-        mixes = whitening @ torch.linalg.eigh(whitening.T @ motion @ whitening)[1].flip(1)[:, :MOST_MIXES]
+        variances, directions = np.linalg.eigh(roughness)
+        whitening = directions / np.sqrt(variances + 1e-6 * variances[-1])
+        mixes = whitening @ np.linalg.eigh(whitening.T @ motion @ whitening)[1][:, ::-1][:, :MOST_MIXES]
         parts.append(mixes.T @ units)
-    projection = torch.cat(parts)
+    projection = np.concatenate(parts)
     projected = projection @ steps
-    size = projected.square().mean(1, keepdim=True).sqrt() + 1e-6 * (projection.abs() @ size)[:, None] + 1e-12
-    return projection / size.copysign(projected.pow(3).sum(1, keepdim=True)), len(parts[0])
+    size = root_mean_square(projected, 1) + 1e-6 * (np.abs(projection) @ size) + 1e-12
+    return projection / np.copysign(size, (projected**2 * projected).sum(1))[:, None], len(parts[0])
 
 
-def _covariance(steps: Tensor) -> Tensor:
+def _covariance(steps: Array) -> Array:
     """One in which a few violent rows do not outweigh the rest."""
-    energy = (steps / (steps.abs().mean(1, keepdim=True) + 1e-12)).square().mean(0)
-    levelled = steps / (running_mean(energy, -4, 4) + energy / 4 + 0.02).sqrt()
-    return levelled @ levelled.T / steps.shape[1] + 1e-14 * torch.eye(len(steps))
+    energy = np.square(steps / (np.abs(steps).mean(1, keepdims=True) + 1e-12)).mean(0)
+    levelled: Array = steps / np.sqrt(running_mean(energy, -4, 4) + energy / 4 + 0.02)
+    return levelled @ levelled.T / len(energy) + 1e-14 * np.eye(len(steps))

@@ -1,4 +1,4 @@
-"""A memory of the recording's own cycles.
+"""A memory of the recording's cycles.
 
 The rows before a gap match some other moment, and so do the rows after it. With no loss those two moments are
 neighbours. With k samples lost, they are k rows apart.
@@ -6,101 +6,111 @@ neighbours. With k samples lost, they are k rows apart.
 
 from typing import NamedTuple, Self
 
-import torch
-from torch import Tensor
-from torch.nn.functional import embedding_bag, pad
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from strode.content.pretrained.arrays import Array, padded
+from strode.data import Ints
 from strode.data.grid import LONGEST_COUNTED_GAP
 
-LAGS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+LAGS = np.array([0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32])
 DIRECTIONS = 4
 MATCHES = 6
 """For each side of a gap. Each comes from another stretch of `STRETCH` rows."""
 STRETCH = 32
-OWN_ROWS = 24
+NEAR_ROWS = 24
 """A row is not matched with rows this near to itself."""
-CHUNK_ROWS = 96
+CHUNK_ROWS = 64
 FAR = 1e6
+SHIFTS = np.arange(-1, LONGEST_COUNTED_GAP)
 
 
 class Matches(NamedTuple):
-    distances: Tensor
+    distances: Array
     """(shift, row): of both sides together, when their matches are -1, 0, 1 … rows further apart than neighbours."""
-    sides: Tensor
+    sides: Array
     """(2, row): the distance of the best match for each side alone."""
-    size: Tensor
+    size: Array
     """(row,): the distance from no motion at all."""
-    places: Tensor
-    weights: Tensor
+    places: Ints
+    weights: Array
     """Like `places`, (row, match): how well each matches on both sides, with no shift."""
 
-    def recall(self, values: Tensor) -> Tensor:
-        """The weighted mean of remembered `values` (..., remembered row) over each row's matches."""
-        table = values.flatten(0, -2).T.contiguous()
-        recalled = embedding_bag(self.places, table, per_sample_weights=self.weights, mode="sum")
-        return recalled.T.reshape(*values.shape[:-1], -1)
+    def recall(self, values: Array) -> Array:
+        """The weighted mean of `values` (remembered row, ...) over each row's matches, as (..., row)."""
+        matched = values.reshape(len(values), -1).take(self.places, 0)
+        return (self.weights[:, None] @ matched)[:, 0].T.reshape(*values.shape[1:], -1)
 
 
 class Memory(NamedTuple):
-    projection: Tensor
-    keys: Tensor
-    """(side, feature, remembered row). A product with a query is their squared distance, less the query's square.
-
-    The rows of a stretch are spread out, as `_column` says, since a minimum across slices is far quicker than within.
-    """
+    projection: Array
+    keys: Array
+    """(side, feature, column). A product with a query is their squared distance, less the query's square."""
+    columns: Ints
+    """The column of each place. A stretch is spread out, since a minimum across slices is far quicker than within."""
 
     @classmethod
-    def of(cls, steps: Tensor) -> Self:
+    def of(cls, steps: Array) -> Self:
         """`steps` is (channel, row). Shapes are compared along the few directions in which the channels move most."""
-        strides = pad(steps, (3, 0)).unfold(1, 4, 1).sum(2) / 2
-        scale = strides.square().mean(1, keepdim=True).sqrt() + 1e-12
-        bounded = (strides / scale).clamp(-4, 4)
-        projection = torch.linalg.eigh(bounded @ bounded.T)[1][:, -DIRECTIONS:].T / scale.T
+        rows = steps.shape[1]
+        strides = sliding_window_view(padded(steps, 3, 0), rows, axis=1).sum(1) / 2
+        scale = np.sqrt((strides**2).mean(1, keepdims=True)) + 1e-12
+        bounded = (strides / scale).clip(-4, 4)
+        projection = np.linalg.eigh(bounded @ bounded.T)[1][:, -DIRECTIONS:].T / scale.T
         shapes = _shapes(projection @ steps)
-        keys = torch.cat([-2 * shapes, shapes.square().sum(1, keepdim=True)], 1)
+        keys = np.concatenate([-2 * shapes, (shapes**2).sum(1, keepdims=True)], 1)
         # Unmatchable rows at both ends, so that every shift of a match is a row.
-        keys = pad(keys, (STRETCH, -steps.shape[1] % STRETCH + STRETCH * max(1, MATCHES - steps.shape[1] // STRETCH)))
-        keys[:, -1, :STRETCH] = keys[:, -1, STRETCH + steps.shape[1] :] = FAR
-        return cls(projection, keys.unflatten(2, (-1, STRETCH)).mT.flatten(2))
+        keys = padded(keys, STRETCH, -rows % STRETCH + STRETCH * max(1, MATCHES - rows // STRETCH))
+        keys[:, -1, :STRETCH] = keys[:, -1, STRETCH + rows :] = FAR
+        columns = np.arange(keys.shape[2]).reshape(STRETCH, -1).T.ravel()
+        return cls(projection, keys.take(columns.argsort(), 2), columns)
 
-    def match(self, steps: Tensor, own_rows: Tensor | None, remembered: int) -> Matches:
-        """If `steps` are among the `remembered` rows themselves, `own_rows` says where."""
+    def match(self, steps: Array, context_rows: Ints | None, remembered: int) -> Matches:
+        """If `steps` are among the `remembered` rows themselves, `context_rows` says where."""
         shapes = _shapes(self.projection @ steps)
-        rows = torch.zeros(steps.shape[1], dtype=torch.int64) if own_rows is None else own_rows
-        squares, queries = shapes.square().sum(1), pad(shapes, (0, 0, 0, 1), value=1.0).mT.contiguous()
-        own = self._column(rows[:, None] + STRETCH + torch.arange(-OWN_ROWS, OWN_ROWS + 1))
-        shifts = torch.arange(-1, LONGEST_COUNTED_GAP)
-        shifts, parts = torch.stack([-shifts, shifts])[:, None, None], []
-        for chunk, near in zip(queries.split(CHUNK_ROWS, 1), own.split(CHUNK_ROWS), strict=True):
-            distances = chunk @ self.keys
-            if own_rows is not None:
-                distances.scatter_(2, near.expand(2, -1, -1), FAR)
-            stretches = distances.unflatten(2, (STRETCH, -1))
-            best = stretches.amin(2).topk(MATCHES, largest=False).indices
-            nearest, within = stretches.mT.gather(2, best[..., None].expand(-1, -1, -1, STRETCH)).min(3)
-            places = best * STRETCH + within
-            other = distances.gather(2, self._column(places.flip(0)[..., None] + shifts).flatten(2))
-            parts.append((nearest, places, other.unflatten(2, (MATCHES, -1)).flip(0)))
-        nearest, places, other = (torch.cat(part, 1) for part in zip(*parts, strict=True))
+        squares = (shapes**2).sum(1)
+        queries = np.concatenate([shapes, np.ones_like(shapes[:, :1])], 1).mT.copy()
+        chunks = [slice(first, first + CHUNK_ROWS) for first in range(0, steps.shape[1], CHUNK_ROWS)]
+        parts = [
+            self._search(queries[:, rows], None if context_rows is None else context_rows[rows]) for rows in chunks
+        ]
+        nearest, places, other = (np.concatenate(part, 1) for part in zip(*parts, strict=True))
         size = squares.sum(0)
         least = 1e-4 * size + 1e-4
-        both = (nearest[..., None] + other + size[:, None, None]).transpose(0, 1).flatten(1, 2)
+        both = np.ascontiguousarray((nearest[..., None] + other).transpose(3, 0, 2, 1)).reshape(
+            len(SHIFTS), -1, len(size)
+        )
         # A power mean, in which the few best matches count most.
-        closeness = (least[:, None, None] / (both.clamp(min=0) + least[:, None, None])).double().square().square()
-        distances = closeness.mean(1).rsqrt().sqrt().float() * least[:, None]
-        weights = (closeness[..., 1] / closeness[..., 1].sum(1, keepdim=True)).float()
-        places = (places.transpose(0, 1).flatten(1) - STRETCH).clamp(0, remembered - 1)
-        return Matches(distances.T, (nearest[..., 0] + squares).clamp(min=0) + least, size + least, places, weights)
+        closeness = np.square(np.square((least / (np.maximum(both + size, 0) + least)).astype(np.float64)))
+        distances = (closeness.mean(1) ** -0.25).astype(np.float32) * least
+        weights = (closeness[1] / closeness[1].sum(0)).T.astype(np.float32, order="C")
+        places = (np.hstack(places) - STRETCH).clip(0, remembered - 1)
+        return Matches(distances, np.maximum(nearest.min(2) + squares, 0) + least, size + least, places, weights)
 
-    def _column(self, places: Tensor) -> Tensor:
-        columns = torch.arange(self.keys.shape[2]).view(STRETCH, -1).T.flatten()
-        return columns.take(places.clamp(0, len(columns) - 1))
+    def _search(self, queries: Array, context_rows: Ints | None) -> tuple[Array, Ints, Array]:
+        """Each side's best matches (side, row, match): their distances, their places, and the other side's by shift."""
+        distances = queries @ self.keys
+        _, rows, columns = distances.shape
+        stretches = columns // STRETCH
+        starts = columns * np.arange(2 * rows).reshape(2, rows, 1, 1)
+        cells = distances.ravel()
+        if context_rows is not None:
+            near = context_rows[:, None, None] + np.arange(STRETCH - NEAR_ROWS, STRETCH + NEAR_ROWS + 1)
+            cells[starts + self.columns.take(near, mode="clip")] = FAR
+        minima = distances.reshape(2, rows, STRETCH, stretches).min(2)
+        best = minima.argpartition(MATCHES - 1)[..., :MATCHES]
+        within = cells.take(starts + best[..., None] + stretches * np.arange(STRETCH)).argmin(3)
+        places = best * STRETCH + within
+        shifted = places[..., None] + np.stack([SHIFTS, -SHIFTS])[:, None, None]
+        other = cells.take(starts[::-1] + self.columns.take(shifted, mode="clip"))
+        return np.take_along_axis(minima, best, 2), places, other
 
 
-def _shapes(steps: Tensor) -> Tensor:
+def _shapes(steps: Array) -> Array:
     """(side, feature, row): the motion before and after each gap, finely nearby and coarsely further off."""
-    path = pad(steps, (LAGS[-1] + 1, LAGS[-1])).cumsum(1).unfold(1, steps.shape[1], 1)
-    lags = torch.tensor(LAGS)
-    sides = torch.stack([path[:, LAGS[-1] - lags], path[:, LAGS[-1] + 1 + lags]])
-    motion = (sides.diff(dim=2) / lags.diff().sqrt()[:, None]).float().flatten(1, 2)
-    return motion / (1 + motion.abs() / 4).sqrt()
+    reach, rows = LAGS[-1], steps.shape[1]
+    path = sliding_window_view(padded(steps, reach + 1, reach).cumsum(1), rows, axis=1)
+    sides = np.stack([path[:, reach - LAGS], path[:, reach + 1 + LAGS]])
+    motion = (np.diff(sides, axis=2) / np.sqrt(np.diff(LAGS))[:, None]).astype(np.float32).reshape(2, -1, rows)
+    shapes: Array = motion / np.sqrt(1 + np.abs(motion) / 4)
+    return shapes

@@ -1,114 +1,91 @@
-"""Convolutions shared by all components, pooled over them so that their number and order do not matter."""
+"""The network's forward pass: convolutions shared by all components, pooled so that their order does not matter.
+
+`torch_network.py` is the same network in a form that can be trained. Here the rows are the last axis.
+"""
 
 from typing import NamedTuple
 
-import torch
-from torch import Tensor, nn
-from torch.nn.functional import conv2d, pad, silu
+import numpy as np
 
-from strode.content.pretrained.features import FILTERS, OWN_FEATURES, SHARED_FEATURES, SHARED_TESTS, Features
+from strode.content.pretrained.arrays import Array, padded
+from strode.content.pretrained.features import Features
 from strode.data import Grid
 from strode.data.grid import LONGEST_COUNTED_GAP
 from strode.training.thinning import one_bump
 
-OWN_WIDTH, WIDTH, HEADS = 48, 96, 6
+Weights = dict[str, Array]
+"""Keyed as the `state_dict` of the torch form."""
+DILATIONS = {"first": (1, 2), "compare": (1, 3), "second": (4,), "top.trunk": (4, 8, 16, 1)}
 COUNTS = LONGEST_COUNTED_GAP - 1
 REACH = 40
 """Rows that the network sees to either side."""
 
 
 class Reading(NamedTuple):
-    """Each is (window, row, ...)."""
+    losses: Array
+    """(row, count): the log-likelihood of 1, 2 … lost samples against none, if the clock is steady."""
+    bump: Array
+    """(row, 2): where the gap's length lies and how sharply, if the clock is uneven."""
+    uneven: Array
+    """(row,): the log odds that the clock is uneven."""
+    artefact: Array
+    """(row,): the log odds that an artefact makes the values jump here."""
 
-    losses: Tensor
-    """The log-likelihood of 1, 2 … lost samples against none, if the clock is steady."""
-    bump: Tensor
-    """Where the gap's length lies and how sharply, if the clock is uneven."""
-    uneven: Tensor
-    """The log odds that the clock is uneven."""
-    artefact: Tensor
-    """The log odds that an artefact makes the values jump here. Only training asks, to teach it what those are."""
-
-    def evidence(self, grid: Grid) -> Tensor:
-        return pad(self.losses, (2, 0)) if grid.lattice else one_bump(self.bump, grid)
-
-
-class _Block(nn.Module):
-    """A residual convolution with three taps. Its weights are matrices, which the optimiser can rotate."""
-
-    def __init__(self, width: int, dilation: int) -> None:
-        super().__init__()
-        self.dilation, self.taps, self.out = dilation, nn.Linear(3 * width, width), nn.Linear(width, width)
-
-    def forward(self, hidden: Tensor) -> Tensor:
-        kernel = self.taps.weight.unflatten(1, (1, 3, -1)).permute(0, 3, 1, 2)
-        image = hidden[None].permute(0, 3, 1, 2)
-        mixed = conv2d(image, kernel, self.taps.bias, padding=(0, self.dilation), dilation=(1, self.dilation))
-        return hidden.add(self.out(silu(mixed.permute(0, 2, 3, 1)[0])))
+    def evidence(self, grid: Grid) -> Array:
+        """(row, bin)"""
+        return padded(self.losses, 2, 0) if grid.lattice else one_bump(self.bump, grid).astype(np.float32)
 
 
-def _blocks(width: int, *dilations: int) -> nn.Module:
-    return nn.Sequential(*(_Block(width, dilation) for dilation in dilations))
+def encode(weights: Weights, features: Features) -> tuple[Array, Array]:
+    """The pooled state (width, row) and the pooled tests (test, count, row).
+
+    Components are read apart, compared, read again in that light, and pooled.
+    """
+    states = [_blocks(weights, "first", _linear(weights, "read_own", part)) for part in features.components]
+    shared = _linear(weights, "read_shared", features.shared) + _pool(weights, "first_pool", states)
+    shared = _blocks(weights, "compare", shared)
+    comparison = _linear(weights, "back", shared)
+    states = [_blocks(weights, "second", state + comparison) for state in states]
+    gates = np.stack([1 + np.tanh(_linear(weights, "own_gates", state) / 2) for state in states]) / (2 * len(states))
+    tests = np.einsum("cfkr,cfr->fkr", features.component_tests, gates)
+    return shared + _pool(weights, "second_pool", states), np.concatenate([tests, features.shared_tests])
 
 
-class _Pool(nn.Module):
-    """The mean over each window's components, and means weighted by attention, in which one may speak for all."""
-
-    spread: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.scores, self.out = nn.Linear(OWN_WIDTH, HEADS), nn.Linear(2 * OWN_WIDTH, WIDTH)
-        self.register_buffer("spread", torch.eye(HEADS).repeat_interleave(OWN_WIDTH // HEADS, 1), persistent=False)
-
-    def forward(self, own: Tensor, members: Tensor) -> Tensor:
-        weights = (8 * (self.scores(own) / 4).tanh()).exp()
-        attended = _mean(own * (weights @ self.spread), members) / (_mean(weights, members) @ self.spread)
-        return torch.as_tensor(self.out(torch.cat([_mean(own, members), attended], 2)))
-
-
-def _mean(own: Tensor, members: Tensor) -> Tensor:
-    return ((members / members.sum(1, keepdim=True)) @ own.flatten(1)).view(-1, *own.shape[1:])
-
-
-def _to_members(shared: Tensor, members: Tensor) -> Tensor:
-    return (members.T @ shared.flatten(1)).view(-1, *shared.shape[1:])
-
-
-class Top(nn.Module):
+def decode(weights: Weights, pooled: Array, tests: Array) -> Reading:
     """The layers after the pooling. The closed-form tests reach the output through gates, and size a burst."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.trunk = _blocks(WIDTH, 4, 8, 16, 1)
-        self.gates, self.emit = nn.Linear(WIDTH, FILTERS + SHARED_TESTS), nn.Linear(WIDTH, COUNTS + 5)
-
-    def forward(self, pooled: Tensor, tests: Tensor) -> Reading:
-        shared = self.trunk(pooled)
-        tests = (tests * self.gates(shared).unsqueeze(3)).sum(2)
-        any_loss, losses, bump, uneven, artefact = self.emit(shared).float().split([1, COUNTS, 2, 1, 1], 2)
-        return Reading(2 * any_loss + losses + tests.float(), bump, uneven[..., 0], artefact[..., 0] - 5)
+    state = _blocks(weights, "top.trunk", pooled)
+    gated = np.einsum("tkr,tr->kr", tests, _linear(weights, "top.gates", state))
+    any_loss, losses, bump, uneven, artefact = np.split(_linear(weights, "top.emit", state), [1, -4, -2, -1])
+    return Reading((2 * any_loss + losses + gated).T, bump.T, uneven[0], artefact[0] - 5)
 
 
-class Network(nn.Module):
-    """Components are read apart, compared, read again in that light, and pooled."""
+def _linear(weights: Weights, name: str, inputs: Array) -> Array:
+    outputs = weights[f"{name}.weight"] @ inputs
+    outputs += weights[f"{name}.bias"][:, None]
+    return outputs
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.read_own, self.read_shared = nn.Linear(OWN_FEATURES, OWN_WIDTH), nn.Linear(SHARED_FEATURES, WIDTH)
-        self.first, self.first_pool, self.compare = _blocks(OWN_WIDTH, 1, 2), _Pool(), _blocks(WIDTH, 1, 3)
-        self.back, self.second, self.second_pool = nn.Linear(WIDTH, OWN_WIDTH), _blocks(OWN_WIDTH, 4), _Pool()
-        self.own_gates, self.top = nn.Linear(OWN_WIDTH, FILTERS), Top()
 
-    def forward(self, features: Features) -> Reading:
-        reading: Reading = self.top(*self.encode(features))
-        return reading
+def _blocks(weights: Weights, name: str, state: Array) -> Array:
+    """Residual convolutions with three taps."""
+    taps = np.empty((3, *state.shape), np.float32)
+    for index, dilation in enumerate(DILATIONS[name]):
+        taps[0, :, :dilation] = taps[2, :, -dilation:] = 0
+        taps[0, :, dilation:] = state[:, :-dilation]
+        taps[1] = state
+        taps[2, :, :-dilation] = state[:, dilation:]
+        half = _linear(weights, f"{name}.{index}.taps", taps.reshape(-1, state.shape[1])) / 2
+        state = state + _linear(weights, f"{name}.{index}.out", half + half * np.tanh(half))
+    return state
 
-    def encode(self, features: Features) -> tuple[Tensor, Tensor]:
-        """The pooled state (window, row, WIDTH) and the pooled tests (window, row, test, count)."""
-        members = torch.eye(len(features.sizes)).repeat_interleave(torch.tensor(features.sizes), 1).to(features.own)
-        own = self.first(self.read_own(features.own))
-        shared = self.compare(self.read_shared(features.shared) + self.first_pool(own, members))
-        own = self.second(own + _to_members(self.back(shared), members))
-        own_tests = _mean(features.own_tests * self.own_gates(own).sigmoid().unsqueeze(3), members)
-        return shared + self.second_pool(own, members), torch.cat([own_tests, features.shared_tests], 2)
+
+def _pool(weights: Weights, name: str, states: list[Array]) -> Array:
+    """The mean over the components, and means weighted by attention, in which one may speak for all."""
+    attention = np.exp(8 * np.tanh(np.stack([_linear(weights, f"{name}.scores", state) for state in states]) / 4))
+    attention /= attention.sum(0)
+    _, heads, rows = attention.shape
+    means = np.zeros((2, heads, len(states[0]) // heads, rows), np.float32)
+    for state, share in zip(states, attention, strict=True):
+        means[0] += state.reshape(heads, -1, rows)
+        means[1] += state.reshape(heads, -1, rows) * share[:, None]
+    means[0] /= len(states)
+    return _linear(weights, f"{name}.out", means.reshape(-1, rows))

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
+from threadpoolctl import threadpool_limits
 
+from strode.content.pretrained.arrays import Array
 from strode.content.pretrained.context import Context
 from strode.content.pretrained.features import features_of
-from strode.content.pretrained.network import REACH, Network, Reading
+from strode.content.pretrained.network import REACH, Reading, Weights, decode, encode
 from strode.data import Ints, Signal
 from strode.training.holdout import spread_sample
-from strode.training.threads import side_by_side
+
+__all__ = ["BLOCK_ROWS", "WEIGHTS", "Reading", "Weights", "blocks", "encode_passage", "read", "sample_of"]
 
 WEIGHTS = Path(__file__).with_name("weights.safetensors")
 BLOCK_ROWS = 4096
@@ -22,16 +22,8 @@ BLOCK_ROWS = 4096
 MARGIN = 2 * REACH
 
 
-class Passage(NamedTuple):
-    """Rows to be read in a context. `own_rows` says where they are in it, unless it was made of other rows."""
-
-    signal: Signal
-    context: Context
-    own_rows: Ints | None
-
-
 def blocks(count: int, most: int) -> list[tuple[Ints, slice]]:
-    """Equal blocks of so many rows, with their margins, and which of each one's rows are its own."""
+    """Equal blocks of so many rows: each one's rows with its margins, and which of those are not margin."""
     edges = np.linspace(0, count, -(-count // most) + 1).astype(int).tolist()
     return [
         (
@@ -46,35 +38,29 @@ def sample_of(signal: Signal, rows: int = BLOCK_ROWS) -> Signal:
     return signal.stretches(spread_sample(len(signal), rows, BLOCK_ROWS // 8))
 
 
-def encode(network: Network, passages: Sequence[Passage]) -> list[tuple[Tensor, Tensor]]:
-    """For each passage, what `Network.encode` gives."""
-
-    def run(job: tuple[int, Ints, slice]) -> list[Tensor]:
-        (signal, context, own_rows), rows, kept = passages[job[0]], *job[1:]
-        features = features_of(signal.part(rows), context, None if own_rows is None else own_rows[rows])
-        return [part[:, kept] for part in network.encode(features.to(network.back.weight.device))]
-
-    jobs = [(index, *part) for index, own in enumerate(passages) for part in _halves(len(own.signal))]
-    done = iter(side_by_side(run, jobs))
-    parts = [list(zip(*(next(done) for _ in _halves(len(own.signal))), strict=True)) for own in passages]
-    return [(torch.cat(pooled, 1), torch.cat(tests, 1)) for pooled, tests in parts]
+def encode_passage(weights: Weights, signal: Signal, context: Context, context_rows: Ints | None) -> list[Array]:
+    """What `encode` gives. `context_rows` says where the rows are in the context, unless it was made of others."""
+    # The features see a little of where a piece ends, so these sizes are part of the model format.
+    most = int(np.clip(-(-len(signal) // 2), 8 * MARGIN, BLOCK_ROWS * 0.6))
+    pieces = []
+    for rows, kept in blocks(len(signal), most):
+        features = features_of(signal.part(rows), context, None if context_rows is None else context_rows[rows])
+        pieces.append([part[..., kept] for part in encode(weights, features)])
+    return [np.concatenate(parts, -1) for parts in zip(*pieces, strict=True)]
 
 
-def _halves(count: int) -> list[tuple[Ints, slice]]:
-    """Two pieces at least, unless their margins would be most of the work."""
-    return blocks(count, int(np.clip(-(-count // 2), 8 * MARGIN, BLOCK_ROWS * 0.6)))
+def read(weights: Weights, signals: Sequence[Signal]) -> list[Reading]:
+    """A signal that has a `context` is read with the filters and the memory of a sample of that."""
+    with threadpool_limits(1, "blas"):
+        return [_read(weights, signal) for signal in signals]
 
 
-def read(network: Network, signals: Sequence[Signal]) -> list[Reading]:
-    """Each as one window, on the CPU."""
-    cuts = [blocks(len(signal), BLOCK_ROWS if signal.context is None else len(signal)) for signal in signals]
-
-    def passage(signal: Signal) -> Passage:
-        if signal.context is None:
-            return Passage(signal, Context.of(signal), np.arange(len(signal)))
-        return Passage(signal, Context.of(sample_of(signal.context)), None)
-
-    parts = [signal.part(rows) for signal, own in zip(signals, cuts, strict=True) for rows, _ in own]
-    done = iter(side_by_side(lambda state: network.top(*state), encode(network, side_by_side(passage, parts))))
-    kept = [[[part[:, rows].cpu() for part in next(done)] for _, rows in own] for own in cuts]
-    return [Reading(*(torch.cat(part, 1) for part in zip(*own, strict=True))) for own in kept]
+def _read(weights: Weights, signal: Signal) -> Reading:
+    if signal.context is not None:
+        return decode(weights, *encode_passage(weights, signal, Context.of(sample_of(signal.context)), None))
+    parts = []
+    for rows, kept in blocks(len(signal), BLOCK_ROWS):
+        block = signal.part(rows)
+        reading = decode(weights, *encode_passage(weights, block, Context.of(block), np.arange(len(rows))))
+        parts.append([part[kept] for part in reading])
+    return Reading(*map(np.concatenate, zip(*parts, strict=True)))
