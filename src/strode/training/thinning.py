@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from strode.data import Flags, Floats, Grid, Ints, Signal
+from strode.data import Flags, Floats, Grid, Ints, Signal, Singles
 from strode.data.grid import summed_pmfs
-from strode.support.numerics import widened
+from strode.support.numerics import Reals, widened
 
 MOST_SPANNED = 16
 CONTEXT_ROWS = 24
@@ -17,6 +17,7 @@ TESTED_GAPS = 8_000
 BRIEF_COPIES, BRIEF_GAPS = 5, (600, 4_000)
 SHORTEST_SEQUENCE = 40
 """Thinning shortens a sequence, and a network that sees both its ends learns to count the rows, not to read them."""
+SHARPEST_BUMP = 3.0
 TINY = 1e-30
 
 
@@ -59,6 +60,13 @@ def span_score(evidence: Floats, spans: Ints, chances: Floats, sums: Floats) -> 
 def span_log_chance(evidence: Floats, spans: Ints, chances: Floats, prior: Floats) -> Floats:
     """log p(j | rows) for each row of `evidence` (row, bin), at its true span j. `prior` is on the original gaps."""
     return span_score(evidence, spans, chances, summed_pmfs(prior, MOST_SPANNED)).log_chances
+
+
+def one_bump(outputs: Reals, grid: Grid) -> Singles:
+    """Evidence from a network's two outputs. Thinning shows a continuous gap only through sums, which fix no more."""
+    centre = 1 + outputs[..., :1] / 2
+    sharpness = np.exp(outputs[..., 1:].clip(max=SHARPEST_BUMP))
+    return np.asarray(-4 * np.log1p((sharpness * (np.sqrt(grid.values, dtype=np.float32) - centre)) ** 2), np.float32)
 
 
 @dataclass(frozen=True)
