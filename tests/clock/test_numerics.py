@@ -1,15 +1,16 @@
 """The smoother against a closed form, and the search against brute force."""
 
+import importlib
 from itertools import product
 
-import numba
 import numpy as np
 import pytest
 from scipy import stats
 
-from strode.clock.noise import Noise, hear
-from strode.clock.search import LONG, ClockModel, Observations, long_gap, search
+from strode.clock.noise import Noise
+from strode.clock.search import LONG, ClockModel, Observations, search
 from strode.clock.smoother import Track, smooth
+from strode.clock.sweeps import delay_likelihood, long_gap
 
 
 def track_of(stamps):
@@ -39,14 +40,14 @@ def test_with_one_sided_delays_the_smoother_beats_least_squares_and_ignores_a_wi
 def test_the_delays_mixture_is_near_an_exponential_plus_a_normal():
     delays, noise = np.linspace(-0.3, 6, 50), Noise(0.3, 1.5, 0, 0, 0)
     np.testing.assert_allclose(noise.log_density(delays), stats.exponnorm.logpdf(delays, 5, scale=0.3), atol=0.25)
-    density, slope, _ = numba.njit(lambda mixture: hear(mixture, 1.0, 0.2))(noise.mixture())
+    density, slope, _ = delay_likelihood(noise.mixture(), 1.0, 0.2)
     below, at, above = noise.log_density(np.array([0.999, 1, 1.001]), 0.2)
     assert (np.log(density), slope) == pytest.approx((at, (below - above) / 0.002), abs=1e-4)
 
 
 def test_the_chances_of_long_gaps_sum_to_one():
     ticks = np.geomspace(LONG, 1e30, 20_000)
-    assert np.trapezoid([long_gap.py_func(gap) for gap in ticks], ticks) == pytest.approx(1, abs=1e-3)
+    assert np.trapezoid(long_gap(ticks), ticks) == pytest.approx(1, abs=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -55,12 +56,21 @@ def test_the_search_sums_over_all_gaps_that_a_counter_allows(seed):
     content, prior = np.zeros((rows, LONG), np.float32), np.tile(rng.dirichlet(np.ones(LONG) * 5), (2, 1))
     content[:, :3], counts, ones = rng.uniform(0.1, 1, (rows, 3)), np.full(rows, np.nan), np.ones(rows)
     counts[[0, -1]] = 100, 109
-    seen = Observations(np.arange(rows) == 0, content, ones, 0 * ones, ones.astype(int), ones * np.nan, ones, counts)
+    observed = Observations(
+        np.arange(rows) == 0, content, ones, 0 * ones, ones.astype(int), ones * np.nan, ones, counts
+    )
     noise = Noise(0.1, 0.1, 0.01, 0.0, 0.0)
-    story = search(seen, ClockModel(prior, 1, 0.0, noise, noise.mixture()), 1.0, 0.0)
+    found = search(observed, ClockModel(prior, 1, 0.0, noise, noise.mixture()), 1.0, 0.0)
     paths = [np.array(gaps) for gaps in product((1, 2, 3), repeat=rows - 1) if sum(gaps) == 9]
     weights = [np.prod(content[np.arange(1, rows), gaps - 1] * prior[1, gaps - 1]) for gaps in paths]
-    assert story.log_likelihood == pytest.approx(np.log(sum(weights)), abs=1e-3)
-    assert story.gaps.sum() == story.drawn.sum() == 9
-    # Merged hypotheses pool their weight, so the story is near the likeliest path and need not be it.
-    assert weights[[list(gaps) for gaps in paths].index(list(story.gaps[1:]))] > 0.3 * max(weights)
+    assert found.log_likelihood == pytest.approx(np.log(sum(weights)), abs=1e-3)
+    assert found.gaps.sum() == found.drawn.sum() == 9
+    # Merged hypotheses pool their weight, so the result is near the likeliest path and need not be it.
+    assert weights[[list(gaps) for gaps in paths].index(list(found.gaps[1:]))] > 0.3 * max(weights)
+
+
+@pytest.mark.parametrize("name", ["noise", "search"])
+def test_the_compiled_loops_repeat_the_models_constants_exactly(name):
+    model, loops = (vars(importlib.import_module(f"strode.clock.{module}")) for module in (name, "sweeps"))
+    shared = [constant for constant in model.keys() & loops.keys() if constant.isupper()]
+    assert shared and [model[constant] for constant in shared] == [loops[constant] for constant in shared]

@@ -1,50 +1,48 @@
+import ast
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-OUTER = """
-from inner import SHIFT, scaled
+import strode
+
+SCRIPT = """
 from strode.support.compiled import compiled
 
 @compiled
-def outer(x):
-    return scaled(x) + SHIFT
+def double(x):
+    return 2 * x
 
-print(outer(10), sum(outer.dispatcher.stats.cache_hits.values()))
+print(double(10), len(double.signatures), sum(double.stats.cache_hits.values()))
 """
-INNER = """
-from strode.support.compiled import compiled_part
-
-SHIFT = {shift}
-
-@compiled_part
-def scaled(x):
-    return {factor} * x
-"""
+PACKAGE = Path(strode.__file__).parent
+SOURCES = {path: path.read_text() for path in PACKAGE.rglob("*.py")}
+COMPILED = [path for path, source in SOURCES.items() if "\n@compiled" in source and path.parent.name != "linear"]
 
 
-@pytest.fixture
-def run(tmp_path):
-    """Gives the result, and whether it came from the cache."""
-    (tmp_path / "outer.py").write_text(OUTER)
-
-    def run(factor=2, shift=0):
-        (tmp_path / "inner.py").write_text(INNER.format(factor=factor, shift=shift))
-        environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-        printed = subprocess.check_output([sys.executable, "-B", "outer.py"], cwd=tmp_path, env=environment)
-        return [*map(int, printed.split())]
-
-    return run
+@pytest.mark.parametrize("writable", [True, False])
+def test_code_is_cached_where_it_can_be_and_runs_either_way(tmp_path, writable):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    cache = tmp_path / "__pycache__"
+    if not writable:
+        # No folder can be made at or under a file, whoever the user is.
+        cache.touch()
+    environment = os.environ | dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(cache))
+    printed = [subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, env=environment) for _ in range(2)]
+    assert [[*map(int, line.split())] for line in printed] == [[20, 1, 0], [20, 1, writable]]
 
 
-def test_a_change_in_another_file_is_never_hidden_by_the_cache(run):
-    assert [run(), run(), run(factor=3), run(factor=3, shift=1)] == [[20, 0], [20, 1], [30, 0], [31, 0]]
+def imports(path):
+    """The full name of each thing that a file imports from a module as it loads."""
+    lines = [line for line in ast.parse(SOURCES[path]).body if isinstance(line, ast.ImportFrom)]
+    return [f"{line.module}.{alias.name}" for line in lines for alias in line.names]
 
 
-@pytest.mark.parametrize("ending", ["nbi", "nbc"])
-def test_a_damaged_cache_mends_itself(run, tmp_path, ending):
-    run()
-    next(tmp_path.rglob(f"*.{ending}")).write_bytes(b"")
-    assert [run(), run()] == [[20, 0], [20, 1]]
+@pytest.mark.parametrize("path", COMPILED, ids=lambda path: path.stem)
+def test_compiled_code_stands_alone_in_its_file_and_is_imported_only_when_it_runs(path):
+    module = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+    constants = [name for name in imports(path) if name.rpartition(".")[2].isupper()]
+    importers = [other for other in SOURCES if any(f"{name}.".startswith(f"{module}.") for name in imports(other))]
+    assert not constants and not importers

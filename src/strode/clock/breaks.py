@@ -21,7 +21,6 @@ from strode.clock.search import (
     STEP_CHANCE,
     TAIL,
     WILD,
-    any_count,
 )
 from strode.clock.smoother import Clock
 from strode.data import Flags, Floats, Ints
@@ -33,9 +32,12 @@ OFF_TICK = 0.3
 """The chance that a device comes back from an outage at another phase."""
 HALF_HOURS = 0.05
 """The share of steps that are a change of time zone by any one number of half hours."""
+MOST_HALF_HOURS = 48
 WHOLE_MILLISECONDS = 0.3
 """The share of other steps that are a whole number of milliseconds."""
-SUSPECT = 0.05
+SUSPECT, MOST_SUSPECTS = 0.05, 20
+"""A loss is doubted if the content's odds on it are below the first. More than the second are not steps."""
+LEAST_ODDS, ALWAYS_WEIGHED = 0.01, 10
 MOST_BREAKS = 2000
 
 
@@ -78,15 +80,18 @@ class Place:
 
     def weigh(self, gaps: Floats) -> Floats:
         """(3, gap): the weight of each gap with the stamps on their line, off it by a part of a tick, and stepped."""
+        from strode.clock.sweeps import long_gap
+
         long = gaps >= LONG
         whole = PART_OF_PACKET + (1 - PART_OF_PACKET) * self.packet * ((gaps - 1) % self.packet == 0)
-        weight = self.weights[np.minimum(gaps, LONG).astype(int) - 1] * np.where(long, _tail(gaps) * whole, 1)
+        weight = self.weights[np.minimum(gaps, LONG).astype(int) - 1] * np.where(long, long_gap(gaps) * whole, 1)
         if not np.isnan(self.residue):
             apart = (gaps - self.residue) % self.modulus if self.modulus else gaps - self.residue
             weight *= (apart == 0) + self.restart_value * np.where(long, RESTART_IN_OUTAGE, RESTART_CHANCE)
         if np.isnan(self.measured):
             return np.stack([0 * weight, 0 * weight, weight])
-        step, off_tick = self.measured - gaps, OFF_TICK * long
+        step = self.measured - gaps
+        off_tick = OFF_TICK * long
         on, off = (1 - off_tick) * _normal(step, self.spread), off_tick * _normal(step, np.hypot(self.spread, 0.4))
         stepped = self.step_chance * self._step_density(step) * np.where(long, self.pause_odds, 1)
         return np.asarray(weight * np.stack([on, off, stepped]))
@@ -96,13 +101,15 @@ class Place:
         sizes, others = np.log1p(np.abs(steps)), np.log1p(np.abs(self.other_steps[:20]))
         alike = sum(_normal(sizes - other, 1.0) / 2 for other in others)
         density = (1 / LOG_RANGE + alike) / (1 + len(others)) / (1 + np.abs(steps))
-        milli, zone = self.second / 1000, 1800 * self.second
+        milli = self.second / 1000
+        zone = 1800 * self.second
         if milli > 4 * self.spread:
             rounded = milli * _normal((steps + milli / 2) % milli - milli / 2, self.spread)
             density *= 1 - WHOLE_MILLISECONDS + WHOLE_MILLISECONDS * rounded
         zones = np.round(steps / zone)
         return np.asarray(
-            density + HALF_HOURS * (np.abs(zones) < 48) * (zones != 0) * _normal(steps - zones * zone, self.spread)
+            density
+            + HALF_HOURS * (np.abs(zones) < MOST_HALF_HOURS) * (zones != 0) * _normal(steps - zones * zone, self.spread)
         )
 
     def beside(self, steps: list[float], rows: int) -> "Place":
@@ -121,6 +128,8 @@ class Place:
 
     def explained(self, around: float | None = None, reach: float = 0.0) -> tuple[Break, float]:
         """The verdict and its total weight. With `around`, another hint puts the gap within `reach` of that."""
+        from strode.clock.sweeps import long_gap
+
         gaps = np.unique(
             np.r_[np.arange(1.0, LISTED), self.near(self.measured, 6 * self.spread + 2), self.near(self.residue, 0)]
         )
@@ -129,8 +138,9 @@ class Place:
             # All longer gaps weigh as much as a run of typical ones, scaled by the tail's mass.
             typical = LISTED + np.arange(self.packet * min(self.modulus or 1, LISTED), dtype=float)
             typical = typical[typical != self.residue] if len(typical) > 1 else typical + (typical == self.residue)
-            beyond = np.mean(self.weigh(typical)[2] / _tail(typical)) * (LONG / LISTED) ** TAIL
-            gaps, weights = np.append(gaps, np.inf), np.c_[weights, [0, 0, beyond]]
+            beyond = np.mean(self.weigh(typical)[2] / long_gap(typical)) * (LONG / LISTED) ** TAIL
+            gaps = np.append(gaps, np.inf)
+            weights = np.c_[weights, [0, 0, beyond]]
         else:
             gaps = np.unique(self.near(around, reach))
             gaps = gaps[np.abs(gaps - around) <= reach + 0.5]
@@ -148,12 +158,14 @@ class Place:
             np.r_[np.nan_to_num(self.measured), np.where(unknown, LONG, gaps)],
             np.r_[np.nan_to_num(self.measured), np.where(unknown, np.inf, gaps)],
         )
-        chances, span = np.r_[kinds[0].sum(), stepped], self.measured if kind == 0 else gap
+        chances = np.r_[kinds[0].sum(), stepped]
+        span = self.measured if kind == 0 else gap
         low, high = (
-            np.quantile(own, q, weights=chances, method="inverted_cdf")
-            for own, q in zip(spans, (0.05, 0.95), strict=True)
+            np.quantile(ends, q, weights=chances, method="inverted_cdf")
+            for ends, q in zip(spans, (0.05, 0.95), strict=True)
         )
-        stamped, p_lost = not np.isnan(self.measured), float((on + off + stepped)[gaps > 1].sum())
+        stamped = not np.isnan(self.measured)
+        p_lost = float((on + off + stepped)[gaps > 1].sum())
         step, p_step = (self.measured - gap if kind else 0.0, stepped.sum()) if stamped else (0.0, 0.0)
         shorter, longer = max(0.0, span - low), max(0.0, high - span)
         return Break(self.row, gap, step, p_lost, p_step, shorter, longer, kind == 0 and on.sum() > off.sum()), total
@@ -165,14 +177,18 @@ def with_suspect_losses(fit: Fit, information: float) -> Fit:
     A few of the latter may be steps of whole ticks. Many of them are losses that the content cannot see.
     Its doubt counts only as far as its `information` goes.
     """
-    seen, (gaps, _, faults, _), heard, sequence = fit.seen, fit.story, fit.heard, np.cumsum(fit.seen.first)
-    rows = np.flatnonzero((gaps > 1) & (np.isnan(seen.counts) | (faults & RESTART > 0)))
-    rows = rows[(rows > heard[0]) & (rows <= heard[-1])]
-    odds = seen.content[rows, np.minimum(gaps[rows], LONG).astype(int) - 1] / seen.content[rows, 0]
+    observed = fit.observed
+    gaps, _, faults, _ = fit.hypothesis
+    stamp_rows = fit.stamp_rows
+    sequence = np.cumsum(fit.observed.first)
+    rows = np.flatnonzero((gaps > 1) & (np.isnan(observed.counts) | (faults & RESTART > 0)))
+    rows = rows[(rows > stamp_rows[0]) & (rows <= stamp_rows[-1])]
+    odds = observed.content[rows, np.minimum(gaps[rows], LONG).astype(int) - 1] / observed.content[rows, 0]
     doubted = odds**information < SUSPECT
-    at, faults = np.searchsorted(heard, rows[(gaps[rows] == LONG) | (doubted & (doubted.sum() <= 20))]), faults.copy()
-    faults[heard[at[sequence[heard[at - 1]] == sequence[heard[at]]]]] |= JUMP
-    return replace(fit, story=fit.story._replace(faults=faults))
+    at = np.searchsorted(stamp_rows, rows[(gaps[rows] == LONG) | (doubted & (doubted.sum() <= MOST_SUSPECTS))])
+    faults = faults.copy()
+    faults[stamp_rows[at[sequence[stamp_rows[at - 1]] == sequence[stamp_rows[at]]]]] |= JUMP
+    return replace(fit, hypothesis=fit.hypothesis._replace(faults=faults))
 
 
 def places(fit: Fit, clock: Clock | None, restarted: Flags, leaps: Floats, tick: float) -> Iterator[Place]:
@@ -181,36 +197,42 @@ def places(fit: Fit, clock: Clock | None, restarted: Flags, leaps: Floats, tick:
     `restarted` flags the stamps that fell towards zero, and `leaps` is every row's rise in the stamps.
     `tick` is the seconds in their unit.
     """
-    seen, gaps, faults, heard = fit.seen, fit.story.gaps, fit.story.faults, fit.heard
-    sequence, position = np.cumsum(seen.first, dtype=np.int64), np.cumsum(gaps)
+    from strode.clock.sweeps import any_count
+
+    observed = fit.observed
+    gaps = fit.hypothesis.gaps
+    faults = fit.hypothesis.faults
+    stamp_rows = fit.stamp_rows
+    sequence = np.cumsum(observed.first, dtype=np.int64)
+    position = np.cumsum(gaps)
     taken = np.minimum(gaps, LONG).astype(int).clip(min=1) - 1
-    odds = seen.content[:, -1] * fit.prior[seen.boundary, -1]
-    odds /= seen.content[np.arange(len(gaps)), taken] * fit.prior[seen.boundary, taken]
-    read = np.flatnonzero(np.isfinite(seen.counts) & (faults & WILD == 0))
+    odds = observed.content[:, -1] * fit.prior[observed.boundary, -1]
+    odds /= observed.content[np.arange(len(gaps)), taken] * fit.prior[observed.boundary, taken]
+    read = np.flatnonzero(np.isfinite(observed.counts) & (faults & WILD == 0))
 
     def place(row: int) -> Place:
         before, after = _around(read, row, sequence)
         residue = (
-            seen.counts[after] - seen.counts[before] - (position[after] - position[before] - gaps[row])
+            observed.counts[after] - observed.counts[before] - (position[after] - position[before] - gaps[row])
             if after
             else np.nan
         )
-        value = 0.5 if after and abs(seen.counts[after]) < LONG else any_count(float(residue), float(fit.modulus))
-        weights = seen.content[row] * fit.prior[seen.boundary[row]]
-        packet = fit.packet if seen.boundary[row] else 1
+        value = 0.5 if after and abs(observed.counts[after]) < LONG else any_count(float(residue), float(fit.modulus))
+        weights = observed.content[row] * fit.prior[observed.boundary[row]]
+        packet = fit.packet if observed.boundary[row] else 1
         return Place(
             row, weights, packet, fit.modulus, (residue - 1) % fit.modulus + 1 if fit.modulus else residue, value
         )
 
-    for at in np.flatnonzero(faults[heard] & JUMP).tolist() if clock else ():
+    for at in np.flatnonzero(faults[stamp_rows] & JUMP).tolist() if clock else ():
         assert clock is not None
-        rows = np.arange(heard[at - 1], heard[at]) + 1
+        rows = np.arange(stamp_rows[at - 1], stamp_rows[at]) + 1
         # The jump is where the counter restarts, or where the stamps leap, or else where the content likes it best.
         leaping = np.abs(leaps[rows]) > max(abs(clock.jump[at]) / 2, LONG)
         row = int(rows[np.lexsort((odds[rows], gaps[rows], leaping, gaps[rows] >= LONG, faults[rows] & RESTART))[-1]])
-        own, period = place(row), clock.period[at]
+        period = clock.period[at]
         yield replace(
-            own,
+            place(row),
             stamp=at,
             measured=gaps[row] + clock.jump[at] / period,
             spread=float(np.sqrt(clock.jump_variance[at]) / period) + 0.02,
@@ -218,22 +240,22 @@ def places(fit: Fit, clock: Clock | None, restarted: Flags, leaps: Floats, tick:
             * len(rows)
             * odds[row]
             / max(odds[rows][leaping == leaping.max()].sum(), odds[row]),
-            pause_odds=PAUSE_AT_RESTART / fit.prior[seen.boundary[row], -1] if restarted[at] else 1.0,
+            pause_odds=PAUSE_AT_RESTART / fit.prior[observed.boundary[row], -1] if restarted[at] else 1.0,
             second=1 / (tick * period),
         )
 
-    stamps_before = np.cumsum(np.isfinite(seen.stamps)) - np.isfinite(seen.stamps)
-    bounds = np.r_[-1, sequence[heard], -1]
+    stamps_before = np.cumsum(np.isfinite(observed.stamps)) - np.isfinite(observed.stamps)
+    bounds = np.r_[-1, sequence[stamp_rows], -1]
     timed = (bounds[stamps_before] == sequence) & (bounds[stamps_before + 1] == sequence)
     counts_before = np.searchsorted(read, np.arange(len(gaps)))
     bounds = np.r_[-1, sequence[read], -1]
     counted = (bounds[counts_before] == sequence) & (bounds[counts_before + 1] == sequence)
     doubt = np.where(faults & RESTART, np.inf, odds * np.where(counted, (fit.modulus > 0) / max(fit.modulus, 1), 1))
-    doubt *= np.where(timed | seen.first, np.nan, 1)
+    doubt *= np.where(timed | observed.first, np.nan, 1)
     ranked = np.argsort(-np.nan_to_num(doubt, nan=-1, posinf=1e300))[:MOST_BREAKS]
     # The likeliest few are kept whatever their odds, since a total may call for an outage.
     for rank, row in enumerate(ranked[doubt[ranked] > 0].tolist()):
-        if doubt[row] > 0.01 or rank < 10:
+        if doubt[row] > LEAST_ODDS or rank < ALWAYS_WEIGHED:
             yield place(row)
 
 
@@ -246,34 +268,36 @@ def _around(rows: Ints, row: int, sequence: Ints) -> tuple[int, int]:
 
 def settled(found: list[Place], verdicts: list[Break], inside: Flags, surplus: float, reach: float) -> list[Break]:
     """The verdicts, once a total has said that the gaps `inside` are `surplus` ticks longer, give or take `reach`."""
-    best, chosen = 1e-5 / (1 + abs(surplus)), None
+    best = 1e-5 / (1 + abs(surplus))
+    chosen = None
     for index in np.flatnonzero(inside):
         verdict, weight = found[index].explained(verdicts[index].gap + surplus, reach)
         share = weight / (found[index].explained()[1] + 1e-300)
         # With no surplus, the gap that was least known is the one that the total has measured.
         share *= 1 if abs(surplus) > reach else np.isinf(verdicts[index].longer) / (share + 1e-300)
         if share > best:
-            best, chosen = share, (index, verdict)
+            best = share
+            chosen = (index, verdict)
     return [chosen[1] if chosen and index == chosen[0] else verdict for index, verdict in enumerate(verdicts)]
 
 
 def uneven_breaks(fit: Fit, clock: Clock, too_long: Floats) -> list[Break]:
     """Off a steady clock, a jump is an outage or a step. `too_long` is the chance of a gap beyond the grid."""
-    verdicts, heard = [], fit.heard
-    for at in np.flatnonzero(fit.story.faults[heard] & JUMP).tolist():
-        rows, jump = np.arange(heard[at - 1], heard[at]) + 1, float(clock.jump[at] / clock.period[at])
-        row, outage = int(rows[too_long[rows].argmax()]), too_long[rows].sum() * (jump > 0)
+    verdicts = []
+    stamp_rows = fit.stamp_rows
+    for at in np.flatnonzero(fit.hypothesis.faults[stamp_rows] & JUMP).tolist():
+        rows = np.arange(stamp_rows[at - 1], stamp_rows[at]) + 1
+        jump = float(clock.jump[at] / clock.period[at])
+        row = int(rows[too_long[rows].argmax()])
+        outage = too_long[rows].sum() * (jump > 0)
         p_step = float(1e-2 / (1e-2 + outage / max(1 - outage, 1e-9)))
-        gap, step = float(fit.story.gaps[row]), jump * (p_step > 0.5)
-        doubt = jump / fit.story.gaps[~fit.seen.first].mean()
+        gap = float(fit.hypothesis.gaps[row])
+        step = jump * (p_step > 0.5)
+        doubt = jump / fit.hypothesis.gaps[~fit.observed.first].mean()
         shorter, longer = doubt * (0.05 < p_step <= 0.5), doubt * (0.5 < p_step < 0.95)
         verdicts.append(Break(row, gap + jump - step, step, 0.0, p_step, shorter, longer, False))
     return verdicts
 
 
-def _tail(gaps: Floats) -> Floats:
-    return np.asarray(TAIL * LONG**TAIL * gaps ** (-1 - TAIL))
-
-
-def _normal(misses: Floats, spread: float) -> Floats:
-    return np.asarray(np.exp(-(np.minimum(np.abs(misses) / spread, 40) ** 2) / 2) / (spread * np.sqrt(2 * np.pi)))
+def _normal(residuals: Floats, spread: float) -> Floats:
+    return np.asarray(np.exp(-(np.minimum(np.abs(residuals) / spread, 40) ** 2) / 2) / (spread * np.sqrt(2 * np.pi)))

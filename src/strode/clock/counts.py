@@ -6,12 +6,17 @@ import numpy as np
 import pandas as pd
 
 from strode.clock.search import TAIL
+from strode.clock.stamps import NEARLY_ALL
 from strode.data import Floats, Ints, known_pairs
 from strode.errors import StrodeError
 
 NEAR = 64
 """Counts. A cell further than this from both its neighbours says nothing of the counter's range."""
 RESTART_CHANCE, LOSS_CHANCE = 1e-4, 0.01
+SMALL_MODULUS = 12
+MANY_FALLS = 8
+SINGLE_ROWS, REGULAR_PACKETS = 2 / 3, 0.7
+"""Shares of the runs of one count: those of one row if it counts rows, and of one size if packets have one."""
 
 
 class Wrap(NamedTuple):
@@ -44,14 +49,14 @@ def find_wrap(counter: Floats, sequence: Ints) -> Wrap:
     upward = (rises / (later - earlier))[rises > 0]
     sizes, shares = np.unique(upward[upward % 1 == 0], return_counts=True)
     unit = int(sizes[shares.argmax()]) if len(sizes) else 1
-    unit = unit if np.mean(rises[rises > 0] % unit == 0) > 0.9 else 1 if len(upward) else 0
+    unit = unit if np.mean(rises[rises > 0] % unit == 0) > NEARLY_ALL else 1 if len(upward) else 0
     close = (np.abs(rises) <= NEAR * unit * (later - earlier)) if unit else rises == 0
     trusted = np.full(len(counter), np.nan)
     trusted[earlier[close]], trusted[later[close]] = counter[earlier[close]], counter[later[close]]
     wrap = Wrap(max(unit, 1), _likeliest_modulus(trusted, sequence, unit) if close.any() else 0)
     moved = (wrap.rise(rises) / (later - earlier))[rises != 0]
     # Under a small modulus, any column would pass for one that often skips.
-    if np.mean((moved > 0) & (moved <= (1 if 0 < wrap.modulus <= 12 * unit else 3))) < 0.5:
+    if np.mean((moved > 0) & (moved <= (1 if 0 < wrap.modulus <= SMALL_MODULUS * unit else 3))) < 0.5:
         raise StrodeError("--counter: the column does not count upwards")
     return wrap
 
@@ -64,9 +69,10 @@ def _likeliest_modulus(counter: Floats, sequence: Ints, unit: int) -> int:
     if not falls.any():
         return 0
     # Two wild cells may lie side by side, so the range is that of the falls wherever there are many.
-    if len(before) > 8:
+    if len(before) > MANY_FALLS:
         low, high = np.quantile(after, 0.02, method="lower"), np.quantile(before, 0.98, method="higher")
-    span, levels = high - low + unit, np.unique(counter[(low <= counter) & (counter <= high)])
+    span = high - low + unit
+    levels = np.unique(counter[(low <= counter) & (counter <= high)])
     # Any modulus is possible, but a counter that begins anywhere is a second coincidence.
     priors = {int(span): float(0.01 / span ** (1 if low in (0, 1) or abs(low + high) <= unit else 2))}
     powers = [(2**bits, 0.03) for bits in range(1, 54)] + [(10**digits, 0.01) for digits in range(1, 16)]
@@ -92,23 +98,28 @@ def read_counts(counter: Floats, sequence: Ints, packet: int | None) -> Counts:
         # A packet's number may stand on its first row alone.
         counter = np.asarray(pd.Series(counter).groupby(sequence).ffill(), np.float64)
         earlier, later = known_pairs(counter, sequence)
-    rises, modulus = counter[later] - counter[earlier], wrap.modulus // wrap.unit
+    rises = counter[later] - counter[earlier]
+    modulus = wrap.modulus // wrap.unit
     if wrap.modulus % wrap.unit:
         # Its values differ from one turn to the next, so they are laid out along a line.
         turns = np.zeros(len(counter))
         turns[later] = rises < -wrap.modulus / 2
-        counter, modulus = counter + wrap.modulus * np.cumsum(turns), 0
-    counts, notes = np.floor(counter / wrap.unit), []
-    starts, size = later[rises != 0], 1
+        counter = counter + wrap.modulus * np.cumsum(turns)
+        modulus = 0
+    counts = np.floor(counter / wrap.unit)
+    notes = []
+    starts = later[rises != 0]
+    size = 1
     lengths = np.diff(starts)
-    if np.mean(lengths == 1) > 2 / 3:
+    if np.mean(lengths == 1) > SINGLE_ROWS:
         counts[later[rises == 0]] = np.nan
         notes += [f"the counter stands still in {np.sum(rises == 0):,} of the rows, and was ignored there"] * (
             0 in rises
         )
     else:
         usual = int(np.bincount(lengths).argmax())
-        size, regular = packet or usual, np.mean(lengths == usual) > 0.7
+        size = packet or usual
+        regular = np.mean(lengths == usual) > REGULAR_PACKETS
         if regular and size != usual:
             raise StrodeError(f"--packet and --counter contradict each other: the counter rises every {usual} rows")
         notes.append(f"the counter counts packets of {size} rows")
@@ -130,10 +141,14 @@ def _ticks_in_packets(counts: Floats, sequence: Ints, size: int) -> Floats:
     known = np.flatnonzero(np.isfinite(counts))
     opens = np.diff(sequence[known], prepend=-1) > 0
     begins = np.flatnonzero(opens | (np.diff(counts[known], prepend=np.nan) != 0))
-    starts, ends = known[begins], known[np.append(begins[1:], len(known)) - 1]
-    lengths, first, last = ends - starts + 1, opens[begins], np.append(opens[begins][1:], True)
+    starts = known[begins]
+    ends = known[np.append(begins[1:], len(known)) - 1]
+    lengths = ends - starts + 1
+    first = opens[begins]
+    last = np.append(opens[begins][1:], True)
     starts = np.where(first & ~last, ends - size + 1, starts)
     usable = (lengths == size) | ((first | last) & (lengths < size))
-    packet, ticks = np.searchsorted(begins, np.arange(len(known)), "right") - 1, np.full(len(counts), np.nan)
+    packet = np.searchsorted(begins, np.arange(len(known)), "right") - 1
+    ticks = np.full(len(counts), np.nan)
     ticks[known] = np.where(usable[packet], counts[known] * size + known - starts[packet], np.nan)
     return ticks

@@ -8,7 +8,7 @@ import numpy as np
 from strode.clock.beats import beat_jitter
 from strode.clock.counts import Counts
 from strode.clock.fitting import STEADY, Fit, fit_clock
-from strode.clock.search import JUMP, LONG, RATE, RESTART, WILD, Observations, Story
+from strode.clock.search import JUMP, LONG, RATE, RESTART, WILD, ClockHypothesis, Observations
 from strode.clock.stamps import Bursts, counts_ticks, find_bursts, packet_starts, spacing
 from strode.data import Ints, Readings
 from strode.errors import NoClock
@@ -19,6 +19,7 @@ LEAST_CONTENT = 1e-6
 LEAST_OUTAGE = 2e-5
 """After an outage the signal may happen to be where it left off."""
 LEAST_JITTER = 0.02
+FREE_FAULTS = 10
 MOST_FAULTS = 0.1
 """For each reading. Enough faults would explain any column."""
 
@@ -38,47 +39,57 @@ def fitted_clock(
     """`error` is the least jitter that the stamps can have, in cells."""
     transitions, steady = model.transitions, model.transitions.grid.lattice
     first, sequence, (mean, variance) = transitions.first, transitions.sequence, transitions.moments
-    cells, rows = (mean + transitions.shortest) * ~first, len(first)
+    cells = (mean + transitions.shortest) * ~first
+    rows = len(first)
     if steady:
         evidence = np.asarray(model.gaps.evidence)[:, 1:]
         content = np.exp(evidence - evidence.max(1, keepdims=True)).clip(min=LEAST_CONTENT)
         content[:, -1] = content[:, -1].clip(min=LEAST_OUTAGE)
-        shortest, variance, expected = np.ones(rows), np.zeros(rows), transitions.steps[~first].mean(0, dtype=float)
+        shortest = np.ones(rows)
+        variance = np.zeros(rows)
+        expected = transitions.steps[~first].mean(0, dtype=float)
     else:
         # Uneven gaps are too many to search, so each is its posterior mean, and its variance is the clock's.
-        content, shortest, variance, expected = np.ones((rows, 1), np.float32), cells + 1e-3, variance + 0.1, np.ones(1)
+        content = np.ones((rows, 1), np.float32)
+        shortest = cells + 1e-3
+        variance = variance + 0.1
+        expected = np.ones(1)
 
     packet = packet or (counts.packet if counts and counts.packet > 1 else None)
     bursts = find_bursts(stamps, sequence, packet, steady) if stamps else None
     packet = packet or (bursts.packet if bursts else 1)
-    boundary, nothing = _boundaries(model, counts, bursts, packet), np.full(rows, np.nan)
-    seen = Observations(
-        first, content, shortest, variance, boundary, nothing, np.ones(rows), counts.ticks if counts else nothing
+    boundary = _boundaries(model, counts, bursts, packet)
+    absent = np.full(rows, np.nan)
+    observed = Observations(
+        first, content, shortest, variance, boundary, absent, np.ones(rows), counts.ticks if counts else absent
     )
-    rival, tick, jitter, nominal = None, 1.0, LEAST_JITTER, 0.0
+    rival = None
+    tick = 1.0
+    jitter = LEAST_JITTER
+    nominal = 0.0
     if stamps and bursts:
         tick = spacing(stamps.seconds, sequence) / (1 if steady else cells[~first].mean())
         # A coarse stamp turns somewhere within a tick, and a fine one is rounded.
         rounding = 0.0 if counts_ticks(stamps, sequence) else min(stamps.resolution / tick, 1) / 12**0.5
         jitter = max(LEAST_JITTER, error, rounding, 0.3 * bool(bursts.unit))
-        ticks, nominal = (stamps.seconds - np.nanmedian(stamps.seconds)) / tick, (model.nominal or 0.0) / tick
+        ticks = (stamps.seconds - np.nanmedian(stamps.seconds)) / tick
+        nominal = (model.nominal or 0.0) / tick
         by_last, by_first = (
-            np.where(np.isin(np.arange(rows), own), ticks, np.nan) for own in (bursts.last, bursts.first)
+            np.where(np.isin(np.arange(rows), ends), ticks, np.nan) for ends in (bursts.last, bursts.first)
         )
         # Where bursts differ in size, it shows whether their stamp belongs to their first row.
-        seen, rival = (
-            seen.with_stamps(by_last),
-            seen.with_stamps(by_first) if bursts.bunched and not bursts.unit else None,
-        )
-    untold = Story(shortest, np.ones(rows, np.int64), np.zeros(rows, np.int64), 0.0)
-    noise, modulus = STEADY._replace(jitter=jitter), counts.modulus if counts else 0
-    start = Fit(seen, modulus, packet, jitter, nominal, 1.0, noise, np.ones((2, 1)), untold)
+        observed = observed.with_stamps(by_last)
+        rival = observed.with_stamps(by_first) if bursts.bunched and not bursts.unit else None
+    lossless = ClockHypothesis(shortest, np.ones(rows, np.int64), np.zeros(rows, np.int64), 0.0)
+    noise = STEADY._replace(jitter=jitter)
+    modulus = counts.modulus if counts else 0
+    start = Fit(observed, modulus, packet, jitter, nominal, 1.0, noise, np.ones((2, 1)), lossless)
     fit = fit_clock(start, cells, expected, rival)
-    if beats := bool(stamps and (teeth := beat_jitter(fit)) > jitter):
-        fit = fit_clock(replace(start, least_jitter=teeth), cells, expected, rival)
-    for flag, column, kinds in (("stamps", seen.stamps, JUMP | RATE), ("counter", seen.counts, RESTART | WILD)):
-        faults = np.count_nonzero(fit.story.faults & kinds)
-        if faults > 10 + MOST_FAULTS * np.isfinite(column).sum():
+    if beats := bool(stamps and (sawtooth_jitter := beat_jitter(fit)) > jitter):
+        fit = fit_clock(replace(start, least_jitter=sawtooth_jitter), cells, expected, rival)
+    for flag, column, kinds in (("stamps", observed.stamps, JUMP | RATE), ("counter", observed.counts, RESTART | WILD)):
+        faults = np.count_nonzero(fit.hypothesis.faults & kinds)
+        if faults > FREE_FAULTS + MOST_FAULTS * np.isfinite(column).sum():
             raise NoClock(
                 f"--{flag}: the column is no clock, since it would have to be wrong at {faults:,} places", flag
             )
@@ -101,13 +112,15 @@ def _boundaries(model: PositionModel, counts: Counts | None, bursts: Bursts | No
 
 def _without_wild_starts(fit: Fit) -> Fit:
     """The search takes a sequence's first cell on trust. If the second breaks from it with no outage, it was wild."""
-    sequence, long, columns = np.cumsum(fit.seen.first), np.cumsum(fit.story.gaps >= LONG * fit.seen.shortest), {}
+    sequence = np.cumsum(fit.observed.first)
+    long = np.cumsum(fit.hypothesis.gaps >= LONG * fit.observed.shortest)
+    columns = {}
     for name, fault in (("stamps", JUMP), ("counts", RESTART)):
-        rows = np.flatnonzero(np.isfinite(column := getattr(fit.seen, name)))
+        rows = np.flatnonzero(np.isfinite(column := getattr(fit.observed, name)))
         opens = (np.diff(sequence[rows], prepend=0) > 0) & (
             np.bincount(sequence[rows], minlength=1)[sequence[rows]] > 3
         )
-        wild = rows[:-1][opens[:-1] & (fit.story.faults[rows[1:]] & fault > 0) & (np.diff(long[rows]) == 0)]
+        wild = rows[:-1][opens[:-1] & (fit.hypothesis.faults[rows[1:]] & fault > 0) & (np.diff(long[rows]) == 0)]
         if len(wild):
             columns[name] = np.where(np.isin(np.arange(len(column)), wild), np.nan, column)
-    return replace(fit, seen=fit.seen._replace(**columns)).searched() if columns else fit
+    return replace(fit, observed=fit.observed._replace(**columns)).searched() if columns else fit

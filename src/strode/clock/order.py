@@ -18,6 +18,8 @@ EDIT_NATS = 10.0
 MOST_COST, FORWARD_COST, UNUSUAL_COST = 12.0, 9.0, 2.0
 """Nats for a clock that goes back, the most for one that skips ahead, and the least that is worth a look."""
 NEIGHBOURS, ROUNDS = 6, 4
+BUNCHED = 0.25
+"""If the clock stands still on more than this share of rows, they travel in packets or bursts."""
 
 Cost = Callable[[Ints, Ints], Floats]
 """Takes rows and those that would follow them, and gives the surprise at each such junction, in nats."""
@@ -27,12 +29,15 @@ Surprise = Callable[[Ints, Floats], Floats]
 
 def arrange(recording: Recording, counter: Floats | None, stamps: Readings | None) -> Arrangement:
     """By the counter if there is one, since stamps may give only the order of arrival."""
-    sequence, packet = recording.sequence, 1
+    sequence = recording.sequence
+    packet = 1
     if counter is not None:
-        key, surprise = counter, _counter_surprise(counter, sequence)
+        key = counter
+        surprise = _counter_surprise(counter, sequence)
     else:
         assert stamps is not None
-        key, surprise = stamps.seconds, _stamp_surprise(stamps.seconds, sequence)
+        key = stamps.seconds
+        surprise = _stamp_surprise(stamps.seconds, sequence)
         packet = find_bursts(stamps, sequence, None, steady=True).packet
 
     def cost(before: Ints, after: Ints) -> Floats:
@@ -40,7 +45,8 @@ def arrange(recording: Recording, counter: Floats | None, stamps: Readings | Non
         return np.where(known, surprise(before, np.where(known, key[after] - key[before], 0)), 0)
 
     table = pd.DataFrame(recording.values).assign(sequence=sequence)
-    moves, suspects = table.diff().fillna(0).ne(0).any(axis=1).to_numpy(), recording.suspected_filler()
+    moves = table.diff().fillna(0).ne(0).any(axis=1).to_numpy()
+    suspects = recording.suspected_filler()
     copies = _copies(table.assign(key=key), moves, suspects, cost, packet)
     if not (stamps and stamps.monotonic):
         copies |= _copies(table, moves, suspects, cost, packet)
@@ -51,11 +57,13 @@ def arrange(recording: Recording, counter: Floats | None, stamps: Readings | Non
 
 def _counter_surprise(counter: Floats, sequence: Ints) -> Surprise:
     wrap, (earlier, later) = find_wrap(counter, sequence), known_pairs(counter, sequence)
-    seen = wrap.rise(counter[later] - counter[earlier])
-    repeats, loss = 0 if np.mean(seen == 0) > 0.25 else MOST_COST, np.mean(seen[seen != 0] > 1) + 1e-3
+    rises = wrap.rise(counter[later] - counter[earlier])
+    repeats = 0 if np.mean(rises == 0) > BUNCHED else MOST_COST
+    loss = np.mean(rises[rises != 0] > 1) + 1e-3
 
     def surprise(_: Ints, differences: Floats) -> Floats:
-        rise, furthest = wrap.rise(differences), max(wrap.modulus / wrap.unit / 2, 8) if wrap.modulus else np.inf
+        rise = wrap.rise(differences)
+        furthest = max(wrap.modulus / wrap.unit / 2, 8) if wrap.modulus else np.inf
         skipping = np.log(rise.clip(min=1) * (rise - 1).clip(min=1) / loss).clip(UNUSUAL_COST + 0.1, FORWARD_COST)
         return np.select([rise == 0, rise == 1, (rise > 1) & (rise <= furthest)], [repeats, 0, skipping], MOST_COST)
 
@@ -64,12 +72,13 @@ def _counter_surprise(counter: Floats, sequence: Ints) -> Surprise:
 
 def _stamp_surprise(seconds: Floats, sequence: Ints) -> Surprise:
     earlier, later = known_pairs(seconds, sequence)
-    seen, rush = seconds[later] - seconds[earlier], RUSH * spacing(seconds, sequence)
-    queued = (seen >= 0) & (seen < rush)
-    free = ~queued if queued.mean() > 0.25 and not queued.all() else np.ones(len(seen), bool)
+    rises = seconds[later] - seconds[earlier]
+    rush = RUSH * spacing(seconds, sequence)
+    queued = (rises >= 0) & (rises < rush)
+    free = ~queued if queued.mean() > BUNCHED and not queued.all() else np.ones(len(rises), bool)
     # The rate may change, so the usual rise is a running median.
-    nearby = pd.Series(seen[free]).rolling(127, 1, center=True).median().to_numpy()
-    spread = max(1.5 * np.median(np.abs(seen[free] - nearby)), 0.1 * rush)
+    nearby = pd.Series(rises[free]).rolling(127, 1, center=True).median().to_numpy()
+    spread = max(1.5 * np.median(np.abs(rises[free] - nearby)), 0.1 * rush)
     usual = np.interp(np.arange(len(seconds)), earlier[free], nearby)
 
     def surprise(rows: Ints, differences: Floats) -> Floats:
@@ -122,7 +131,8 @@ def _unswapped(rows: Ints, recording: Recording, cost: Cost) -> Ints:
 
     for _ in range(ROUNDS):
         costs = np.pad(cost(rows[:-1], rows[1:]), 1)
-        odd, moves = np.flatnonzero((costs > UNUSUAL_COST) | is_edge), list[tuple[float, list[int]]]()
+        odd = np.flatnonzero((costs > UNUSUAL_COST) | is_edge)
+        moves = list[tuple[float, list[int]]]()
         for offsets in [(0, *later) for later in combinations(range(1, NEIGHBOURS), 2)] + [(0, 1, 2, 3)]:
             cuts = odd[np.array(offsets)[:, None] + np.arange(len(odd) - offsets[-1])]
             near = (cuts[-1] - cuts[0] <= FURTHEST) & (
@@ -132,7 +142,8 @@ def _unswapped(rows: Ints, recording: Recording, cost: Cost) -> Ints:
             moves += [move for move in zip(gains(cuts).tolist(), cuts.T.tolist(), strict=True) if move[0] > EDIT_NATS]
         if not moves:
             break
-        rows, taken = rows.copy(), np.zeros(len(rows), bool)
+        rows = rows.copy()
+        taken = np.zeros(len(rows), bool)
         for _, edges in sorted(moves, reverse=True):
             if not taken[max(edges[0] - 1, 0) : edges[-1] + 1].any():
                 rows[edges[0] : edges[-1]] = np.concatenate([rows[a:b] for a, b in pairwise(edges)][::-1])

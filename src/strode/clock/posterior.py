@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from strode.clock.breaks import Break, places, settled, uneven_breaks, with_suspect_losses
 from strode.clock.fitting import Fit
 from strode.clock.hints.base import Hints, listed_rows
 from strode.clock.hints.registry import Trait
+from strode.clock.noise import ROUNDING_MARGIN
 from strode.clock.observations import Fitted
 from strode.clock.search import JUMP, LONG, PERIOD_SPREAD, RATE, RATE_CHANCE, RESTART, WILD
 from strode.clock.smoother import Clock, Track, log_likelihood, smooth
+from strode.clock.stamps import NEARLY_ALL
 from strode.data import Floats, Ints, Readings, known_pairs
 from strode.data.events import Event
 from strode.errors import StrodeError
@@ -23,6 +24,10 @@ from strode.inference.positions import LEAST_CHANCE, PositionLikelihood, Positio
 PRECISE = 0.3
 """Ticks. Stamps that stray less than this, on nearly every row, count the samples exactly."""
 WIDEST_REACH = 150
+POSSIBLE_STEP, SURE_STEP = 0.05, 0.9
+"""A step is reported above the first chance. Above the second, it makes other steps likelier."""
+NOTABLE_JITTER, NOTABLE_STALLS, NOTABLE_WANDER, NOTABLE_BURSTS = 0.1, 0.02, 5e-4, 2 / 3
+"""What is worth a note: in ticks, and as shares of the stamps, of the rate, and of rows that begin a burst."""
 NO_STEP = 1e-30
 """The chance of a step in a clock that is never set. At 0, a gap that nothing else explains would have no verdict."""
 
@@ -41,26 +46,29 @@ def with_clock(model: PositionModel, fitted: Fitted, stamps: Readings | None, hi
     if stamps and model.transitions.grid.lattice:
         fitted = fitted._replace(fit=with_suspect_losses(fitted.fit, model.gaps.information))
     fit = fitted.fit
-    transitions, heard = model.transitions, fit.heard
-    clock = smooth(fit.track(), fit.noise) if len(heard) else None
+    transitions = model.transitions
+    stamp_rows = fit.stamp_rows
+    clock = smooth(fit.track(), fit.noise) if len(stamp_rows) else None
     if transitions.grid.lattice:
         verdicts = _verdicts(model, fitted, clock, stamps, hints)
     else:
         verdicts = uneven_breaks(fit, clock, transitions.long) if clock else []
-    gaps, broken = fit.story.gaps.copy(), np.array([verdict.row for verdict in verdicts], np.int64)
+    gaps = fit.hypothesis.gaps.copy()
+    broken = np.array([verdict.row for verdict in verdicts], np.int64)
     gaps[broken] = [verdict.gap for verdict in verdicts]
-    counted = np.isfinite(fit.seen.counts) & (fit.story.faults & WILD == 0)
+    counted = np.isfinite(fit.observed.counts) & (fit.hypothesis.faults & WILD == 0)
     centre = _meeting_the_total(transitions.running(gaps), fit, counted, transitions.moments[1], hints)
 
     doubts = Doubts.none(len(gaps))
-    for own in verdicts:
-        doubts.shorter[own.row], doubts.longer[own.row], doubts.p_lost[own.row] = own.shorter, own.longer, own.p_lost
+    for verdict in verdicts:
+        doubts.shorter[verdict.row], doubts.longer[verdict.row] = verdict.shorter, verdict.longer
+        doubts.p_lost[verdict.row] = verdict.p_lost
     model = model.adding(doubts=doubts, counted=bool(counted.any() or clock), notes=_counter_notes(fit, model, hints))
     if transitions.grid.lattice:
         model = model.adding(transitions=_transitions(model, fit, gaps, broken, counted))
     else:
         model = model.adding(
-            transitions=replace(transitions, shortest=np.round(gaps - fit.story.gaps).astype(np.int64))
+            transitions=replace(transitions, shortest=np.round(gaps - fit.hypothesis.gaps).astype(np.int64))
         )
     if counted.any():
         model = model.adding(PositionLikelihood.exactly(np.where(counted, centre, np.nan)))
@@ -72,18 +80,23 @@ def _verdicts(
 ) -> list[Break]:
     """The explanation of each break, in the light of any total."""
     fit, tick, *_ = fitted
-    values = np.abs(stamps.origin + stamps.seconds[fit.heard]) if stamps else np.zeros(0)
+    values = np.abs(stamps.origin + stamps.seconds[fit.stamp_rows]) if stamps else np.zeros(0)
     found = list(places(fit, clock, values < np.roll(values, 1) / 2, _leaps(stamps) / tick, tick))
     if stamps and stamps.monotonic:
         found = [replace(place, step_chance=NO_STEP) if place.measured >= LONG else place for place in found]
     steps = [
-        (place.row, own.step) for place in found if place.stamp >= 0 and (own := place.explained()[0]).p_step > 0.9
+        (place.row, verdict.step)
+        for place in found
+        if place.stamp >= 0 and (verdict := place.explained()[0]).p_step > SURE_STEP
     ]
     found = [
-        place.beside([size for row, size in steps[:50] if row != place.row], len(fit.story.gaps)) for place in found
+        place.beside([size for row, size in steps[:50] if row != place.row], len(fit.hypothesis.gaps))
+        for place in found
     ]
-    verdicts, rows = [place.explained()[0] for place in found], np.array([place.row for place in found], np.int64)
-    last, period = len(fit.story.gaps) - 1, tick * np.median(clock.period) if clock else model.nominal
+    verdicts = [place.explained()[0] for place in found]
+    rows = np.array([place.row for place in found], np.int64)
+    last = len(fit.hypothesis.gaps) - 1
+    period = tick * np.median(clock.period) if clock else model.nominal
     totals = [] if hints["missing"] is None else [(0, last, last + hints["missing"], 0.0)]
     spans = [(0, last, hints["duration"])] if hints["duration"] else []
     if anchors := hints["anchors"]:
@@ -91,16 +104,19 @@ def _verdicts(
         spans += zip(earlier, later, anchors.seconds[later] - anchors.seconds[earlier], strict=True)
     if period:
         totals += [(a, b, seconds / period, 1 + (b - a) * (1e-3 if clock else 0.02)) for a, b, seconds in spans]
-    position = np.cumsum(fit.story.gaps)
+    position = np.cumsum(fit.hypothesis.gaps)
     for start, end, ticks, reach in totals:
         if (inside := (rows > start) & (rows <= end)).any():
-            changed = sum(verdicts[at].gap - fit.story.gaps[rows[at]] for at in np.flatnonzero(inside))
+            changed = sum(verdicts[at].gap - fit.hypothesis.gaps[rows[at]] for at in np.flatnonzero(inside))
             verdicts = settled(found, verdicts, inside, ticks - (position[end] - position[start] + changed), reach)
     # An ordinary gap that is in no doubt is left to the band.
     return [
         verdict
         for place, verdict in zip(found, verdicts, strict=True)
-        if place.stamp >= 0 or verdict.gap >= LONG or verdict.longer >= LONG or fit.story.faults[verdict.row] & RESTART
+        if place.stamp >= 0
+        or verdict.gap >= LONG
+        or verdict.longer >= LONG
+        or fit.hypothesis.faults[verdict.row] & RESTART
     ]
 
 
@@ -108,8 +124,9 @@ def _meeting_the_total(cells: Floats, fit: Fit, counted: np.ndarray, variance: F
     """The positions, stretched to `--missing` over the gaps that the clock has not counted exactly."""
     if hints["missing"] is None or not (surplus := len(cells) - 1 + hints["missing"] - cells[-1]):
         return cells
-    precise = len(fit.heard) > 0.9 * len(cells) and fit.noise.scale < PRECISE
-    exact, rows = np.flatnonzero(counted | (precise & np.isfinite(fit.seen.stamps))), np.arange(len(cells))
+    precise = len(fit.stamp_rows) > NEARLY_ALL * len(cells) and fit.noise.scale < PRECISE
+    exact = np.flatnonzero(counted | (precise & np.isfinite(fit.observed.stamps)))
+    rows = np.arange(len(cells))
     free = (variance + 1e-6) * (rows > 0) * ((rows <= exact[0]) | (rows > exact[-1]) if len(exact) else 1)
     if not free.any() or (len(exact) and -surplus > ((np.diff(cells, prepend=-1) - 1) * (free > 0)).sum()):
         name, skips = ("counter", "the counter skips") if counted.any() else ("stamps", "the stamps skip")
@@ -126,11 +143,12 @@ def _transitions(
     model: PositionModel, fit: Fit, gaps: Floats, broken: Ints, counted: np.ndarray
 ) -> PositionTransitions:
     """The content under the clock's own prior, with the breaks and the counted gaps fixed."""
-    seen, transitions = fit.seen, model.transitions
-    fixed = seen.first | (gaps >= LONG) | (counted & np.roll(counted, 1))
+    observed = fit.observed
+    transitions = model.transitions
+    fixed = observed.first | (gaps >= LONG) | (counted & np.roll(counted, 1))
     fixed[broken] = True
-    steps = seen.content * fit.prior.astype(np.float32)[seen.boundary]
-    steps[:, -1] *= 0.01 if counted.any() or len(fit.heard) else 1
+    steps = observed.content * fit.prior.astype(np.float32)[observed.boundary]
+    steps[:, -1] *= 0.01 if counted.any() or len(fit.stamp_rows) else 1
     steps /= steps.sum(1, keepdims=True)
     steps += LEAST_CHANCE
     steps[fixed] = np.eye(LONG)[0]
@@ -140,54 +158,67 @@ def _transitions(
 def _with_stamps(
     model: PositionModel, fitted: Fitted, stamps: Readings, centre: Floats, verdicts: list[Break]
 ) -> PositionModel:
-    """Smooth the clock through the explained breaks, and hear each stamp against it."""
-    (fit, tick, bursts, _), transitions = fitted, model.transitions
-    heard, noise, sequence, rows = fit.heard, fit.noise, transitions.sequence, np.arange(len(centre))
+    """Smooth the clock through the explained breaks, and weigh each stamp against it."""
+    fit, tick, bursts, _ = fitted
+    transitions = model.transitions
+    stamp_rows = fit.stamp_rows
+    noise = fit.noise
+    sequence = transitions.sequence
+    rows = np.arange(len(centre))
     assert bursts is not None
     track = fit.track(np.diff(centre, prepend=0) * ~transitions.first)
-    jumped = [(int(np.searchsorted(heard, own.row)), own) for own in verdicts]
-    jumped = [(at, own) for at, own in jumped if at < len(heard) and fit.story.faults[heard[at]] & JUMP]
-    track.reset[[at for at, own in jumped if own.on_tick]] = False
+    jumped = [(int(np.searchsorted(stamp_rows, verdict.row)), verdict) for verdict in verdicts]
+    jumped = [
+        (at, verdict) for at, verdict in jumped if at < len(stamp_rows) and fit.hypothesis.faults[stamp_rows[at]] & JUMP
+    ]
+    track.reset[[at for at, verdict in jumped if verdict.on_tick]] = False
     if (centre % 1).any() and transitions.grid.lattice:
         # A total has stretched the positions, so the rate is not what it seemed.
         track.period_spread[0] = PERIOD_SPREAD
-    clock, steps, events = smooth(track, noise), np.zeros(len(rows)), list[Event]()
+    clock = smooth(track, noise)
+    steps = np.zeros(len(rows))
+    events = list[Event]()
     if clock.period.min() <= 0:
         raise StrodeError("--stamps: the column is no clock, since it runs backwards for whole stretches")
     leaps = np.abs(_leaps(stamps))
-    for at, own in jumped:
+    for at, verdict in jumped:
         row = (
-            own.row if own.gap >= LONG else heard[at - 1] + 1 + int(np.argmax(leaps[heard[at - 1] + 1 : heard[at] + 1]))
+            verdict.row
+            if verdict.gap >= LONG
+            else stamp_rows[at - 1] + 1 + int(np.argmax(leaps[stamp_rows[at - 1] + 1 : stamp_rows[at] + 1]))
         )
-        steps[row] = clock.jump[at] * (own.step != 0)
-        if own.p_step > 0.05:
-            size = clock.jump[at] if own.step else (own.gap - 1) * clock.period[at]
-            events.append(Event(int(row), "step", float(size * tick) if own.longer < np.inf else np.nan, own.p_step))
+        steps[row] = clock.jump[at] * (verdict.step != 0)
+        if verdict.p_step > POSSIBLE_STEP:
+            size = clock.jump[at] if verdict.step else (verdict.gap - 1) * clock.period[at]
+            events.append(
+                Event(int(row), "step", float(size * tick) if verdict.longer < np.inf else np.nan, verdict.p_step)
+            )
     events += _rate_events(fit, track, clock, tick)
 
     # Between two stamps time runs straight, and beyond the first or last it runs at their period.
     stepped = transitions.running(steps)
-    time, same = clock.time - stepped[heard], np.append(np.diff(sequence[heard]) == 0, False)
-    secant = np.diff(time, append=0) / np.where(same, np.diff(centre[heard], append=np.inf), 1).clip(min=1e-9)
-    near = (np.searchsorted(heard, rows, "right") - 1).clip(min=0)
-    near = np.minimum(near + (sequence[heard[near]] < sequence), len(heard) - 1)
-    ahead, stamped = centre - centre[heard[near]], sequence[heard[near]] == sequence
+    time = clock.time - stepped[stamp_rows]
+    same = np.append(np.diff(sequence[stamp_rows]) == 0, False)
+    secant = np.diff(time, append=0) / np.where(same, np.diff(centre[stamp_rows], append=np.inf), 1).clip(min=1e-9)
+    near = (np.searchsorted(stamp_rows, rows, "right") - 1).clip(min=0)
+    near = np.minimum(near + (sequence[stamp_rows[near]] < sequence), len(stamp_rows) - 1)
+    ahead = centre - centre[stamp_rows[near]]
+    stamped = sequence[stamp_rows[near]] == sequence
     period = clock.period[near]
     times = time[near] + ahead * np.where(same[near] & (ahead > 0), secant[near], period)
-    # A coarse stamp names the start of a span, whose last row is the one that was heard.
-    zero = stamps.seconds[heard[0]] - tick * fit.seen.stamps[heard[0]]
+    # A coarse stamp names the start of a span, whose last row is the one in use.
+    zero = stamps.seconds[stamp_rows[0]] - tick * fit.observed.stamps[stamp_rows[0]]
     half = 0.5 * transitions.grid.shortest * bool(bursts.unit)
     seconds = np.where(stamped, zero + tick * (times - half * period) + bursts.unit, tick * period * centre)
-    variance = np.maximum(clock.variance[near], clock.variance[np.minimum(near + same[near], len(heard) - 1)])
+    variance = np.maximum(clock.variance[near], clock.variance[np.minimum(near + same[near], len(stamp_rows) - 1)])
     error = tick * (Z_90 * np.sqrt(variance) + half) * stamped
 
     delays, at_rows = np.full((2, len(rows)), np.nan)
-    usable = heard[~clock.wild]
-    delays[heard], at_rows[usable] = fit.seen.stamps[heard] - clock.time, centre[usable]
-    reach, blur = (
-        min(2 + 3 * noise.scale, WIDEST_REACH),
-        float(np.median(clock.variance)) + transitions.grid.bin_width / 4,
-    )
+    usable = stamp_rows[~clock.wild]
+    delays[stamp_rows] = fit.observed.stamps[stamp_rows] - clock.time
+    at_rows[usable] = centre[usable]
+    reach = min(2 + 3 * noise.scale, WIDEST_REACH)
+    blur = float(np.median(clock.variance)) + transitions.grid.bin_width / 4
 
     def log_density(at: Ints, cells: Floats) -> Floats:
         return noise.log_density(delays[at] - period[at] * (cells - centre[at]), blur)
@@ -195,8 +226,10 @@ def _with_stamps(
     usual = float(tick * np.average(period))
     slopes = tick * period
     scale = ClockScale(usual, seconds - slopes * centre, error, reach, tick * steps, slopes=slopes)
-    wild = clock.wild & (np.abs(delays[heard]) * tick > 2 * bursts.unit)
-    notes = _stamp_notes(fitted, int(wild.sum()) + int(heard[0] > bursts.last[0] and len(heard) > len(bursts.last) / 2))
+    wild = clock.wild & (np.abs(delays[stamp_rows]) * tick > 2 * bursts.unit)
+    notes = _stamp_notes(
+        fitted, int(wild.sum()) + int(stamp_rows[0] > bursts.last[0] and len(stamp_rows) > len(bursts.last) / 2)
+    )
     likelihood = PositionLikelihood(at_rows, at_rows - reach, at_rows + reach, log_density)
     return model.adding(likelihood, scale=scale, notes=notes, events=(*model.events, *events))
 
@@ -209,32 +242,37 @@ def _leaps(stamps: Readings | None) -> Floats:
 
 def _rate_events(fit: Fit, track: Track, clock: Clock, tick: float) -> list[Event]:
     """A change's probability is from the likelihood of the stamps around it, with and without it."""
-    heard, events = fit.heard, []
-    changes = np.flatnonzero((fit.story.faults[heard] & RATE > 0) & (track.ticks > 0))
-    for at, end in zip(changes.tolist(), [*changes[1:], len(heard)], strict=False):
+    from scipy.special import expit
+
+    stamp_rows = fit.stamp_rows
+    events = []
+    changes = np.flatnonzero((fit.hypothesis.faults[stamp_rows] & RATE > 0) & (track.ticks > 0))
+    for at, end in zip(changes.tolist(), [*changes[1:], len(stamp_rows)], strict=False):
         part = Track._make(column[max(0, at - 500) : at + 500].copy() for column in track)
         place = min(at, 500)
-        part.reset[0], part.ticks[0], part.period_ratio[0], part.period_spread[0] = (
-            True,
-            0,
-            clock.period[at - place],
-            0.01,
-        )
+        part.reset[0] = True
+        part.ticks[0] = 0
+        part.period_ratio[0] = clock.period[at - place]
+        part.period_spread[0] = 0.01
         gain = log_likelihood(part, fit.noise)
-        part.period_ratio[place], part.period_spread[place], part.variance[place] = 1, 0, 0
+        part.period_ratio[place] = 1
+        part.period_spread[place] = 0
+        part.variance[place] = 0
         odds = gain - log_likelihood(part, fit.noise) + np.log(RATE_CHANCE * track.ticks[at])
         rate = 1 / (tick * np.median(clock.period[at:end]))
-        events.append(Event(int(heard[at - 1]) + 1, "rate", float(rate), float(expit(odds))))
+        events.append(Event(int(stamp_rows[at - 1]) + 1, "rate", float(rate), float(expit(odds))))
     return events
 
 
 def _counter_notes(fit: Fit, model: PositionModel, hints: Hints) -> list[str]:
-    notes, faults = [], fit.story.faults
+    notes = []
+    faults = fit.hypothesis.faults
     if len(rows := model.input_rows[faults & RESTART > 0]):
         notes.append(f"the counter restarts at {listed_rows(rows)}")
     if len(rows := model.input_rows[faults & WILD > 0]):
         notes.append(f"the counter does not fit its neighbours in {listed_rows(rows)}, and was ignored there")
-    content, taken = fit.seen.content, fit.story.gaps.clip(1, fit.seen.content.shape[1]).astype(int) - 1
+    content = fit.observed.content
+    taken = fit.hypothesis.gaps.clip(1, fit.observed.content.shape[1]).astype(int) - 1
     unconfirmed = (taken > 0) & (content[:, -1] > 0.1 * content[np.arange(len(taken)), taken])
     if fit.modulus and len(hints.that(Trait.POSITIONS)) == 1 and len(rows := model.input_rows[unconfirmed]):
         notes.append(f"the content cannot tell whether whole turns were lost before {listed_rows(rows)}")
@@ -242,22 +280,23 @@ def _counter_notes(fit: Fit, model: PositionModel, hints: Hints) -> list[str]:
 
 
 def _stamp_notes(fitted: Fitted, wild: int) -> list[str]:
-    (fit, tick, bursts, beats), traits = fitted, []
+    fit, tick, bursts, beats = fitted
+    traits = []
     assert bursts is not None
     if bursts.unit:
         traits.append("whole seconds" if np.isclose(bursts.unit, 1) else f"cut to {_span(bursts.unit)}")
     elif fit.packet > 1:
         traits.append(f"shared by packets of about {fit.packet} rows")
-    elif fit.seen.boundary.mean() < 2 / 3:
-        traits.append(f"bunched in bursts of about {1 / fit.seen.boundary.mean():.0f} rows")
+    elif fit.observed.boundary.mean() < NOTABLE_BURSTS:
+        traits.append(f"bunched in bursts of about {1 / fit.observed.boundary.mean():.0f} rows")
     jitter, lateness, stalls, wander, _ = fit.noise
-    if fit.noise.scale > max(0.1, 1.5 * fit.least_jitter) and not bursts.unit:
+    if fit.noise.scale > max(NOTABLE_JITTER, ROUNDING_MARGIN * fit.least_jitter) and not bursts.unit:
         late = f"late by a random delay of about {_span(lateness * tick)}"
         traits.append(late if lateness > jitter else f"off by about {_span(jitter * tick)}")
-    traits += ["now and then held up by a stall"] * bool(stalls > 0.02 and not bursts.unit)
+    traits += ["now and then held up by a stall"] * bool(stalls > NOTABLE_STALLS and not bursts.unit)
     notes = [f"the stamps are {' and '.join(traits) or ('uneven' if beats else 'precise')}"]
     notes += ["the stamps slip at regular intervals, which the content does not confirm as losses"] * beats
-    if (swing := np.sqrt(wander * len(fit.story.gaps))) > 5e-4 and len(fit.prior[0]) > 1:
+    if (swing := np.sqrt(wander * len(fit.hypothesis.gaps))) > NOTABLE_WANDER and len(fit.prior[0]) > 1:
         notes.append(f"the rate wanders slowly, by about {swing:.2%}")
     return notes + [f"stamps far from their neighbours were ignored ({wild:,} of them)"] * bool(wild)
 

@@ -1,11 +1,11 @@
-"""What a column of stamps holds: where it wraps, which rows travelled together, and which stamps to listen to."""
+"""What a column of stamps holds: where it wraps, which rows travelled together, and which stamps to use."""
 
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import median_filter
+from numpy.lib.stride_tricks import sliding_window_view
 
 from strode.data import Flags, Floats, Ints, Readings, known_pairs
 from strode.errors import StrodeError
@@ -18,6 +18,14 @@ RUSH = 0.5
 LARGEST_PACKET = 512
 PACKET_NATS = 12.0
 STEADY_TICKS, FEWEST_STRETCHES = 0.4, 12
+NEARLY_ALL = 0.9
+"""A share of rows that leaves room for faults."""
+FALLING, RISING = 0.3, 0.7
+"""Shares of spans over which a column rises. Between the two, it has no direction."""
+SHARED_STAMPS = 0.02
+"""More than this share of repeated stamps is no accident."""
+WHOLE_PACKETS = 0.8
+"""Where rows travel in packets, at least this share of bursts are whole ones."""
 
 
 class Bursts(NamedTuple):
@@ -48,12 +56,12 @@ def spacing(seconds: Floats, sequence: Ints) -> float:
         before, after = rows[:-lag], rows[lag:]
         slopes = ((seconds[after] - seconds[before]) / (after - before))[sequence[before] == sequence[after]]
         shares.append(np.mean(slopes[slopes != 0] > 0) if slopes.any() else 0.0)
-        if shares[-1] > 0.7 and (lag == 1 or np.median(slopes) > 0):
+        if shares[-1] > RISING and (lag == 1 or np.median(slopes) > 0):
             usual = rises.clip(0, 4 * np.quantile(rises[rises > 0], 0.9, method="lower"))
             return float(usual.sum() / (later - earlier).sum() if lag == 1 else np.median(slopes))
         if lag == 1:
             break
-    if max(shares) < 0.3:
+    if max(shares) < FALLING:
         raise StrodeError("--stamps: the column does not rise; the rows must be in time order, earliest first")
     raise StrodeError("--stamps: the column is no clock, since it falls about as often as it rises")
 
@@ -78,17 +86,22 @@ def resolves_a_tick(lateness: Floats) -> bool:
 def unwrapped(stamps: Readings, sequence: Ints) -> tuple[Readings, float]:
     """The stamps with their wraps undone, and the modulus in seconds, or 0."""
     rows = np.flatnonzero(np.isfinite(stamps.seconds))
-    raw, steady = stamps.seconds[rows], median_filter(stamps.seconds[rows], 5, mode="nearest")
+    raw = stamps.seconds[rows]
+    if (np.diff(raw) >= 0).all():
+        return stamps, 0.0
+    steady = np.median(sliding_window_view(np.pad(raw, 2, mode="edge"), 5), axis=1)
     together = np.diff(sequence[rows]) == 0
     falls = together & (np.minimum(-np.diff(raw), -np.diff(steady)) > np.ptp(steady) / 2)
     if not falls.any() or not (np.diff(raw) > 0).any():
         return stamps, 0.0
-    drops, step = -np.diff(raw)[falls], float(np.median(np.diff(raw)[np.diff(raw) > 0]))
+    drops = -np.diff(raw)[falls]
+    step = float(np.median(np.diff(raw)[np.diff(raw) > 0]))
     units = [unit for unit in (1, 1e-3, 1e-6, 1e-9) if unit <= 1.01 * stamps.resolution] + [stamps.resolution]
     usual = np.r_[np.outer(units, 2.0**BITS).ravel(), 10.0 ** np.arange(-1, 7), 60, 3600, 86_400]
     low, high = stamps.origin + steady.min(), stamps.origin + steady.max()
     usual = usual[(usual > drops.max()) & (usual >= (high if low >= 0 else 2 * max(high, -low)) * (1 - 1e-9))]
-    needed, again = drops.max() + step, np.sum(drops > drops.max() - 3 * step) > 1
+    needed = drops.max() + step
+    again = np.sum(drops > drops.max() - 3 * step) > 1
     if len(usual) and usual.min() - needed < (3 * step if again else COINCIDENCE * needed):
         modulus = float(usual.min())
     elif again:
@@ -103,15 +116,19 @@ def unwrapped(stamps: Readings, sequence: Ints) -> tuple[Readings, float]:
 
 def find_bursts(stamps: Readings, sequence: Ints, packet: int | None, steady: bool) -> Bursts:
     """Unless the clock is `steady`, a short gap is no sign of a queue, and only equal stamps make a burst."""
-    seconds, period = stamps.seconds, spacing(stamps.seconds, sequence)
-    rows, (earlier, later) = np.flatnonzero(np.isfinite(seconds)), known_pairs(seconds, sequence)
+    seconds = stamps.seconds
+    period = spacing(stamps.seconds, sequence)
+    rows = np.flatnonzero(np.isfinite(seconds))
+    earlier, later = known_pairs(seconds, sequence)
     rises = seconds[later] - seconds[earlier]
     unit = float(np.quantile(rises[rises > 0], 0.25, method="lower"))
     # A timer's tick, such as 15.625 ms, may itself be rounded in the file.
     rounding = 1.01 * stamps.resolution * (stamps.resolution < unit / 10) + 1e-4 * unit
     unit = float(rises[np.abs(rises - unit) <= rounding].mean())
     on_grid = np.mean(np.abs((rises[rises > 0] + unit / 2) % unit - unit / 2) <= rounding)
-    coarse = bool(np.mean(rises == 0) > 0.02 and not packet and (unit < 1.5 * stamps.resolution or on_grid > 0.9))
+    coarse = bool(
+        np.mean(rises == 0) > SHARED_STAMPS and not packet and (unit < 1.5 * stamps.resolution or on_grid > NEARLY_ALL)
+    )
     last = np.setdiff1d(rows, earlier[rises == 0], assume_unique=True)
     if steady and not coarse:
         # The rate may change, so the period is then measured again near each row.
@@ -121,8 +138,8 @@ def find_bursts(stamps: Readings, sequence: Ints, packet: int | None, steady: bo
         nearby[rows] = pd.Series(slopes).rolling(2 * LARGEST_PACKET + 1, 1, center=True).median().clip(0, period)
         last = _unqueued(_unqueued(rows, seconds, sequence, nearby), seconds, sequence, nearby)
     sizes = np.diff(last)[np.diff(sequence[last]) == 0]
-    size = int(np.bincount(sizes).argmax()) if len(sizes) and len(last) < 0.9 * len(rows) else 1
-    size = size if steady and not coarse and len(sizes) and np.mean(sizes % size == 0) > 0.8 else 1
+    size = int(np.bincount(sizes).argmax()) if len(sizes) and len(last) < NEARLY_ALL * len(rows) else 1
+    size = size if steady and not coarse and len(sizes) and np.mean(sizes % size == 0) > WHOLE_PACKETS else 1
     if steady and not coarse and size == 1 and np.mean(later - earlier == 1) > 0.5:
         # A receiver may spread a packet's stamps evenly. Then only the steps between packets are uneven.
         rises = rises / (later - earlier)
@@ -140,7 +157,7 @@ def find_bursts(stamps: Readings, sequence: Ints, packet: int | None, steady: bo
         # The span that a sequence ends in is cut short, so its last row is not where the stamp turns.
         whole = (np.diff(sequence[last], append=-1) == 0) | (np.diff(sequence[last], prepend=-1) != 0)
         first, last = first[whole], last[whole]
-    return Bursts(first, last, packet or size, unit * coarse, len(last) < 0.9 * len(rows))
+    return Bursts(first, last, packet or size, unit * coarse, len(last) < NEARLY_ALL * len(rows))
 
 
 def _unqueued(rows: Ints, seconds: Floats, sequence: Ints, period: Floats) -> Ints:
@@ -156,7 +173,7 @@ def periodic_size(flags: Flags, sequence: Ints) -> int:
 
     def nats(size: int) -> float:
         hits = np.sum(apart % size == 0)
-        return float(hits * np.log(0.8 * size) + (len(apart) - hits) * np.log(0.2))
+        return float(hits * np.log(WHOLE_PACKETS * size) + (len(apart) - hits) * np.log(1 - WHOLE_PACKETS))
 
     best = max(range(2, LARGEST_PACKET + 1), key=nats)
     return best if nats(best) > PACKET_NATS else 1

@@ -11,6 +11,10 @@ from strode.inference.position_model import MOST_RATE_ERROR, PositionModel, Time
 from strode.inference.positions import PositionLikelihood
 
 SAME_RATE, FEWEST_ROWS = 1e-4, 8
+FINE = 0.6
+"""A resolution below this share of a period rounds the stamps. A coarser one is their step."""
+LONG_PIECE = 100
+"""Rows, from which a piece's slope is well measured."""
 
 
 def straight_pieces(stamps: Readings, sequence: Ints) -> Ints | None:
@@ -26,12 +30,12 @@ def straight_pieces(stamps: Readings, sequence: Ints) -> Ints | None:
     if len(piece) < FEWEST_ROWS * (piece[-1] + 1) and np.ptp(steps) > SAME_RATE * usual + 2 * stamps.resolution:
         return None
     slope, line = _lines(stamps.seconds, piece)
-    rounding = stamps.resolution if stamps.resolution < 0.6 * usual else 0.0
+    rounding = stamps.resolution if stamps.resolution < FINE * usual else 0.0
     if np.nanmax(np.abs(stamps.seconds - line)) > 1.01 * rounding + 1e-4 * usual + 4 * np.spacing(abs(stamps.origin)):
         return None
     # A loader fits each piece its own slope. A true clock keeps one across its outages.
-    long = np.bincount(piece)[piece] > 100
-    differ = long.any() and np.ptp(slope[long]) > SAME_RATE * usual + 4 * rounding / 100
+    long = np.bincount(piece)[piece] > LONG_PIECE
+    differ = long.any() and np.ptp(slope[long]) > SAME_RATE * usual + 4 * rounding / LONG_PIECE
     return piece if piece[-1] == sequence[-1] or differ else None
 
 
@@ -48,7 +52,8 @@ def _period(model: PositionModel, per_row: float, rounding: float) -> tuple[floa
 
     `rounding` is the share by which the stamps' resolution leaves `per_row` in doubt.
     """
-    transitions, elapsed = model.transitions, model.elapsed
+    transitions = model.transitions
+    elapsed = model.elapsed
     rate = 1 / (model.nominal or per_row)
     # A line computed from the row number has the nominal rate, which is a round number.
     rate, tolerance = (rate, SAME_RATE) if model.nominal else (float(f"{rate:.4g}"), 1e-6)
@@ -62,22 +67,24 @@ def _period(model: PositionModel, per_row: float, rounding: float) -> tuple[floa
 
 def with_straight_stamps(model: PositionModel, stamps: Readings) -> PositionModel:
     """One line in each sequence gives a start and a rate, and says nothing of where samples were lost."""
-    transitions, cells = model.transitions, model.elapsed.cells
+    transitions = model.transitions
+    cells = model.elapsed.cells
     earlier, later = known_pairs(stamps.seconds, transitions.sequence)
     span = float((stamps.seconds[later] - stamps.seconds[earlier]).sum())
     per_row = span / float((later - earlier).sum())
-    period, fitted = _period(model, per_row, stamps.resolution / span * (stamps.resolution < 0.6 * per_row))
-    misses = pd.Series(stamps.seconds - period * cells).groupby(transitions.sequence)
+    period, fitted = _period(model, per_row, stamps.resolution / span * (stamps.resolution < FINE * per_row))
+    residuals = pd.Series(stamps.seconds - period * cells).groupby(transitions.sequence)
     how = "a loader had straightened them" if fitted else "computed from the row number"
     note = f"the stamps rise evenly, as if {how}, so they give only the start and the rate"
-    offset = misses.transform("mean" if fitted else "first").fillna(0).to_numpy()
+    offset = residuals.transform("mean" if fitted else "first").fillna(0).to_numpy()
     model = model.adding(notes=[note], scale=TimeScale(period, offset))
     rows = transitions.running(np.ones(len(cells))) - 1
     ticks = rows * per_row / period
     if not (fitted and period == model.nominal and not model.likelihoods and per_row > period * (1 - MOST_RATE_ERROR)):
         return model
     # Against the nominal rate, the line's slope also counts the losses, roughly.
-    spread, last = 1 + np.sqrt(np.abs(ticks - rows)), np.roll(transitions.first, -1)
+    spread = 1 + np.sqrt(np.abs(ticks - rows))
+    last = np.roll(transitions.first, -1)
     centre = np.where(last, ticks, np.nan)
     total = PositionLikelihood(
         centre,
@@ -90,12 +97,14 @@ def with_straight_stamps(model: PositionModel, stamps: Readings) -> PositionMode
 
 def unstraightened(model: PositionModel, stamps: Readings, piece: Ints) -> tuple[Readings, float]:
     """A few stamps for each piece, laid out by the content about the piece's middle, and their error in cells."""
-    cells, (slope, _) = model.elapsed.cells, _lines(stamps.seconds, piece)
+    cells = model.elapsed.cells
+    slope, _ = _lines(stamps.seconds, piece)
     within = np.diff(piece, prepend=-1) == 0
     ratio = np.nansum(slope[within]) / np.diff(cells, prepend=0)[within].sum()
     period = choose_period(float(ratio), (model.elapsed.doubt + 2) / within.sum() + 0.002, model.nominal)
     seconds = period * cells + pd.Series(stamps.seconds - period * cells).groupby(piece).transform("mean").to_numpy()
-    place, size = np.arange(len(piece)) - np.searchsorted(piece, piece), np.bincount(piece)[piece]
+    place = np.arange(len(piece)) - np.searchsorted(piece, piece)
+    size = np.bincount(piece)[piece]
     kept = (place % np.maximum(size // 4, 1) == 0) | (place == size - 1)
     error = 1 + model.elapsed.doubt / (piece[-1] + 1) ** 0.5
     return replace(stamps, seconds=np.where(kept, seconds, np.nan), resolution=0.0), error

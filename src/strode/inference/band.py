@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from strode.data import Flags, Floats, Ints
-from strode.inference.band_sweeps import LEAST_WEIGHT, Block, backwards, forwards, trace_back
+
+if TYPE_CHECKING:
+    from strode.inference.band_sweeps import Block
 
 BLOCK_CELLS = 2_000_000
 BLOCK_ROWS = 50_000
@@ -47,7 +49,10 @@ class Band:
 
     def marginals(self, rng: np.random.Generator) -> tuple[Marginals, Marginals]:
         """The posteriors of the positions and of the steps, by forward-backward."""
-        summaries, onward = np.zeros((len(self.low), 2, len(Marginals._fields))), np.ones(self._widths[-1])
+        from strode.inference.band_sweeps import backwards
+
+        summaries = np.zeros((len(self.low), 2, len(Marginals._fields)))
+        onward = np.ones(self._widths[-1])
         for rows, block, messages in self._blocks_backwards(best_only=False):
             onward = backwards(block, messages, onward, rng.random((len(block.first), 2)), summaries[rows])
         positions, steps = (
@@ -58,6 +63,8 @@ class Band:
 
     def likeliest(self) -> Ints:
         """The positions on the jointly likeliest path, by Viterbi's algorithm."""
+        from strode.inference.band_sweeps import trace_back
+
         path = np.zeros(1 + len(self.low), dtype=np.int64)
         for rows, block, messages in self._blocks_backwards(best_only=True):
             if rows.stop == len(self.low):
@@ -71,18 +78,21 @@ class Band:
 
     @cached_property
     def _limits(self) -> Ints:
-        last, earlier = self.steps.shape[1] - 1, np.roll(self.low, 1)
+        last = self.steps.shape[1] - 1
+        earlier = np.roll(self.low, 1)
         shortest = np.where(self.first, 0, self.low - np.roll(self.high, 1)).clip(min=0)
         opened = self.open | (self.high - np.roll(self.high, 1) > last)
         longest = np.where(opened, self.high - earlier, np.minimum(self.high - earlier, last))
         return np.stack([shortest, longest, self.low - earlier - shortest, opened], axis=1)
 
-    def _blocks_backwards(self, best_only: bool) -> Iterator[tuple[slice, Block, Floats]]:
+    def _blocks_backwards(self, best_only: bool) -> Iterator[tuple[slice, "Block", Floats]]:
         """Each block with its rows and its forward messages."""
+        from strode.inference.band_sweeps import LEAST_WEIGHT, Block, forwards
 
         def sweep(rows: slice, before: Floats) -> tuple[slice, Block, Floats]:
             edges = np.cumsum(np.concatenate([[0, len(before)], self._widths[rows]]))
-            weights, steps = np.concatenate([before, self._weights(rows)]), self.steps[rows].astype(float, order="C")
+            weights = np.concatenate([before, self._weights(rows) + LEAST_WEIGHT])
+            steps = self.steps[rows].astype(float, order="C")
             block = Block(edges, weights, self.first[rows].copy(), steps, self._limits[rows], float(self.tail))
             forwards(block, messages := np.pad(before, (0, edges[-1] - len(before))), best_only)
             return rows, block, messages
@@ -97,6 +107,7 @@ class Band:
 
     def _weights(self, rows: slice) -> Floats:
         widths = self._widths[rows]
-        starts, at = np.cumsum(widths) - widths, np.arange(rows.start, rows.stop).repeat(widths)
+        starts = np.cumsum(widths) - widths
+        at = np.arange(rows.start, rows.stop).repeat(widths)
         scores = self.weigh(at, (self.low[rows] - starts).repeat(widths) + np.arange(len(at)))
-        return np.asarray(np.exp(scores - np.maximum.reduceat(scores, starts).repeat(widths)) + LEAST_WEIGHT)
+        return np.asarray(np.exp(scores - np.maximum.reduceat(scores, starts).repeat(widths)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from strode.data import Flags, Floats, Ints
-from strode.support.compiled import compiled, compiled_part
+from strode.support.compiled import compiled
 
 LEAST_WEIGHT = 1e-100
 """Keeps every position alive, so that a later hint can still claim it."""
@@ -25,10 +25,11 @@ class Block(NamedTuple):
     tail: float
 
 
-@compiled_part
+@compiled
 def _kernel(block: Block, row: int) -> Floats:
     """The chance of each step from the shortest to the longest."""
-    shortest, last = block.limits[row, 0], block.steps.shape[1] - 1
+    shortest = block.limits[row, 0]
+    last = block.steps.shape[1] - 1
     kernel = np.empty(block.limits[row, 1] - shortest + 1)
     for index in range(len(kernel)):
         kernel[index] = block.steps[row, min(shortest + index, last)]
@@ -38,7 +39,7 @@ def _kernel(block: Block, row: int) -> Floats:
     return kernel
 
 
-@compiled_part
+@compiled
 def _rescale(message: Floats) -> None:
     largest = 0.0
     for value in message:
@@ -56,7 +57,8 @@ def forwards(block: Block, messages: Floats, best_only: bool) -> None:
         if not block.first[row]:
             kernel = _kernel(block, row)
             for step in range(len(kernel)):
-                shift, chance = block.limits[row, 2] - step, kernel[step]
+                shift = block.limits[row, 2] - step
+                chance = kernel[step]
                 source, target = before[max(0, shift) :], here[max(0, -shift) :]
                 for index in range(min(len(source), len(target))):
                     term = chance * source[index]
@@ -80,9 +82,12 @@ def backwards(block: Block, messages: Floats, onward: Floats, draws: Floats, sum
             _summarise(np.ones(1), draws[row, 1], summaries[row, 1])
             onward = np.ones(len(before))
             continue
-        kernel, earlier = _kernel(block, row), np.zeros(len(before))
+        kernel = _kernel(block, row)
+        earlier = np.zeros(len(before))
         for step in range(len(kernel)):
-            shift, chance, total = block.limits[row, 2] - step, kernel[step], 0.0
+            shift = block.limits[row, 2] - step
+            chance = kernel[step]
+            total = 0.0
             source, target, ahead = before[max(0, shift) :], earlier[max(0, shift) :], onward[max(0, -shift) :]
             for index in range(min(len(source), len(ahead))):
                 target[index] += chance * ahead[index]
@@ -94,7 +99,7 @@ def backwards(block: Block, messages: Floats, onward: Floats, draws: Floats, sum
     return onward
 
 
-@compiled_part
+@compiled
 def _summarise(chances: Floats, draw: float, figures: Floats) -> None:
     """The mean, the two ends of the interval, one draw, and the chance of the first entry."""
     total, moment, so_far = 0.0, 0.0, 0.0
@@ -105,16 +110,22 @@ def _summarise(chances: Floats, draw: float, figures: Floats) -> None:
         so_far += chances[index]
         low, high = low + (so_far < LEVELS[0] * total), high + (so_far < LEVELS[1] * total)
         drawn += so_far < draw * total
-    figures[0], figures[1], figures[2], figures[3], figures[4] = moment / total, low, high, drawn, chances[0] / total
+    figures[0] = moment / total
+    figures[1] = low
+    figures[2] = high
+    figures[3] = drawn
+    figures[4] = chances[0] / total
 
 
 @compiled
 def trace_back(block: Block, messages: Floats, path: Ints) -> None:
     """`path` has an entry for the row before and for each row. From the last, find each one's place in its band."""
     for row in range(len(block.first) - 1, -1, -1):
-        before, best = messages[block.edges[row] : block.edges[row + 1]], -1.0
+        before = messages[block.edges[row] : block.edges[row + 1]]
+        best = -1.0
         kernel = np.ones(1) if block.first[row] else _kernel(block, row)
         for index in range(len(before)):
             step = 0 if block.first[row] else path[row + 1] + block.limits[row, 2] - index
             if 0 <= step < len(kernel) and before[index] * kernel[step] > best:
-                best, path[row] = before[index] * kernel[step], index
+                best = before[index] * kernel[step]
+                path[row] = index

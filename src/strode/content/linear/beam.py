@@ -7,7 +7,7 @@ import numpy as np
 
 from strode.content.linear.kalman import FilterBank, Filters, Singles, advance, likelihoods, start
 from strode.data import Flags, Floats, Ints
-from strode.support.compiled import compiled, compiled_part
+from strode.support.compiled import compiled
 
 WIDTH = 12
 MERGE_AFTER = 10
@@ -78,7 +78,7 @@ def _forwards(
         now, then = then, now
 
 
-@compiled_part
+@compiled
 def _prune(chances: Floats, gaps: int, histories: Ints, chosen: Ints, survivors: Floats, children: Ints) -> int:
     """Merge the likeliest arcs where they are alike, keep the likeliest of those, and return how many."""
     best, recent = np.zeros(2 * len(chosen), np.int64), np.zeros(2 * len(chosen), np.int64)
@@ -100,7 +100,7 @@ def _prune(chances: Floats, gaps: int, histories: Ints, chosen: Ints, survivors:
     return alive
 
 
-@compiled_part
+@compiled
 def _largest(chances: Floats, places: Ints) -> int:
     """Fill `places` with those of the largest chances that are not hopeless, in order, and return how many."""
     count, floor = 0, HOPELESS

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from strode.data import Floats
-from strode.support.compiled import compiled_part
+from strode.support.compiled import compiled
 
 Singles = NDArray[np.float32]
 
@@ -77,7 +77,7 @@ class Filters(NamedTuple):
         return cls(state, volatility, scale, np.zeros((components, width * gaps)))
 
 
-@compiled_part
+@compiled
 def start(bank: FilterBank, filters: Filters, row: Singles) -> None:
     """Begin one filter at `row`, with the samples before it uncertain."""
     for component in range(len(row)):
@@ -88,7 +88,7 @@ def start(bank: FilterBank, filters: Filters, row: Singles) -> None:
                 filters.state[component, 0, 1 + rank, lag] = bank.start_root[component, rank, lag]
 
 
-@compiled_part
+@compiled
 def likelihoods(bank: FilterBank, filters: Filters, alive: int, row: Singles, result: Floats) -> float:
     """The likelihood of `row` for each filter and gap, over a factor whose log is returned."""
     components, order, gaps = bank.predictors.shape
@@ -140,7 +140,7 @@ def likelihoods(bank: FilterBank, filters: Filters, alive: int, row: Singles, re
     return -(DEGREES_OF_FREEDOM + 1) / 2 * math.log(least)
 
 
-@compiled_part
+@compiled
 def advance(
     bank: FilterBank, before: Filters, parent: int, skipped: int, row: Singles, after: Filters, child: int
 ) -> None:
@@ -159,7 +159,7 @@ def advance(
         _observe(state, bank.coefficients[component], row[component], predicted, after.state[component, child])
 
 
-@compiled_part
+@compiled
 def _skip(state: Singles, predictors: Singles, fresh: Singles, count: int, moved: Singles) -> None:
     # The oldest doubts make room: later rows have all but settled them.
     order, new = state.shape[1], min(count, RANK)
@@ -177,7 +177,7 @@ def _skip(state: Singles, predictors: Singles, fresh: Singles, count: int, moved
             moved[rank, lag] = value
 
 
-@compiled_part
+@compiled
 def _observe(state: Singles, coefficients: Singles, value: float, amounts: Singles, result: Singles) -> None:
     """Potter's square-root update, then a shift by one sample."""
     order, variance = len(coefficients), np.float32(1)

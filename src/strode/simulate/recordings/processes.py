@@ -9,7 +9,6 @@ from scipy.signal import lfilter
 
 from strode.data import Floats
 from strode.simulate.recordings.draws import Rng, activity, log_uniform, low_passed, resonant, standardised, wander
-from strode.support.compiled import compiled
 
 LEAD_IN = 200
 """Rows that are thrown away while filters settle."""
@@ -135,30 +134,15 @@ def switching(rows: int, channels: int, rng: Rng) -> Floats:
 
 def orbit(rows: int, channels: int, rng: Rng) -> Floats:
     """A random nonlinear system, whose motion may be periodic, stiff or chaotic."""
+    from strode.simulate.recordings.orbits import integrate
+
     size = int(rng.integers(2, 9))
     coupling, feedback = rng.standard_normal((2, size, size))
     linear = (coupling - coupling.T) / np.sqrt(size) + rng.uniform(0.1, 1) * np.eye(size)
     rates = np.exp(rng.uniform(0, 1) * rng.standard_normal(size))
     step = log_uniform(0.02, 0.6, rng) / np.sqrt(rates.max())
-    path = _integrate(linear, rng.uniform(0, 1.5) * feedback, rates * step, rng.standard_normal(size), rows)
+    path = integrate(linear, rng.uniform(0, 1.5) * feedback, rates * step, rng.standard_normal(size), rows)
     return np.asarray(standardised(path) @ rng.standard_normal((size, channels)))
-
-
-@compiled
-def _integrate(linear: Floats, feedback: Floats, steps: Floats, state: Floats, rows: int) -> Floats:
-    path, slope = np.empty((rows, len(state))), np.empty(len(state))
-    for row in range(rows):
-        for _ in range(4):
-            bent = np.sin(2 * state)
-            for own in range(len(state)):
-                slope[own] = -0.3 * state[own] ** 3
-                for other in range(len(state)):
-                    slope[own] += linear[own, other] * state[other] + feedback[own, other] * bent[other]
-            for own in range(len(state)):
-                state[own] = min(5.0, max(-5.0, state[own] + steps[own] / 4 * slope[own]))
-        for own in range(len(state)):
-            path[row, own] = state[own]
-    return path
 
 
 Process = Callable[[int, int, Rng], Floats]
