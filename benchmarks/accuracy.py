@@ -18,7 +18,7 @@ from strode import pipeline
 from strode.clock.hints.base import Hints
 from strode.content.calibration_fitting import calibrate
 from strode.content.model import Model
-from strode.data import Floats, Stream, Timing
+from strode.data import Floats, Stream, Table, Timing
 from strode.report.metrics import coverage, found, skill, step_sizes
 from strode.support.progress import silent
 from strode.training.setting import seeded
@@ -83,7 +83,7 @@ def main() -> None:
                 trial = case.build(Path(folder), np.random.default_rng(arguments.seed))
                 table = pd.read_csv(trial.path, nrows=arguments.rows)
             flags = dict(zip(trial.flags[::2], trial.flags[1::2], strict=True))
-            data = pipeline.prepare(Stream(table, flags.get("--by")), Hints(), None)
+            data = pipeline.prepare(Stream(Table.of(table), flags.get("--by")), Hints(), None)
             times = trial.times.ravel()[: len(table)].reshape(len(data.recording.lengths), -1)
             gaps = "auto" if arguments.auto else flags.get("--gaps", "auto")
             figures = measure(data, times, trial.period, gaps, arguments.seed)

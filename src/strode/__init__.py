@@ -7,8 +7,9 @@ from strode.errors import HintWarning, StrodeError, WeakTimingWarning
 
 if TYPE_CHECKING:
     from strode.checking import Check, check
-    from strode.data import Timing
+    from strode.data import Session, Stream, Timing
     from strode.io.formats.video import Video
+    from strode.io.registry import open
     from strode.repair.forecasting import forecast
     from strode.repair.resampling import resample
     from strode.repair.video import resample_video
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
     from strode.retimer import Retimer, retime
 
 __version__ = "0.1.0"
-__all__ = ["Check", "HintWarning", "Retimer", "StrodeError", "Timing", "Video", "WeakTimingWarning"]
-__all__ += ["check", "forecast", "plot", "resample", "resample_video", "retime", "write_report"]
+__all__ = ["Check", "HintWarning", "Retimer", "Session", "Stream", "StrodeError", "Timing", "Video"]
+__all__ += ["WeakTimingWarning"]
+__all__ += ["check", "forecast", "open", "plot", "resample", "resample_video", "retime", "write_report"]
 
 # Imported on first use, so that `strode --help` does not wait for torch.
 _LAZY = {
@@ -26,6 +28,9 @@ _LAZY = {
     "check": "strode.checking",
     "Retimer": "strode.retimer",
     "retime": "strode.retimer",
+    "open": "strode.io.registry",
+    "Session": "strode.data.session",
+    "Stream": "strode.data.stream",
     "Timing": "strode.data.timing",
     "resample": "strode.repair.resampling",
     "Video": "strode.io.formats.video",

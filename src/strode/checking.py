@@ -79,7 +79,7 @@ def check(
     settings = pipeline.Settings(gaps, seed, device, effort, progress or silent)
     streams, given = opened(data, by, hints)
     file = os.fspath(data) if isinstance(data, str | os.PathLike) else None
-    return [judge(read(), file, given, columns, settings) for read in streams.values()]
+    return [judge(stream, file, given, columns, settings) for stream in streams.values()]
 
 
 def judge(
@@ -89,7 +89,7 @@ def judge(
     if settings.gaps == "auto":
         settings = settings.under(Drops.name if stream.steady else Poisson.name)
     given, table = replace(given, values={"hints": "auto", **given.values}), columns_of(stream)
-    hints, rows = given.with_declared(stream), len(stream.table)
+    hints, rows = given.with_declared(stream), stream.rows
     names = {role: table.match(hints[role]) if np.isscalar(hints[role]) else None for role in ("stamps", "counter")}
     known: dict[str, Any] = {"file": file, "stream": stream.name, "rows": rows, **names}
     if reason := _obstacle(stream, table, hints, columns):
@@ -114,11 +114,11 @@ def judge(
 
 def _obstacle(stream: Stream, table: Columns, hints: Hints, columns: Sequence[Hashable] | None) -> str | None:
     """Why the stream cannot be judged."""
-    if len(stream.table) < FEWEST_CLOCKED_ROWS:
+    if stream.rows < FEWEST_CLOCKED_ROWS:
         return "too few rows to judge"
     if hints.that(Trait.POSITIONS):
         return None
-    if len(stream.table) <= FEWEST_GAPS:
+    if stream.rows <= FEWEST_GAPS:
         return "too few rows to judge without stamps or a counter"
     # One flat stream among several is no reason to call the file unusable.
     is_flat = stream.name is not None and not table.choose(columns, needed=False).columns

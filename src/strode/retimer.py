@@ -12,7 +12,6 @@ from strode.content.model import Model
 from strode.data import Timing
 from strode.errors import StrodeError
 from strode.inputs import Input, opened
-from strode.io.registry import only_stream
 from strode.support.progress import Progress, silent
 
 
@@ -124,11 +123,11 @@ def retime(
     """Fit a `Retimer` to `data`, and infer when each of its rows happened. `Retimer.infer` lists the hints."""
     settings = pipeline.Settings(gaps, seed, device, effort, progress or silent)
     streams, given = opened(data, by, hints)
-    return pipeline.fit_and_infer(only_stream(streams, data), given, columns, settings)
+    return pipeline.fit_and_infer(streams.only(), given, columns, settings)
 
 
 def _prepared(
     data: Input, by: Hashable | None, hints: Mapping[str, Any], columns: Sequence[Hashable] | Model | None
 ) -> pipeline.Dataset:
     streams, given = opened(data, by, hints)
-    return pipeline.prepare(only_stream(streams, data), given, columns)
+    return pipeline.prepare(streams.only(), given, columns)

@@ -1,7 +1,6 @@
 """Kinds of file in and out, through the command."""
 
 import datetime
-import gzip
 
 import numpy as np
 import pandas as pd
@@ -89,10 +88,11 @@ def test_a_cut_file_is_named(folder, name):
     assert result.exit_code == 1 and name in result.stderr and not (folder / "out.csv").exists()
 
 
-def test_input_past_a_limit_is_refused(folder):
-    (folder / "long.csv.gz").write_bytes(gzip.compress(b"x\n" + b"1\n" * (limits.MOST_ROWS + 1000)))
+def test_input_past_a_limit_is_refused(folder, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_BYTES", 5000)
+    np.savez("long", np.zeros(999))
     np.save("wide", np.random.default_rng(0).standard_normal((70, limits.MOST_CHANNELS + 1)))
-    assert "the limit is 2,000,000" in strode("retime", "long.csv.gz", "-o", "out.csv").stderr
+    assert "read whole, and the file is over the limit" in strode("retime", "long.npz", "-o", "out.csv").stderr
     assert "the limit of 512" in strode("retime", "wide.npy", "-o", "out.csv").stderr
 
 

@@ -6,7 +6,7 @@ from recordings import lossy
 from strode import pipeline
 from strode.cli.pooling import pooled, share_of
 from strode.clock.hints.base import Hints
-from strode.data import Recording, Stream
+from strode.data import Recording, Stream, Table
 from strode.io.formats.video import video_stream
 from strode.support.progress import silent
 
@@ -19,7 +19,7 @@ def test_the_pool_is_bounded_lines_columns_up_and_leaves_out_a_wild_input(monkey
     monkeypatch.setattr(Recording, "most_pooled", 600)
     table = pd.DataFrame(lossy(1000)[0], columns=["x", "y", "z"])
     tables = table, table[["z", "x", "y"]].rename(columns=str.upper), table * 1e6
-    pool = pooled([share_of(prepared(Stream(own)), 3) for own in tables]).recording
+    pool = pooled([share_of(prepared(Stream(Table.of(own))), 3) for own in tables]).recording
     assert len(pool.values) == pool.lengths.sum() == 400
     np.testing.assert_array_equal(pool.values[:200], pool.values[200:])
 
@@ -34,9 +34,9 @@ def test_the_pool_keeps_every_inputs_hints_beside_its_own_rows():
     rows, ticks = lossy(100)
     table = pd.DataFrame(rows).assign(t=50 + ticks, n=ticks)
     streams = (
-        Stream(table),
-        Stream(table * [1e6, 1e6, 1e6, 1, 1]),
-        Stream(table + np.eye(5)[3] * 900, hints={"counter": "n"}),
+        Stream(Table.of(table)),
+        Stream(Table.of(table * [1e6, 1e6, 1e6, 1, 1])),
+        Stream(Table.of(table + np.eye(5)[3] * 900), hints={"counter": "n"}),
     )
     pool = pooled([prepared(stream, stamps="t", time_unit="s") for stream in streams])
     assert len(pool.recording.values) == 200 and pool.hints["time_unit"] == "s"

@@ -113,7 +113,7 @@ def test_a_workbooks_durations_pass_24_hours(tmp_path):
         sheet.write(0, 0, "elapsed")
         sheet.write_column(1, 0, np.divide(seconds, DAY), book.add_format({"num_format": "[h]:mm:ss"}))
     stream = WorkbookReader().read(tmp_path / "log.xlsx", ReadOptions())
-    assert read(stream.table.elapsed).seconds.tolist() == seconds
+    assert read(stream.cells().elapsed).seconds.tolist() == seconds
 
 
 @pytest.mark.parametrize(

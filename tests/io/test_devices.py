@@ -16,9 +16,10 @@ from devices import NAMES, TICKS, VALUES, edf, pose, ulog, xdf
 from recordings import tones, without
 
 import strode
+from strode.data import Table
 from strode.io.columns import columns_of
 from strode.io.reader import ReadOptions
-from strode.io.registry import open_streams, read_stream
+from strode.io.registry import open_session, read_stream
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +32,7 @@ def read(path, **options):
 
 
 def names(path):
-    return [*open_streams(Path(path), ReadOptions())]
+    return [*open_session(Path(path), ReadOptions())]
 
 
 def signal(stream):
@@ -43,12 +44,15 @@ def test_edf_gives_its_rate_channels_and_annotations(name, error):
     stream = read(edf(name, annotations=[(3.0, 1.5, "eyes closed"), (3.0, None, "beep"), (9.5, None, "end")]))
     assert stream.rate == 50 and signal(stream).columns == tuple(NAMES)
     np.testing.assert_allclose(signal(stream).values, VALUES, atol=error)
-    assert stream.table.annotations[stream.table.annotations != ""].to_dict() == {150: "beep; eyes closed", 475: "end"}
+    assert stream.cells().annotations[stream.cells().annotations != ""].to_dict() == {
+        150: "beep; eyes closed",
+        475: "end",
+    }
 
 
 def test_an_annotation_that_is_not_utf8_is_kept():
     Path("in.edf").write_bytes(Path(edf("in.edf")).read_bytes().replace(b"eyes", b"\xe4yes"))
-    assert read("in.edf").table.annotations[150] == "?yes closed"
+    assert read("in.edf").cells().annotations[150] == "?yes closed"
 
 
 def test_a_flat_stream_beside_another_is_only_unsure():
@@ -59,19 +63,19 @@ def test_a_flat_stream_beside_another_is_only_unsure():
 def test_text_beside_an_array_is_its_markers():
     with h5py.File("in.h5", "w") as file:
         file["data"], file["marker"] = VALUES, np.where(TICKS == 9, b"go", b"")
-    assert read("in.h5").table.marker[9] == "go" and columns_of(read("in.h5")).markers([]) == ("marker",)
+    assert read("in.h5").cells().marker[9] == "go" and columns_of(read("in.h5")).markers([]) == ("marker",)
 
 
 def test_a_stored_frame_names_the_columns_that_it_leaves_out():
     pd.DataFrame(VALUES, columns=NAMES).assign(event="go", run=1).set_index("run", append=True).to_hdf("in.h5", key="k")
-    assert [*read("in.h5").table] == NAMES and "left out 'event'" in read("in.h5").notes[0]
+    assert [*read("in.h5").cells()] == NAMES and "left out 'event'" in read("in.h5").notes[0]
 
 
 def test_edf_has_a_stream_for_each_rate():
     edf("in.edf", others=[("SpO2", np.sin(np.arange(100.0)), 10, {})])
     with pytest.raises(strode.StrodeError, match="'50Hz', '10Hz'; choose one with --stream"):
         read("in.edf")
-    assert len(read("in.edf", stream="10hz").table) == 100
+    assert read("in.edf", stream="10hz").rows == 100
 
 
 def test_a_discontinuous_edf_has_the_times_of_its_records():
@@ -96,7 +100,7 @@ def test_files_that_were_cut_short_say_so():
     for path in (Path("in.wav"), Path(edf("in.edf")), xdf(Path("in.xdf"), many)):
         path.write_bytes(path.read_bytes()[:-700])
         stream = read(path)
-        assert 300 < len(stream.table) <= 500 and len(stream.notes) == 1, path
+        assert 300 < stream.rows <= 500 and len(stream.notes) == 1, path
 
 
 @pytest.mark.parametrize("ending", ["xdf", "edf", "bdf", "wav", "flac", "mat", "h5", "ulg", "fif", "jsonl"])
@@ -113,8 +117,10 @@ def test_xdf_applies_clock_offsets_and_places_markers_by_them():
     stamps = 100 + TICKS / 50 + np.random.default_rng(0).normal(0, 1e-3, 500)
     xdf(Path("in.xdf"), [("EEG", 50, stamps, VALUES, -90), ("cues", 0, [5, 16, 17, 99], ["a", "b", "c", "d"], -5)])
     stream = read("in.xdf")
-    np.testing.assert_allclose(stream.table.time_stamps, stamps - 90, atol=1e-6)
-    assert stream.table.cues[stream.table.cues != ""].to_dict()[50] == "b" and "left out 2 markers" in stream.notes[0]
+    np.testing.assert_allclose(stream.cells().time_stamps, stamps - 90, atol=1e-6)
+    assert (
+        stream.cells().cues[stream.cells().cues != ""].to_dict()[50] == "b" and "left out 2 markers" in stream.notes[0]
+    )
     assert signal(stream).columns == tuple(NAMES)
 
 
@@ -143,7 +149,7 @@ def test_matlab_arrays_bring_their_times_labels_and_rate(turned):
     eeg = {"data": VALUES.T if turned else VALUES, "t": TICKS / 50, "Fs": 50, "gains": np.ones(3)}
     scipy.io.savemat("in.mat", {"eeg": eeg | {"labels": np.array(NAMES, object)}, "who": "x", "trials": {"n": 2}})
     stream = read("in.mat")
-    assert (stream.name, stream.rate, [*stream.table]) == ("eeg/data", 50, [*NAMES, "t"])
+    assert (stream.name, stream.rate, [*stream.cells()]) == ("eeg/data", 50, [*NAMES, "t"])
     np.testing.assert_array_equal(signal(stream).values, VALUES)
 
 
@@ -155,7 +161,9 @@ def test_hdf5_groups_vectors_and_finds_a_stream_by_any_of_them():
         file["eeg/data"].attrs["sampling_rate"] = 50
     assert sorted(names("in.h5")) == ["eeg/data", "imu/x+imu/y", "log"]
     assert (read("in.h5", stream="/eeg/data").rate, read("in.h5", stream="y").rate) == (50, None)
-    assert [*read("in.h5", stream="y").table] == ["x", "y", "time"] and [*read("in.h5", stream="log").table] == NAMES
+    assert [*read("in.h5", stream="y").cells()] == ["x", "y", "time"] and [
+        *read("in.h5", stream="log").cells()
+    ] == NAMES
     np.testing.assert_allclose(signal(read("in.h5", stream="data")).values, VALUES, atol=1e-6)
 
 
@@ -163,7 +171,7 @@ def test_hdf5_groups_vectors_and_finds_a_stream_by_any_of_them():
 def test_a_pose_point_with_a_low_likelihood_is_unobserved(form):
     frame, path = pose(TICKS, [7, 50]), "in.csv" if form == "csv" else "in.h5"
     frame.to_csv(path) if form in ("csv", "memory") else frame.to_hdf(path, key="df_with_missing", format=form)
-    recording = columns_of(strode.data.Stream(frame) if form == "memory" else read(path)).choose(None)
+    recording = columns_of(strode.Stream(Table.of(frame)) if form == "memory" else read(path)).choose(None)
     assert form == "memory" or recording.columns == ("nose_x", "nose_y", "tail_x", "tail_y")
     assert np.argwhere(np.isnan(recording.values)).tolist() == [[7, 0], [7, 1], [50, 0], [50, 1]]
 
@@ -180,8 +188,8 @@ def test_json_lines_keep_every_digit_and_flatten_what_is_nested():
     rows = [{"t": 1_700_000_000_123_456_789 + row, "acc": {"x": row / 2}, "q": [row, None]} for row in range(5)]
     Path("in.jsonl").write_text("\n".join(map(json.dumps, [*rows, {"t": 9, "note": "hi"}])) + '\n\n{"t": 1')
     stream = read("in.jsonl")
-    assert [*stream.table.iloc[1]] == ["1700000000123456790", "0.5", "1", "", ""] and "abruptly" in stream.notes[0]
-    assert [*stream.table] == ["t", "acc.x", "q.0", "q.1", "note"] and len(stream.table) == 6
+    assert [*stream.cells().iloc[1]] == ["1700000000123456790", "0.5", "1", "", ""] and "abruptly" in stream.notes[0]
+    assert [*stream.cells()] == ["t", "acc.x", "q.0", "q.1", "note"] and stream.rows == 6
 
 
 def test_a_vicon_export_has_a_stream_for_each_section():
@@ -190,7 +198,7 @@ def test_a_vicon_export_has_a_stream_for_each_section():
         f"Devices\n1000\n,EMG,,\nFrame,1,2,3\n,V,V,V\n{rows}\nTrajectories\n100\nFrame,X,Y,Z\n{rows}"
     )
     streams = [read("in.csv", stream=name) for name in names("in.csv")]
-    assert [(own.name, own.rate, len(own.table)) for own in streams] == [
+    assert [(own.name, own.rate, own.rows) for own in streams] == [
         ("Devices", 1000, 99),
         ("Trajectories", 100, 99),
     ]

@@ -40,7 +40,7 @@ OTHERS = {
 
 def stored(table):
     pq.write_table(pa.table(table), "in.parquet")
-    return read_stream(Path("in.parquet"), ReadOptions()).table
+    return read_stream(Path("in.parquet"), ReadOptions()).read()
 
 
 @pytest.mark.parametrize("kind", TIMES)
@@ -62,7 +62,7 @@ def test_columns_of_any_type_come_back(folder, ending):
     labels = {kind: pa.chunked_array([cells] * 10) for kind, cells in labels.items()}
     stored({**log, **labels})
     assert strode("retime", "in.parquet", "-o", f"out.{ending}", "--model", "model").exit_code == 0
-    assert read_stream(Path(f"out.{ending}"), ReadOptions()).table.string_view[2] == TEXTS[2]
+    assert read_stream(Path(f"out.{ending}"), ReadOptions()).cells().string_view[2] == TEXTS[2]
     if ending == "parquet":
         back = pq.read_table("out.parquet")
         for kind in labels.keys() - {"time64"}:

@@ -1,4 +1,6 @@
 import contextlib
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -6,11 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import strode
 from strode import StrodeError
 from strode.io.columns import Columns
-from strode.io.formats.text import parse_table
 from strode.io.numbers import to_numbers
-from strode.io.text.decoding import decoded
 
 RNG = np.random.default_rng(0)
 VALUES = RNG.standard_normal((40, 2)).round(4)
@@ -19,12 +20,13 @@ WAVE = np.sin(np.arange(600) / 5)
 
 
 def parsed(content, separator=None):
-    text, cut = decoded(content if isinstance(content, bytes) else content.encode())
-    return parse_table(text, separator, cut)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "in.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return strode.open(Path(folder, "in.csv"), separator=separator).only()
 
 
 def read(content):
-    return Columns(parsed(content).table, None).choose(None)
+    return Columns(parsed(content).read(), None).choose(None)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +81,7 @@ def test_unnamed_columns_lose_no_row_and_gain_none(header):
 
 @pytest.mark.parametrize("header", ["0,1,note\n", "Run 7\n0,1,note\n"])
 def test_unnamed_columns_may_stand_beside_named_ones(header):
-    table = parsed(header + CLEAN.split("\n", 1)[1].replace("\n", ",ok\n")).table
+    table = parsed(header + CLEAN.split("\n", 1)[1].replace("\n", ",ok\n")).cells()
     assert list(table) == ["0", "1", "note"] and len(table) == len(VALUES)
 
 
@@ -92,7 +94,7 @@ def test_names_keep_their_letters(encoding):
 @pytest.mark.parametrize("row", [5, 3000])
 def test_valid_utf8_is_never_read_as_anything_else(cell, row):
     cells = ["0.5"] * row + [cell] + ["1.5"] * 30
-    assert [*parsed("a,b\n" + "".join(f"1,{own}\n" for own in cells)).table.b] == cells
+    assert [*parsed("a,b\n" + "".join(f"1,{own}\n" for own in cells)).cells().b] == cells
 
 
 @pytest.mark.parametrize("separator", ",;\t|")
@@ -104,7 +106,7 @@ def test_dates_are_not_split_at_their_spaces(spelling, channels, separator):
     dates = pd.date_range("2024-03-05 08:00", periods=30, freq="s").strftime(spelling)
     table = pd.DataFrame(RNG.integers(99, size=(30, channels)) / 4, dtype=str).add_prefix("x").assign(when=dates)
     for order in (table, table.iloc[:, ::-1]):
-        assert parsed(order.to_csv(index=False, sep=separator)).table.to_dict() == order.to_dict()
+        assert parsed(order.to_csv(index=False, sep=separator)).cells().to_dict() == order.to_dict()
 
 
 def test_a_long_preamble_is_skipped():
@@ -112,21 +114,21 @@ def test_a_long_preamble_is_skipped():
 
 
 def test_a_named_separator_is_used():
-    assert parsed("a:b\n1:2,5\n3:4,5\n", ":").table.to_dict("list") == {"a": ["1", "3"], "b": ["2,5", "4,5"]}
+    assert parsed("a:b\n1:2,5\n3:4,5\n", ":").cells().to_dict("list") == {"a": ["1", "3"], "b": ["2,5", "4,5"]}
 
 
 @pytest.mark.parametrize("end", ["\0" * 99, "0.12,0.3" + "\0" * 9, "0.1", "-", "0.12,1.5e"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_log_is_read_up_to_a_power_cut(end, encoding):
     stream = parsed((CLEAN + end).encode(encoding))
-    np.testing.assert_array_equal(stream.table.astype(float), VALUES)
+    np.testing.assert_array_equal(stream.cells().astype(float), VALUES)
     assert "ends abruptly" in stream.notes[-1]
 
 
 def test_half_a_date_ends_a_log_too():
     lines = "".join(f"{row},2024-03-05 08:00:{row:02}\n" for row in range(9))
-    assert len(parsed("x,when\n" + lines + "9,2024-03-05 08:0").table) == 9
-    assert len(parsed("x,when\n" + lines.rstrip()).table) == 9
+    assert parsed("x,when\n" + lines + "9,2024-03-05 08:0").rows == 9
+    assert parsed("x,when\n" + lines.rstrip()).rows == 9
 
 
 @pytest.mark.parametrize(
@@ -146,7 +148,7 @@ def test_half_a_date_ends_a_log_too():
 )
 def test_a_preamble_gives_its_rate_where_it_is_plain(preamble, rate):
     stream = parsed(preamble + CLEAN)
-    assert stream.rate == rate and [*stream.table] == ["left", "right"] and len(stream.table) == len(VALUES)
+    assert stream.rate == rate and [*stream.cells()] == ["left", "right"] and stream.rows == len(VALUES)
 
 
 @pytest.mark.parametrize(
@@ -163,13 +165,13 @@ def test_a_preamble_gives_its_rate_where_it_is_plain(preamble, rate):
 )
 def test_header_rows_join_where_one_would_not_tell_the_columns_apart(head, names):
     body = pd.DataFrame(np.c_[VALUES, VALUES]).to_csv(header=False)
-    table = parsed(head + body).table
+    table = parsed(head + body).cells()
     assert [*table][1:] == names and len(table) == len(VALUES)
 
 
 def test_a_joined_column_answers_to_its_one_row_name_too():
     stream = parsed("sensor,l,r,l,r\naxis,x,x,y,y\n" + pd.DataFrame(np.c_[VALUES, VALUES]).to_csv(header=False))
-    assert Columns(stream.table, None, stream.roles).choose(["x'", "y"]).columns == ("r_x", "l_y")
+    assert Columns(stream.cells(), None, stream.roles).choose(["x'", "y"]).columns == ("r_x", "l_y")
 
 
 @pytest.mark.parametrize(
@@ -212,12 +214,12 @@ def test_a_blank_line_in_a_single_column_is_an_empty_cell():
 
 
 def test_a_saved_pandas_index_does_not_take_a_columns_name():
-    table = parsed(pd.DataFrame(VALUES).to_csv()).table
+    table = parsed(pd.DataFrame(VALUES).to_csv()).cells()
     np.testing.assert_array_equal(Columns(table, None).choose(["0"]).values[:, 0], VALUES[:, 0])
 
 
 def test_cells_stay_as_typed():
-    table = parsed(b'id,stamp,note,x\n007,1700000000123456789,"a, b",1.50\n008,1700000000123456790,NA,2.0\n').table
+    table = parsed(b'id,stamp,note,x\n007,1700000000123456789,"a, b",1.50\n008,1700000000123456790,NA,2.0\n').cells()
     assert table.to_numpy().tolist()[0] == ["007", "1700000000123456789", "a, b", "1.50"]
     assert table.note[1] == "NA"
 
@@ -310,8 +312,8 @@ def test_a_named_column_is_used_whatever_it_looks_like():
 def test_a_row_of_totals_is_left_out_and_a_label_is_not():
     labelled = "what," + CLEAN.replace("\n", "\nwalk,").removesuffix("walk,")
     stream = parsed(labelled + ",,\nTotal:,3.5,9.5\n")
-    assert len(stream.table) == len(VALUES) and "totals" in stream.notes[-1]
-    assert len(parsed(labelled.replace("walk", "sum")).table) == len(VALUES)
+    assert stream.rows == len(VALUES) and "totals" in stream.notes[-1]
+    assert parsed(labelled.replace("walk", "sum")).rows == len(VALUES)
 
 
 @given(st.integers(0, 999), st.sampled_from(",;\t|"), st.sampled_from(["\n", "\r\n"]), st.integers(2, 5))

@@ -59,22 +59,22 @@ def _judged(job: Job, files: list[Path]) -> Iterator["Check | None"]:
     from strode.checking import judge
     from strode.cli.job import read_options
     from strode.clock.hints.base import Hints
-    from strode.io.registry import only_stream, open_streams
+    from strode.io.registry import open_session
 
     hints, options = Hints.of(job.known), read_options(job)
     with progress_bar() as progress:
         settings = pipeline.Settings(job.gaps, job.seed, job.device, job.effort, progress)
         for file in files:
             try:
-                streams = open_streams(file, options)
+                streams = open_session(file, options)
                 if job.report and len(streams) > 1:
-                    only_stream(streams, file)
+                    streams.only()
             except Exception as error:
                 yield _refused(file, "", error)
                 continue
-            for name, read in streams.items():
+            for name in streams:
                 try:
-                    result = judge(read(), str(file), hints, job.wanted_columns, settings)
+                    result = judge(streams[name], str(file), hints, job.wanted_columns, settings)
                 except Exception as error:
                     yield _refused(file, name, error)
                 else:

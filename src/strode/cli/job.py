@@ -145,9 +145,9 @@ class _Runner:
         stream = read_stream(target.source, read_options(job))
         hints = self.hints.with_declared(stream)
         new = [*self.task.added(stream, hints, target), *([DATE_COLUMN] if hints.that(Trait.TIMES) else [])]
-        check_names([str(name).strip() for name in stream.table.columns], [job.prefix + name for name in new])
+        check_names(stream.columns, [job.prefix + name for name in new])
         if target.table.suffix.lower() not in self.task.own_endings:
-            check_table_name(target.table, len(stream.table), stream.table.shape[1] + len(new))
+            check_table_name(target.table, stream.rows, len(stream.columns) + len(new))
         return stream
 
     def _draft(self, target: Target, stream: Stream, model: Model, drafts: ExitStack) -> str:
@@ -156,7 +156,7 @@ class _Runner:
         timing = pipeline.infer(model, pipeline.prepare(stream, self.hints, model), progress)
         progress("Writing", 0.0)
         draft = drafts.enter_context(whole_file(target.output))
-        table, words = self.task.make(stream.cells, timing, draft)
+        table, words = self.task.make(stream.cells(), timing, draft)
         if table is not None:
             write_table(table, drafts.enter_context(whole_file(target.table)) if self.task.writes_video else draft)
         if target.events:

@@ -38,7 +38,7 @@ def resample(
 def _resample_video(job: Job, to_rate: float | None) -> None:
     from strode.cli.job import Task, run
     from strode.cli.targets import is_batch
-    from strode.io.columns import unique_names
+    from strode.data.table import unique_names
     from strode.repair.video import check_request, resample_video
     from strode.support.extras import require_video
 
@@ -49,7 +49,7 @@ def _resample_video(job: Job, to_rate: float | None) -> None:
     def added(stream: "Stream", hints: "Hints", target: "Target") -> list[str]:
         if stream.frames is None:
             raise StrodeError("it is a table, and most of the inputs are videos")
-        sequences = stream.table[stream.by].nunique() if stream.by in stream.table else 1
+        sequences = stream.read()[str(stream.by)].nunique() if stream.by in stream.columns else 1
         check_request(target.output, to_rate, bool(hints.that(Trait.SECONDS)), sequences)
         return []
 
@@ -74,7 +74,6 @@ def _resample_video(job: Job, to_rate: float | None) -> None:
 
 def _resample_table(job: Job, to_rate: float | None) -> None:
     from strode.cli.job import Task, run
-    from strode.io.columns import unique_names
     from strode.io.tables import is_text
     from strode.repair import export, resampling
     from strode.repair.even_rows import check_output_size
@@ -87,12 +86,12 @@ def _resample_table(job: Job, to_rate: float | None) -> None:
         raise StrodeError(f"under --gaps {job.gaps} no rows are lost, so none can be inserted; give --to-rate")
 
     def added(stream: "Stream", hints: "Hints", target: "Target") -> list[str]:
-        table, rate, has_scale = stream.table, hints["rate"], bool(hints.that(Trait.SECONDS))
+        rate, has_scale = hints["rate"], bool(hints.that(Trait.SECONDS))
         if to_rate is not None:
             resampling.check_rate(to_rate, has_scale)
-            check_output_size(to_rate * (hints["duration"] or (len(table) / rate if rate else 0)), 1)
+            check_output_size(to_rate * (hints["duration"] or (stream.rows / rate if rate else 0)), 1)
         export.check_device_file(target.output, has_scale)
-        return ["time_est", "invented", *(name + SPREAD_ENDING for name in unique_names(list(table.columns)))]
+        return ["time_est", "invented", *(name + SPREAD_ENDING for name in stream.columns)]
 
     def make(_: "pd.DataFrame", timing: "Timing", draft: Path) -> "Product":
         even, rows = resampling.resampled(timing, to_rate, job.prefix)

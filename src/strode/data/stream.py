@@ -1,13 +1,16 @@
-"""One input as it was read, before its signal columns are chosen."""
+"""One series of rows from an input, before its signal columns are chosen."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from strode.data.frames import Frames
+from strode.data.table import Table, as_frame, listed, unique_names
+from strode.errors import StrodeError
 
 
 class Roles(NamedTuple):
@@ -32,9 +35,9 @@ class Header(NamedTuple):
 
 @dataclass(frozen=True)
 class Stream:
-    """`table` has a row for each sample, or for each of the `frames`."""
+    """A row for each sample, or for each of the `frames`. Rows are read on demand, so a file must stay in place."""
 
-    table: pd.DataFrame
+    source: Table = field(repr=False)
     by: Hashable | None = None
     """The column that separates independent sequences."""
     rate: float | None = None
@@ -43,8 +46,6 @@ class Stream:
     """Other hints that the format declares, such as {"stamps": "t"}. The user's own take their place."""
     notes: tuple[str, ...] = ()
     frames: Frames | None = None
-    as_typed: pd.DataFrame | None = None
-    """The cells as the user typed them, where `table` has respelled some."""
     index: str | None = None
     """The column that was a DataFrame's index of times. Like `rate`, it gives way to any hint with seconds in it."""
     name: str | None = None
@@ -59,6 +60,34 @@ class Stream:
     header: Header = field(default_factory=Header)
 
     @property
-    def cells(self) -> pd.DataFrame:
-        """The user's columns, as they are to be written back."""
-        return self.table if self.as_typed is None else self.as_typed
+    def rows(self) -> int:
+        return self.source.rows
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The columns' labels as text, made unique."""
+        return tuple(unique_names(self.source.labels))
+
+    def read(self, start: int = 0, stop: int | None = None, columns: Sequence[str] | None = None) -> pd.DataFrame:
+        """A (rows, columns) table for analysis, indexed by row number. Text that is all plain numbers comes as numbers.
+
+        Args:
+            start: The first row, counted from 0. As in a slice, a negative row counts from the end.
+            stop: The row after the last. By default, and at most, `rows`.
+            columns: Names from `columns`, in the order wanted. By default, all of them.
+        """
+        start, stop, places = self._block(start, stop, columns)
+        return as_frame(self.source.values(start, stop, places), [self.columns[n] for n in places], start, stop)
+
+    def cells(self, start: int = 0, stop: int | None = None, columns: Sequence[str] | None = None) -> pd.DataFrame:
+        """As `read`, but with the cells as the user typed or stored them, under their own labels, for writing back."""
+        start, stop, places = self._block(start, stop, columns)
+        return as_frame(self.source.cells(start, stop, places), [self.source.labels[n] for n in places], start, stop)
+
+    def _block(self, start: int, stop: int | None, columns: Sequence[str] | None) -> tuple[int, int, list[int]]:
+        start, stop, _ = slice(start, stop).indices(self.rows)
+        places = {name: place for place, name in enumerate(self.columns)}
+        names = self.columns if columns is None else [columns] if isinstance(columns, str) else columns
+        if unknown := [name for name in names if name not in places]:
+            raise StrodeError(f"there is no column {unknown[0]!r}; the columns are {listed(self.columns)}")
+        return start, max(start, stop), [places[name] for name in names]

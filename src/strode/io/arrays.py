@@ -1,17 +1,19 @@
 """Arrays and tensors as tables, and arrays whose axes the user names."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import ArrayLike, NDArray
 
 from strode.errors import StrodeError
-from strode.io.limits import check_size
+from strode.support.tensors import untensored
 
-Data = pd.DataFrame | torch.Tensor | ArrayLike
+if TYPE_CHECKING:
+    import torch
+
+Data: TypeAlias = "pd.DataFrame | torch.Tensor | ArrayLike"
 SEQUENCE_COLUMN = "sequence"
 AXES = ("sequence", "time", "y", "x", "channel")
 SPELLINGS = {"colour": "channel", "color": "channel"}
@@ -24,12 +26,16 @@ def as_table(data: Data, by: Hashable | None) -> tuple[pd.DataFrame, Hashable | 
     """
     if isinstance(data, pd.DataFrame | pd.Series):
         return pd.DataFrame(data), by
-    if isinstance(data, torch.Tensor):
-        data = data.detach().cpu().to(torch.promote_types(data.dtype, torch.float32)).numpy()
     try:
-        array = np.asanyarray(data)
+        array = np.asanyarray(untensored(data))
     except ValueError as error:
         raise StrodeError("the rows differ in length; put unequal sequences in one table and use `by`") from error
+    by = checked_array(array, by)
+    return array_rows(array, 0, count_rows(array)), by
+
+
+def checked_array(array: NDArray[Any], by: Hashable | None) -> Hashable | None:
+    """The column that labels its sequences."""
     if array.ndim not in (1, 2, 3):
         raise StrodeError(
             f"an array of shape {array.shape} is not (rows, channels) or (sequences, rows, channels); "
@@ -39,14 +45,24 @@ def as_table(data: Data, by: Hashable | None) -> tuple[pd.DataFrame, Hashable | 
         raise StrodeError("a structured array must be one-dimensional, with one number in each field")
     if array.size == 0:
         raise StrodeError(f"the array is empty: its shape is {array.shape}")
-    check_size(rows=array.shape[0] * (array.shape[1] if array.ndim == 3 else 1))
-    if array.ndim < 3:
-        return pd.DataFrame(array), by
-    if by is not None:
+    if array.ndim == 3 and by is not None:
         raise StrodeError("--by does not apply to a 3-D array, whose first axis already separates the sequences")
-    table = pd.DataFrame(array.reshape(-1, array.shape[2]))
-    table.insert(0, SEQUENCE_COLUMN, np.repeat(np.arange(array.shape[0]), array.shape[1]))
-    return table, SEQUENCE_COLUMN
+    return SEQUENCE_COLUMN if array.ndim == 3 else by
+
+
+def count_rows(array: NDArray[Any]) -> int:
+    return len(array) * int(array.shape[1] if array.ndim == 3 else 1)
+
+
+def array_rows(array: NDArray[Any], start: int, stop: int) -> pd.DataFrame:
+    """A copy of those rows. The sequences of a 3-D array follow one another."""
+    sequence, row = np.divmod(np.arange(start, stop), array.shape[1]) if array.ndim == 3 else (None, None)
+    block = array[start:stop] if sequence is None else array[sequence, row]
+    # pandas and Arrow need the machine's own byte order.
+    table = pd.DataFrame(block.astype(block.dtype.newbyteorder("=")), copy=False)
+    if sequence is not None:
+        table.insert(0, SEQUENCE_COLUMN, sequence)
+    return table
 
 
 def axis_names(axes: str | Sequence[str]) -> list[str]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from strode.data import FRAMES, TABLE, Floats, Frames, Ints, Recording, Stream, VideoRecording
 from strode.data.stream import Roles
+from strode.data.table import listed, unique_names
 from strode.data.timing import OUTPUT_COLUMNS
 from strode.data.video import SUMMARY_COLUMNS
 from strode.errors import StrodeError
@@ -34,7 +35,6 @@ class Columns:
     def __init__(self, table: pd.DataFrame, by: Hashable | None, roles: Roles = NO_ROLES) -> None:
         if table.empty:
             raise StrodeError("the data has no rows" if len(table.columns) else "the data has no columns")
-        check_size(rows=len(table))
         self._table, self._roles = table, roles
         self._names = unique_names(list(table.columns))
         self._by = None if by is None else self.find(by, "--by")
@@ -218,18 +218,8 @@ class FrameColumns(Columns):
 
 
 def columns_of(stream: Stream, as_typed: bool = False) -> Columns:
-    described = stream.cells if as_typed else stream.table, stream.by, stream.roles
+    described = stream.cells() if as_typed else stream.read(), stream.by, stream.roles
     return FrameColumns(*described, stream.frames) if stream.frames else Columns(*described)
-
-
-def unique_names(labels: list[Hashable]) -> list[str]:
-    names: dict[str, None] = {}
-    for position, label in enumerate(labels):
-        name = str(label).strip() or f"unnamed {position}"
-        while name in names:
-            name += "'"
-        names[name] = None
-    return list(names)
 
 
 def check_names(own: Sequence[str], added: Sequence[str]) -> None:
@@ -238,8 +228,3 @@ def check_names(own: Sequence[str], added: Sequence[str]) -> None:
             f"the input has a column {clashes[0]!r}, which is also an output column; "
             "set the new columns apart with --prefix, such as --prefix new_"
         )
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    shown = ", ".join(repr(name[:40]) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from strode.data import Stream
+from strode.data import Stream, Table
+from strode.data.table import unique_names
 from strode.io.arrays import as_table
 from strode.io.clocks import TIME_WORDS, words_in
-from strode.io.columns import unique_names
 from strode.io.formats.fif import raw_stream
 
 LEAST_RISING = 0.9
@@ -30,10 +30,10 @@ def frame_stream(table: pd.DataFrame, by: Hashable | None) -> Stream:
     """An index of times becomes a column, which serves as the stamps where no other hint has seconds in it."""
     index = table.index
     if not _holds_times(index, table[by] if by in table.columns[~table.columns.duplicated(False)] else None):
-        return Stream(table, by)
+        return Stream(Table.of(table), by)
     name = unique_names([*table.columns, "time" if index.name is None else index.name])[-1]
     table = pd.concat([table.reset_index(drop=True), pd.Series(index, name=name)], axis=1)
-    return Stream(table, by, index=name)
+    return Stream(Table.of(table), by, index=name)
 
 
 def _holds_times(index: pd.Index, sequence: pd.Series | None) -> bool:

@@ -38,6 +38,7 @@ def _spelling(decimal: str, group: str) -> str:
 
 WITH_POINT, WITH_COMMA = _spelling(".", ","), _spelling(",", ".")
 ANY_NUMBER = f"(?:{WITH_POINT}|{WITH_COMMA})"
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+\.?[0-9]*")
 
 NEGATIVES = r"^\(([0-9.,][^()]*)\)$|^([0-9.,][^-]*)-$"
 """As accountants write them: (1.5) and 1.5-."""
@@ -48,6 +49,8 @@ def is_empty(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
+    if _PLAIN_NUMBER.fullmatch(cell):
+        return True
     plain = normalize("NFKC", cell).strip().lower().replace("\N{MINUS SIGN}", "-")
     return re.fullmatch(ANY_NUMBER, re.sub(NEGATIVES, r"-\1\2", plain)) is not None
 
@@ -99,19 +102,20 @@ def to_numbers(column: pd.Series, name: str) -> Floats | None:
     return numbers
 
 
-def with_decimal_mark(table: pd.DataFrame, mark: str) -> pd.DataFrame:
-    """The table with its text numbers spelled plainly, given the mark that they use for decimals."""
+def is_decimal_comma(mark: str) -> bool:
     comma = {",": True, "comma": True, ".": False, "point": False}.get(mark.strip().lower())
     if comma is None:
         raise StrodeError(f"--decimal must be comma or point; got {mark!r}")
-    table = table.copy()
-    for place, (_, column) in enumerate(list(table.items())):
-        if pd.api.types.infer_dtype(column) == "string":
-            cells = respelled(column)
-            plain = cells.str.replace("." if comma else ",", "").str.replace(",", ".")
-            numeric = cells.str.fullmatch(WITH_COMMA if comma else WITH_POINT)
-            table.isetitem(place, plain.where(numeric, column).array)
-    return table
+    return comma
+
+
+def with_decimal_mark(column: pd.Series, comma: bool) -> pd.Series:
+    """The column with its text numbers spelled plainly, given whether they use a comma for decimals."""
+    if pd.api.types.infer_dtype(column) != "string":
+        return column
+    cells = respelled(column)
+    plain = cells.str.replace("." if comma else ",", "").str.replace(",", ".")
+    return plain.where(cells.str.fullmatch(WITH_COMMA if comma else WITH_POINT), column)
 
 
 def _plain(cells: pd.Series, name: str) -> pd.Series:

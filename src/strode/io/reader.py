@@ -1,5 +1,6 @@
 """What every reader provides."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from strode.data import TABLE, Stream
 from strode.errors import StrodeError
 
 Streams = Mapping[str, Callable[[], Stream]]
-"""For each name, a function that reads that stream. So one that is too long spoils no other."""
+"""For each name, a function that opens that stream."""
 
 
 class ReadOptions(NamedTuple):
@@ -46,9 +47,18 @@ class Reader(ABC):
 
 
 @contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, zlib.error) as error:
+        raise StrodeError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+@contextmanager
 def parsing(path: Path, kind: str) -> Iterator[None]:
     """Around a call into a format's library, which may raise anything at all on a damaged file."""
-    path.open("rb").close()
+    with reading(path):
+        path.open("rb").close()
     try:
         yield
     except (StrodeError, MemoryError):

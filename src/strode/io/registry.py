@@ -1,15 +1,15 @@
 """Every reader. A file goes to the first that claims it."""
 
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import os
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from strode.data import Stream
+from strode.data import Session, Stream
+from strode.data.session import MOST_LISTED
+from strode.data.table import listed
 from strode.errors import StrodeError
-from strode.io.columns import listed
 from strode.io.formats.audio import AudioReader
 from strode.io.formats.edf import EdfReader
 from strode.io.formats.fif import FifReader
@@ -23,8 +23,8 @@ from strode.io.formats.ulog import UlogReader
 from strode.io.formats.video import VideoReader
 from strode.io.formats.workbook import WorkbookReader
 from strode.io.formats.xdf import XdfReader
-from strode.io.numbers import with_decimal_mark
-from strode.io.reader import Reader, ReadOptions, Streams
+from strode.io.parsed import with_numbers
+from strode.io.reader import Reader, ReadOptions, reading
 
 READERS: list[Reader] = [
     VideoReader(),
@@ -48,7 +48,6 @@ MISPLACED = {
     "axes": "applies to arrays, and {} is not one",
     "separator": "applies to text tables, and {} is not one",
 }
-MOST_LISTED = 100
 
 
 def reader_for(path: Path, options: ReadOptions) -> Reader:
@@ -60,21 +59,44 @@ def has_known_ending(path: Path) -> bool:
     return any(ending in reader.endings for reader in READERS)
 
 
+def open(
+    path: str | os.PathLike[str],
+    *,
+    stream: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    markers: str | Sequence[Hashable] | None = None,
+    by: Hashable | None = None,
+    axes: str | None = None,
+    crop: str | None = None,
+) -> Session:
+    """The streams of a file, by name. Their rows are read on demand.
+
+    Args:
+        path: A table, a device file, a video or a folder of images.
+        stream: The name of the only stream to keep.
+        separator: The character between a text table's cells. By default it is found.
+        decimal: "comma" or "point", for a table in which 1,234 could be either.
+        sheet: The name of a workbook's sheet.
+        markers: The columns that hold markers, as a list or joined by commas. By default they are found.
+        by: The column that separates independent sequences.
+        axes: The names of an array's axes, such as "time,y,x".
+        crop: The part of each frame to use, as "X,Y,width,height" in pixels from the top left.
+    """
+    options = ReadOptions(by, None, decimal, sheet, axes, crop, None, separator, stream, markers)
+    return open_session(Path(path), options)
+
+
 def read_stream(path: Path, options: ReadOptions) -> Stream:
     """The file's only stream, or the one that the options name."""
-    return only_stream(open_streams(path, options), path)
+    return open_session(path, options).only()
 
 
-def only_stream(streams: Streams, path: object) -> Stream:
-    if len(streams) > 1:
-        raise StrodeError(f"{path} has the streams {listed([*streams], MOST_LISTED)}; choose one with --stream")
-    return next(iter(streams.values()))()
-
-
-def open_streams(path: Path, options: ReadOptions) -> Streams:
+def open_session(path: Path, options: ReadOptions) -> Session:
     """Every stream that could be meant. In a format that has only one, its name is empty."""
     reader = reader_for(path, options)
-    with _reading(path):
+    with reading(path):
         for name, words in MISPLACED.items():
             if getattr(options, name) is not None and name not in reader.options and path.exists():
                 raise StrodeError(f"--{name} {words.format(path)}")
@@ -84,16 +106,16 @@ def open_streams(path: Path, options: ReadOptions) -> Streams:
         raise StrodeError(f"{path} holds no series of numbers")
 
     def load(name: str, read: Callable[[], Stream]) -> Stream:
-        with _reading(path):
+        with reading(path):
             return with_options(replace(read(), name=name or None), options)
 
-    return {name: partial(load, name, streams[name]) for name in _meant([*streams], options.stream, path)}
+    names = _meant([*streams], options.stream, path)
+    return Session({name: partial(load, name, streams[name]) for name in names}, str(path))
 
 
 def with_options(stream: Stream, options: ReadOptions) -> Stream:
     """With the options that mean the same for every format."""
-    if options.decimal is not None:
-        stream = replace(stream, table=with_decimal_mark(stream.table, options.decimal), as_typed=stream.cells)
+    stream = replace(stream, source=with_numbers(stream.source, options.decimal))
     if (markers := options.markers) is not None:
         names = [name for name in markers.split(",") if name.strip()] if isinstance(markers, str) else markers
         roles = stream.roles._replace(markers=(*stream.roles.markers, *names), finds_markers=False)
@@ -116,11 +138,3 @@ def _meant(names: list[str], wanted: str | None, path: Path) -> list[str]:
         if found:
             return found
     raise StrodeError(f"--stream: {path} has no series of numbers {wanted!r}; it has {listed(names, MOST_LISTED)}")
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, EOFError, zlib.error) as error:
-        raise StrodeError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error

@@ -22,7 +22,7 @@ def column_names(path: Path) -> list[str]:
         if path.suffix.lower() in PARQUET:
             return list(pyarrow.parquet.read_schema(path).names)
         if path.suffix.lower() == ".xlsx":
-            return [*map(str, read_workbook(path, None).table.columns)]
+            return [*map(str, read_workbook(path, None).source.labels)]
         return list(pd.read_csv(path, sep=SEPARATORS[_text_ending(path)], nrows=0).columns)
     except (OSError, EOFError, ValueError, zlib.error):
         return []

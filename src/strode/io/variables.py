@@ -6,16 +6,17 @@ matrix make a stream together. Time runs along the longer axis.
 
 import re
 from collections.abc import Mapping
-from functools import partial
+from functools import partial, reduce
+from pathlib import Path
 from posixpath import basename, dirname
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from strode.data import Stream
+from strode.data import Stream, Table
 from strode.io.limits import check_size
-from strode.io.reader import Streams
+from strode.io.reader import Streams, parsing
 
 RATE_NAMES = re.compile(r"(f_?s|sr|s_?rate|sfreq|fsample|fps|rate|(sampl(e|ing)|frame)[ _]?(rate|freq(uency)?))(_?hz)?")
 LABEL_NAMES = re.compile(r"(ch(an(nel)?)?_?)?(labels?|names)|channels|columns")
@@ -23,7 +24,7 @@ LONGEST_SETTINGS = 60
 """An array shorter than this, beside one ten times as long, holds settings such as gains."""
 
 
-def streams_of(variables: Mapping[str, Any], every: bool) -> Streams:
+def streams_of(path: Path, kind: str, variables: Mapping[str, Any], every: bool) -> Streams:
     """`variables` are arrays by their paths, which may still be on disk. `every` keeps the short ones too."""
     shapes = {name: _long_axes(own) for name, own in variables.items() if own.dtype.kind in "biuf" or own.dtype.names}
     lengths = {name: max(shape) for name, shape in shapes.items() if 1 <= len(shape) <= 2}
@@ -43,34 +44,45 @@ def streams_of(variables: Mapping[str, Any], every: bool) -> Streams:
             groups["+".join(own for own in companions(name) if own in vectors and dirname(own) == dirname(name))] = (
                 companions(name)
             )
-    return {name: partial(_stream, members, variables) for name, members in groups.items()}
+    return {name: partial(_stream, path, kind, members, variables) for name, members in groups.items()}
 
 
-def _stream(members: list[str], variables: Mapping[str, Any]) -> Stream:
-    cells = sum(int(np.prod(variables[name].shape)) for name in members)
-    check_size(rows=max(variables[members[0]].shape), unpacked=8 * cells)
+def _stream(path: Path, kind: str, members: list[str], variables: Mapping[str, Any]) -> Stream:
     deepest = max(members, key=lambda name: name.count("/"))
     nearby = [name for name in variables if _is_within(deepest, dirname(name))]
     nearby.sort(key=lambda name: -name.count("/"))
     settings = [(basename(name).lower(), variables[name]) for name in nearby]
     rates = [own for name, own in settings if RATE_NAMES.fullmatch(name) and own.dtype.kind in "iuf" and own.size == 1]
     labels = [own for name, own in settings if LABEL_NAMES.fullmatch(name) and own.dtype.kind in "OSU"]
-    table = pd.concat([_columns(basename(name), np.asarray(variables[name]), labels) for name in members], axis=1)
-    return Stream(table, rate=next((rate for own in rates if 0 < (rate := float(np.ravel(own)[0])) < np.inf), None))
+    tables = [_table(path, kind, basename(name), variables[name], labels) for name in members]
+    rate = next((rate for array in rates if 0 < (rate := float(np.ravel(array)[0])) < np.inf), None)
+    return Stream(reduce(Table.beside, tables), rate=rate)
+
+
+def _table(path: Path, kind: str, name: str, array: Any, labels: list[Any]) -> Table:
+    time_axis = int(np.argmax(array.shape))
+    rows = array.shape[time_axis]
+    check_size(channels=array.size // rows // 8)
+    labels = [np.ravel(given) for given in labels if given.size == array.size // rows]
+
+    def read(start: int, stop: int) -> pd.DataFrame:
+        with parsing(path, kind):
+            block = np.moveaxis(array[(slice(None),) * time_axis + (slice(start, stop),)], time_axis, 0)
+            return _columns(name, block, labels)
+
+    return Table.in_blocks(list(read(0, 1).columns), rows, read)
 
 
 def _columns(name: str, array: np.ndarray, labels: list[Any]) -> pd.DataFrame:
     # pandas and Arrow need the machine's own byte order.
-    array = array.squeeze().astype(array.dtype.newbyteorder("="), copy=False)
+    array = array.reshape(len(array), *(size for size in array.shape[1:] if size != 1))
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
     if fields := array.dtype.names:
         parts = [_columns(field, array[field], []) for field in fields if array[field].dtype.kind in "biuf"]
         return pd.concat(parts, axis=1) if parts else pd.DataFrame()
     if array.ndim == 1:
         return pd.DataFrame({name: [*map(as_text, array)] if array.dtype.kind in "OSU" else array})
-    array = array.T if array.shape[1] > array.shape[0] else array
-    check_size(channels=array.shape[1] // 8)
-    given = next((np.ravel(own) for own in labels if own.size == array.shape[1]), np.zeros(0))
-    names = [*map(as_text, given)]
+    names = [*map(as_text, labels[0])] if labels else []
     return pd.DataFrame(array, columns=names or [f"{name}{place}" for place in range(1, array.shape[1] + 1)])
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from strode.data import Floats, Timing
+from strode.data.table import listed, unique_names
 from strode.errors import StrodeError
 from strode.io.clocks import is_clock
-from strode.io.columns import listed, unique_names
 from strode.io.formats.audio import write_audio
 from strode.io.formats.edf import write_edf
 from strode.io.formats.fif import write_fif
@@ -30,7 +30,7 @@ WRITERS: dict[str, Callable[[EvenRecording, Path], list[str]]] = {
 
 def with_other_columns(timing: Timing, even: pd.DataFrame, as_typed: bool) -> pd.DataFrame:
     """Columns that are neither signal nor markers stay with their real rows. `as_typed` keeps real cells' spelling."""
-    cells = timing._basis.stream.cells
+    cells = timing._basis.stream.cells()
     cells = cells.set_axis(unique_names(list(cells.columns)), axis=1).reset_index(drop=True)
     sources, is_real = even.index.fillna(-1).astype("int64"), np.asarray(even.index.notna())
     others = cells.drop(columns=even.columns, errors="ignore")
@@ -58,7 +58,7 @@ def write_device_file(timing: Timing, even: pd.DataFrame, rows: EvenRows, rate: 
         raise StrodeError(f"one {ending} file cannot hold several sequences; write a table")
     table, rate = with_other_columns(timing, even, as_typed=False), float(f"{rate or timing.rate:.10g}")
     channels, notes, left_out = {}, [_losses(timing, rows, rate)], []
-    for name in table.columns[: basis.stream.table.shape[1]]:
+    for name in table.columns[: len(basis.stream.columns)]:
         values = None if name in basis.stream.annotations else _numbers(table[name], name)
         if values is None and name in basis.markers:
             notes.append(marker_events(timing, rows, name))

@@ -12,7 +12,7 @@ from strode.data import Flags, Floats, Frames, Ints, Picture, Timing, VideoRecor
 from strode.data.frames import picture_pairs
 from strode.errors import StrodeError
 from strode.io.atomic import check_outputs, whole_file
-from strode.io.limits import MOST_ROWS
+from strode.io.limits import MOST_FRAMES
 from strode.support.checks import check_positive
 
 SAME_TIME = 0.02
@@ -38,8 +38,8 @@ def resample_video(timing: Timing, path: str | os.PathLike[str], to_rate: float 
     else:
         seconds, rows = seconds[~timing.filler], rows[~timing.filler]
         count = np.floor((basis.path[-1] - basis.path[0] + SAME_TIME * basis.step) * to_rate) + 1
-        if count > MOST_ROWS:
-            raise StrodeError(f"that would make {count:,.0f} frames, and the limit is {MOST_ROWS:,}; lower --to-rate")
+        if count > MOST_FRAMES:
+            raise StrodeError(f"that would make {count:,.0f} frames, and the limit is {MOST_FRAMES:,}; lower --to-rate")
         times = np.arange(count) / to_rate
         place = np.interp(times, seconds, np.arange(len(rows)))
         is_real = np.abs(seconds[place.round().astype(int)] - times) < SAME_TIME * basis.step

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from strode.data import Floats, Ints, Timing, basis_of
 from strode.data.rests import silent_stretches
+from strode.data.table import listed
 from strode.errors import StrodeError
-from strode.io.columns import listed
 from strode.report.findings import in_order, telling_channels
 from strode.report.style import EVEN, LOSS, MOST_POINTS, OURS, TRUTH, WIDTH, envelope, titled, unframed
 

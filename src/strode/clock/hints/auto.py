@@ -31,7 +31,7 @@ class Auto(Hint):
     def suggest(self, stream: Stream, hints: Hints, notes: list[str]) -> dict[str, Any]:
         if hints["hints"].strip().lower() == "none":
             return {}
-        table = Columns(stream.table.head(HEAD_ROWS), stream.by, stream.roles)
+        table = Columns(stream.read(0, HEAD_ROWS), stream.by, stream.roles)
         taken = {table.match(value) for value in hints.values.values() if isinstance(value, str | int)}
         taken |= set(map(table.match, stream.roles.markers))
         ranked: dict[str, list[tuple[Any, str]]] = {"stamps": [], "counter": []}

@@ -4,16 +4,15 @@ import re
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from strode.data import Stream
+from strode.data import Floats, Stream, Table
 from strode.data.stream import Header
 from strode.errors import StrodeError
-from strode.io.limits import check_size
 from strode.io.reader import Reader, ReadOptions, parsing
 from strode.io.recorded import EvenRecording
 from strode.support.extras import require_device_library
 
+KIND = "a WAV or FLAC"
 MOST_RATE_ROUNDING = 1e-3
 
 
@@ -24,13 +23,19 @@ class AudioReader(Reader):
         require_device_library("WAV and FLAC files", "soundfile")
         import soundfile
 
-        with parsing(path, "a WAV or FLAC"), soundfile.SoundFile(path) as file:
-            check_size(rows=file.frames, unpacked=8 * file.frames * file.channels)
-            samples, log = file.read(always_2d=True), file.extra_info
-            rate, header = float(file.samplerate), Header(sample_type=file.subtype)
-        table = pd.DataFrame(samples, columns=[f"ch{place}" for place in range(1, samples.shape[1] + 1)])
-        notes = ("the file is shorter than its header says, and was read as far as it goes",) * is_cut_short(log)
-        return Stream(table, rate=rate, notes=notes, header=header)
+        def samples(start: int, stop: int) -> Floats:
+            with parsing(path, KIND):
+                block = np.asarray(soundfile.read(path, start=start, stop=stop, always_2d=True)[0])
+                if len(block) < stop - start:
+                    raise EOFError("it is shorter than its header says")
+                return block
+
+        with parsing(path, KIND):
+            info = soundfile.info(path)
+        table = Table.in_blocks([f"ch{place}" for place in range(1, info.channels + 1)], info.frames, samples)
+        notes = ("the file is shorter than its header says, and was read as far as it goes",)
+        header = Header(sample_type=info.subtype)
+        return Stream(table, rate=float(info.samplerate), notes=notes * is_cut_short(info.extra_info), header=header)
 
 
 def is_cut_short(log: str) -> bool:

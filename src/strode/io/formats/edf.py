@@ -7,19 +7,19 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from strode.data import Floats, Stream
+from strode.data import Floats, Ints, Stream, Table
 from strode.data.stream import Header, Roles
+from strode.data.table import BLOCK_CELLS, spans, unique_names
 from strode.errors import StrodeError
 from strode.io.annotations import annotated
-from strode.io.columns import unique_names
-from strode.io.limits import check_size
 from strode.io.reader import Reader, ReadOptions, Streams, parsing
 from strode.io.recorded import EvenRecording
 from strode.support.extras import require_device_library
@@ -27,7 +27,12 @@ from strode.support.extras import require_device_library
 KIND = "an EDF or BDF"
 KEPT_FIELDS = ("transducer_type", "prefiltering", "physical_range", "digital_range")
 STAMPS = "time"
+LENGTH_NOTE = "the file's length is not what its header says, and its whole records were read"
 FIELD_WIDTH, LABEL_WIDTH = 8, 16
+FIXED_HEADER = SIGNAL_HEADER = 256
+RECORD_COUNT, SIGNAL_COUNT = slice(236, 244), slice(252, 256)
+BEFORE_SAMPLE_COUNT = 216
+"""Of each signal's bytes in the header, those that come before its count of samples in a record."""
 MOST_RECORDS = 100_000
 MOST_RATE_ROUNDING = 2e-6
 
@@ -37,60 +42,117 @@ class EdfReader(Reader):
 
     def read(self, path: Path, options: ReadOptions) -> Streams:
         require_device_library("EDF and BDF files", "edfio")
+        with parsing(path, KIND):
+            records = _Records(path)
+            rates = sorted({signal.sampling_frequency for signal in records.first.signals}, reverse=True)
+        return {f"{rate:g}Hz" * (len(rates) > 1): partial(_stream, records, rate) for rate in rates}
+
+
+class _Records:
+    """edfio reads BDF only whole, and maps EDF into memory. So it is given a few records at a time, as a short file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.is_bdf = path.suffix.lower() == ".bdf"
+        with path.open("rb") as file:
+            fixed = file.read(FIXED_HEADER)
+            signals = int(fixed[SIGNAL_COUNT])
+            fields = file.read(SIGNAL_HEADER * signals)
+        self._header = fixed + fields
+        samples = np.frombuffer(fields, f"S{FIELD_WIDTH}", signals, BEFORE_SAMPLE_COUNT * signals).astype(int)
+        sizes = samples * (3 if self.is_bdf else 2)
+        labels = np.frombuffer(fields, f"S{LABEL_WIDTH}", signals)
+        self._annotation_bytes = [
+            slice(end - size, end)
+            for label, size, end in zip(labels, sizes, sizes.cumsum(), strict=True)
+            if label.strip() == (b"BDF Annotations" if self.is_bdf else b"EDF Annotations")
+        ]
+        self.samples = int(samples.sum())
+        self._size = int(sizes.sum())
+        self.count, remainder = divmod(path.stat().st_size - len(self._header), self._size)
+        self.is_as_stated = not remainder and self.count == int(fixed[RECORD_COUNT])
+        self.first = self.read(0, min(1, self.count))
+
+    def read(self, start: int, stop: int) -> Any:
+        return self._as_file(self._bytes(start, stop))
+
+    @cached_property
+    def timeline(self) -> tuple[Floats, list[tuple[float, float, str]]]:
+        """Each record's onset, and each annotation's onset, duration and text, in seconds from the first record."""
+        onsets, annotations = [], []
+        for span in spans(0, self.count, 1 + BLOCK_CELLS // self.samples) if self._annotation_bytes else ():
+            records = self._bytes(*span)
+            # A record's annotations begin with its time. edfio counts from the first that it is given.
+            stated = [float(record.tobytes().partition(b"\x14")[0]) for record in records[:, self._annotation_bytes[0]]]
+            onsets += stated
+            notes = self._as_file(records).annotations if stated else ()
+            annotations += [(note.onset + stated[0] - onsets[0], note.duration or 0, note.text) for note in notes]
+        if onsets and self.first.reserved.endswith("+D"):
+            return np.subtract(onsets, onsets[0]), annotations
+        return np.arange(self.count) * float(self.first.data_record_duration), annotations
+
+    def _bytes(self, start: int, stop: int) -> NDArray[np.uint8]:
+        offset = len(self._header) + start * self._size
+        records = np.fromfile(self.path, np.uint8, (stop - start) * self._size, offset=offset)
+        records = records.reshape(stop - start, self._size)
+        for letters in (records[:, place] for place in self._annotation_bytes):
+            try:
+                letters.tobytes().decode()
+            except UnicodeDecodeError:
+                # The format asks for UTF-8, and edfio reads nothing else.
+                letters[letters > 127] = ord("?")
+        return records
+
+    def _as_file(self, records: NDArray[np.uint8]) -> Any:
         import edfio
 
-        with parsing(path, KIND), warnings.catch_warnings(record=True, action="always") as caught:
-            if path.suffix.lower() == ".bdf":
-                check_size(unpacked=path.stat().st_size)
-            edf = (edfio.read_bdf if path.suffix.lower() == ".bdf" else edfio.read_edf)(path, header_encoding="latin-1")
-            rates = sorted({signal.sampling_frequency for signal in edf.signals}, reverse=True)
-        notes = ("the file's length is not what its header says, and its whole records were read",) * bool(caught)
-        return {f"{rate:g}Hz" * (len(rates) > 1): partial(_stream, path, edf, rate, notes) for rate in rates}
+        content = bytearray(self._header)
+        content[RECORD_COUNT] = str(len(records)).ljust(FIELD_WIDTH).encode()
+        content += records.tobytes()
+        return (edfio.read_bdf if self.is_bdf else edfio.read_edf)(content, header_encoding="latin-1")
 
 
-def _stream(path: Path, edf: Any, rate: float, notes: tuple[str, ...]) -> Stream:
-    signals = [signal for signal in edf.signals if signal.sampling_frequency == rate]
-    per_record, names = signals[0].samples_per_data_record, unique_names([signal.label for signal in signals])
-    check_size(rows=(rows := per_record * edf.num_data_records), unpacked=8 * rows * len(signals))
+def _stream(records: _Records, rate: float) -> Stream:
+    places = [place for place, signal in enumerate(records.first.signals) if signal.sampling_frequency == rate]
+    signals = [records.first.signals[place] for place in places]
+    names = unique_names(signal.label for signal in signals)
+    per_record = signals[0].samples_per_data_record
+    rows = per_record * records.count
     # BioSemi's triggers are the low 16 bits of this channel, and have no physical scale.
-    status = [name for name in names if name == "Status" and path.suffix.lower() == ".bdf"]
-    with parsing(path, KIND):
-        columns = {name: own.digital if name in status else own.data for name, own in zip(names, signals, strict=True)}
-        annotations, onsets = _annotations(edf), _record_onsets(edf)
-    channels = {
-        name: {"unit": own.physical_dimension, **{field: getattr(own, field) for field in KEPT_FIELDS}}
-        for name, own in zip(names, signals, strict=True)
-    }
-    header, times = Header(_start(edf), channels), np.add.outer(onsets, np.arange(per_record) / rate).ravel()
-    stream = Stream(pd.DataFrame(columns), rate=rate, notes=notes, roles=Roles(markers=status), header=header)
-    if rows and np.ptp(onsets - np.arange(len(onsets)) * edf.data_record_duration) > 0.5 / rate:
+    status = [name for name in names if name == "Status" and records.is_bdf]
+
+    def samples(start: int, stop: int) -> pd.DataFrame:
+        first, skipped = divmod(start, max(1, per_record))
+        with parsing(records.path, KIND):
+            block = records.read(first, -(-stop // max(1, per_record))).signals
+            chosen = zip(names, (block[place] for place in places), strict=True)
+            columns = {name: signal.digital if name in status else signal.data for name, signal in chosen}
+        return pd.DataFrame({name: column[skipped : skipped + stop - start] for name, column in columns.items()})
+
+    def times(rows: Ints) -> Floats:
+        return np.asarray(onsets[rows // per_record] + rows % per_record / rate)
+
+    with parsing(records.path, KIND):
+        onsets, annotations = records.timeline
+        channels = {
+            name: {"unit": signal.physical_dimension, **{field: getattr(signal, field) for field in KEPT_FIELDS}}
+            for name, signal in zip(names, signals, strict=True)
+        }
+    stream = Stream(
+        Table.in_blocks(names, rows, samples, records.samples // max(1, per_record)),
+        rate=rate,
+        notes=() if records.is_as_stated else (LENGTH_NOTE,),
+        roles=Roles(markers=status),
+        header=Header(_start(records.first), channels),
+    )
+    if rows and np.ptp(onsets - np.arange(records.count) * records.first.data_record_duration) > 0.5 / rate:
         name = unique_names([*names, STAMPS])[-1]
-        stream = replace(
-            stream, table=stream.table.assign(**{name: times}), hints={"stamps": name, "time_unit": "s"}, monotonic=True
-        )
+        source = stream.source.beside(Table.in_blocks([name], rows, lambda *span: times(np.arange(*span))))
+        stream = replace(stream, source=source, hints={"stamps": name, "time_unit": "s"}, monotonic=True)
     if not (annotations and rows):
         return stream
-    onset, duration, text = zip(*annotations, strict=True)
-    return annotated(stream, "annotations", times, onset, [own or 0 for own in duration], text)
-
-
-def _annotations(edf: Any) -> Any:
-    """The format asks for UTF-8, and edfio reads nothing else. Other letters become question marks."""
-    with suppress(UnicodeDecodeError):
-        return edf.annotations
-    for signal in edf._annotation_signals:
-        letters = signal.digital.view(np.uint8)
-        letters[letters > 127] = ord("?")
-    return edf.annotations
-
-
-def _record_onsets(edf: Any) -> Floats:
-    """In a discontinuous file, each record's annotations begin with its time. edfio has no public way to those."""
-    if not edf.reserved.endswith("+D") or not edf.num_data_records:
-        return np.asarray(np.arange(edf.num_data_records) * edf.data_record_duration, float)
-    records = edf._timekeeping_signal.digital.reshape(edf.num_data_records, -1)
-    onsets = np.array([float(record.tobytes().partition(b"\x14")[0]) for record in records])
-    return np.asarray(onsets - onsets[0])
+    ends = np.add.outer(np.arange(0, rows, per_record), [0, per_record - 1]).ravel()
+    return annotated(stream, "annotations", pd.Series(times(ends), ends), *zip(*annotations, strict=True))
 
 
 def _start(edf: Any) -> datetime | None:

@@ -1,16 +1,18 @@
 """MNE's `Raw`, in memory and as a FIF file."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from strode.data import Stream
+from strode.data import Floats, Stream, Table
 from strode.data.stream import Header, Roles
 from strode.io.annotations import annotated
-from strode.io.limits import check_size
 from strode.io.reader import Reader, ReadOptions, parsing
 from strode.io.recorded import EvenRecording
 from strode.support.extras import require_mne
@@ -26,17 +28,24 @@ class FifReader(Reader):
         require_mne()
         import mne
 
-        with parsing(path, "a raw FIF"):
-            return raw_stream(mne.io.read_raw_fif(path, verbose="error"))
+        guard = partial(parsing, path, "a raw FIF")
+        with guard():
+            return raw_stream(mne.io.read_raw_fif(path, verbose="error"), guard)
 
 
-def raw_stream(raw: Any) -> Stream:
+def raw_stream(raw: Any, guard: Callable[[], AbstractContextManager[None]] = nullcontext) -> Stream:
     """Stimulus channels and annotations are markers. Channels marked as bad are no signal."""
-    check_size(rows=raw.n_times, unpacked=8 * raw.n_times * len(raw.ch_names))
+
+    def samples(start: int, stop: int) -> Floats:
+        if start == stop:
+            return np.zeros((0, len(raw.ch_names)))
+        with guard():
+            return np.asarray(raw.get_data(start=start, stop=stop, verbose="error").T)
+
+    rate, rows = float(raw.info["sfreq"]), int(raw.n_times)
     kinds, notes = dict(zip(raw.ch_names, raw.get_channel_types(), strict=True)), raw.annotations
     roles = Roles(markers=[name for name, kind in kinds.items() if kind == "stim"], not_signal=raw.info["bads"])
     start = raw.info["meas_date"] and raw.info["meas_date"] + pd.Timedelta(seconds=raw.first_time)
-    table = pd.DataFrame(raw.get_data(verbose="error").T, columns=raw.ch_names)
     header = Header(
         start,
         {
@@ -44,10 +53,11 @@ def raw_stream(raw: Any) -> Stream:
             for name, kind in kinds.items()
         },
     )
-    stream = Stream(table, rate=float(raw.info["sfreq"]), roles=roles, header=header)
+    stream = Stream(Table.in_blocks([*raw.ch_names], rows, samples), rate=rate, roles=roles, header=header)
     # A Raw's annotations count from the start of the acquisition, which a cropped one no longer has.
     onsets = notes.onset - raw.first_time
-    return annotated(stream, "annotations", raw.times, onsets, notes.duration, [*map(str, notes.description)])
+    clock = pd.Series([0, (rows - 1) / rate], [0, rows - 1])
+    return annotated(stream, "annotations", clock, onsets, notes.duration, [*map(str, notes.description)])
 
 
 def write_fif(recording: EvenRecording, path: Path) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from strode.data import Stream
-from strode.io.columns import listed
+from strode.data.table import listed
 from strode.io.limits import check_size
 from strode.io.memory import frame_stream
 from strode.io.reader import Reader, ReadOptions, Streams, parsing
@@ -48,7 +48,7 @@ class Hdf5Reader(Reader):
             file = h5py.File(path, "r")
             visit("", file)
             file.visititems(visit)
-        return {**frames, **streams_of(variables, every=options.stream is not None)}
+        return {**frames, **streams_of(path, KIND, variables, every=options.stream is not None)}
 
 
 def _stored_frame(path: Path, group: Any) -> Stream:

@@ -12,6 +12,8 @@ from strode.io.reader import Reader, ReadOptions, Streams, parsing
 from strode.io.variables import streams_of
 from strode.support.extras import require_device_library
 
+KIND = "a MATLAB"
+
 
 class MatlabReader(Reader):
     endings = (".mat",)
@@ -22,9 +24,9 @@ class MatlabReader(Reader):
 
         check_size(unpacked=path.stat().st_size)
         # It warns of every object, such as a table, that only MATLAB can open.
-        with parsing(path, "a MATLAB"), warnings.catch_warnings(action="ignore"):
+        with parsing(path, KIND), warnings.catch_warnings(action="ignore"):
             variables = {name: own for name, own in read_mat(path).items() if not name.startswith("__")}
-        return streams_of(dict(_arrays(variables, "")), every=options.stream is not None)
+        return streams_of(path, KIND, dict(_arrays(variables, "")), every=options.stream is not None)
 
 
 def _arrays(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:

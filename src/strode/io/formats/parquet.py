@@ -1,22 +1,30 @@
 """Parquet files. Arrow's types keep whole numbers whole beside empty cells."""
 
+import threading
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow
-import pyarrow.parquet
 from pyarrow import types
 
-from strode.data import Stream
-from strode.errors import StrodeError
-from strode.io.columns import unique_names
-from strode.io.limits import check_size
+from strode.data import Stream, Table
+from strode.data.table import Column, unique_names
 from strode.io.numbers import as_typed
-from strode.io.reader import Reader, ReadOptions
+from strode.io.reader import Reader, ReadOptions, parsing
 
 PARQUET = (".parquet", ".pq")
+KIND = "a Parquet"
+BATCH_ROWS = 1 << 17
+BUFFER_BYTES = 1 << 18
+KEPT_CELLS = 1 << 23
+"""Of the rows last read, so that a block which overlaps them is not decoded from the start of its row group."""
 VIEWS = {"string_view": pyarrow.large_string(), "binary_view": pyarrow.large_binary()}
 
 
@@ -25,27 +33,83 @@ class ParquetReader(Reader):
 
     def read(self, path: Path, options: ReadOptions) -> Stream:
         """A stored index is a column like any other."""
-        try:
-            with path.open("rb") as file:
-                parquet = pyarrow.parquet.ParquetFile(file)
-                rows, columns = parquet.metadata.num_rows, parquet.metadata.num_columns
-                check_size(rows=rows, unpacked=8 * rows * columns)
-                table = _with_range_index(parquet.read())
-                table = pyarrow.table([*map(_without_views, table.columns)], table.column_names)
-                return Stream(table.to_pandas(types_mapper=pd.ArrowDtype))
-        except pyarrow.ArrowException as error:
-            raise StrodeError(f"{path} is damaged, or is not a Parquet file") from error
+        import pyarrow.parquet
+
+        with parsing(path, KIND):
+            file = pyarrow.parquet.ParquetFile(pyarrow.OSFile(str(path)), buffer_size=BUFFER_BYTES, pre_buffer=False)
+            schema = file.schema_arrow
+            edges = [0, *accumulate(file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))]
+        cursors = [_Cursor(file, schema, edges, place) for place in range(len(schema))]
+        lock = threading.Lock()
+
+        def read(start: int, stop: int, places: Sequence[int]) -> list[pyarrow.ChunkedArray]:
+            with lock, parsing(path, KIND):
+                return [_without_views(cursors[place].read(start, stop)) for place in places]
+
+        table = Table(
+            schema.names,
+            edges[-1],
+            cells=lambda *block: [*map(_as_stored, read(*block))],
+            values=lambda *block: [*map(_as_values, read(*block))],
+        )
+        return Stream(_with_range_index(table, schema))
 
 
-def _with_range_index(table: pyarrow.Table) -> pyarrow.Table:
+class _Cursor:
+    """Reads one column forwards in batches, since a row group may not fit in memory. `edges` bound the groups."""
+
+    def __init__(self, file: Any, schema: pyarrow.Schema, edges: list[int], place: int) -> None:
+        self._file = file
+        self._edges = edges
+        self._field = schema.field(place)
+        self._namesake = schema.names[:place].count(self._field.name)
+        self._recent: deque[tuple[int, pyarrow.Array]] = deque(maxlen=2 + KEPT_CELLS // (BATCH_ROWS * len(schema)))
+        self._restart(0)
+
+    def read(self, start: int, stop: int) -> pyarrow.ChunkedArray:
+        group = bisect_right(self._edges, start) - 1
+        if not self._recent or start < self._recent[0][0] or self._edges[group] > self._row:
+            self._restart(group)
+        batches = [(first, batch) for first, batch in self._recent if first + len(batch) > start]
+        while start < stop and self._row < stop:
+            batch = next(self._batches)
+            self._recent.append((self._row, batch))
+            self._row += len(batch)
+            batches += [self._recent[-1]] * (self._row > start)
+        pieces = [batch[max(0, start - first) : stop - first] for first, batch in batches if first < stop]
+        return pyarrow.chunked_array(pieces, self._field.type)
+
+    def _restart(self, group: int) -> None:
+        file, name, namesake = self._file, self._field.name, self._namesake
+        self._recent.clear()
+        self._row = self._edges[group]
+        self._batches: Iterator[pyarrow.Array] = (
+            batch.column(batch.schema.get_all_field_indices(name)[namesake])
+            for index in range(group, len(self._edges) - 1)
+            for batch in file.iter_batches(BATCH_ROWS, [index], [name], use_threads=False)
+        )
+
+
+def _as_stored(column: pyarrow.ChunkedArray) -> pd.Series:
+    return pd.Series(pd.arrays.ArrowExtensionArray(column), copy=False)
+
+
+def _as_values(column: pyarrow.ChunkedArray) -> Column:
+    if types.is_floating(column.type) or (types.is_integer(column.type) and not column.null_count):
+        return column.to_numpy()
+    return column.to_pandas().copy() if types.is_timestamp(column.type) else _as_stored(column)
+
+
+def _with_range_index(table: Table, schema: pyarrow.Schema) -> Table:
     """pandas stores a range as its ends alone. A program that changed the rows since may have left those stale."""
     with suppress(ValueError, KeyError, TypeError):
-        (index,) = table.schema.pandas_metadata["index_columns"]
+        (index,) = schema.pandas_metadata["index_columns"]
         numbers, name = range(index["start"], index["stop"], index["step"]), index["name"]
-        if len(numbers) == len(table) and (name is not None or numbers != range(len(table))):
+        if len(numbers) == table.rows and (name is not None or numbers != range(table.rows)):
             # The name and the place that pandas gives to any other index.
-            name = "__index_level_0__" if name is None or name in table.column_names else str(name)
-            return table.append_column(name, pyarrow.array(np.arange(numbers.start, numbers.stop, numbers.step)))
+            name = "__index_level_0__" if name is None or name in table.labels else str(name)
+            column = Table.in_blocks([name], table.rows, lambda *span: numbers.start + numbers.step * np.arange(*span))
+            return table.beside(column)
     return table
 
 
@@ -68,6 +132,8 @@ def _plain_type(kind: pyarrow.DataType) -> pyarrow.DataType:
 
 
 def write_parquet(table: pd.DataFrame, path: Path) -> None:
+    import pyarrow.parquet
+
     columns = zip(unique_names(list(table.columns)), table.items(), strict=True)
     with path.open("wb") as file:
         pyarrow.parquet.write_table(pyarrow.table({name: _arrow(cells) for name, (_, cells) in columns}), file)

@@ -4,11 +4,12 @@ import csv
 import gzip
 import io
 import re
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice, pairwise
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,13 +22,16 @@ from strode.data import Stream
 from strode.errors import StrodeError
 from strode.io.numbers import is_empty, is_number
 from strode.io.reader import Reader, ReadOptions, Streams
-from strode.io.text.decoding import CUT_NOTE, read_text
-from strode.io.text.layout import HEAD_LINES, find_start, headed
-from strode.io.text.preamble import VICON_SECTION
+from strode.io.spool import Spool
+from strode.io.text.decoding import CUT_NOTE, Lines
+from strode.io.text.layout import HEAD_LINES, Remarks, find_start, headed
+from strode.io.text.preamble import VICON_SECTION, VICON_TITLE
 from strode.io.text.separator import find_separator, named_separator
 
 WRITTEN_ROWS = 100_000
-TAIL_CHARACTERS = 100_000
+TAIL_BYTES = 100_000
+TITLE_BYTES = 1000
+_SECTION_START = re.compile(rf"{VICON_TITLE}(?=[0-9.]+[,\t]*$|\Z)".encode(), re.M)
 
 
 class TextReader(Reader):
@@ -39,48 +43,95 @@ class TextReader(Reader):
 
     def read(self, path: Path, options: ReadOptions) -> Stream | Streams:
         separator = None if options.separator is None else named_separator(options.separator)
-        text, cut = read_text(path)
-        sections = [*VICON_SECTION.finditer(text)] if VICON_SECTION.search(text[:1000]) else []
-        if len(sections) < 2:
-            return parse_table(text, separator, cut)
-        edges = pairwise([*(section.start() for section in sections), len(text)])
-        return {
-            section[1]: partial(parse_table, text[start:stop], separator, cut and stop == len(text))
-            for section, (start, stop) in zip(sections, edges, strict=True)
-        }
+        lines = Lines(path)
+        blocks = iter(lines)
+        first = next(blocks)
+        if VICON_SECTION.search(first[:TITLE_BYTES].decode(errors="replace")):
+            titles = {title: None for title, _ in _sections(Lines(path)) if title}
+            if len(titles) > 1:
+                return {title: partial(_section, path, title, separator, title == [*titles][-1]) for title in titles}
+        return _parse(chain([first], blocks), separator, lambda: lines.is_cut)
 
 
-def parse_table(text: str, separator: str | None = None, cut: bool = False) -> Stream:
-    """`cut` says that the text's end was already found to be lost."""
-    head = list(islice(io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8"), HEAD_LINES))
-    separator = separator or find_separator(head)
-    is_padded = separator == " " or any(f'{separator} "' in line for line in head)
+def _sections(blocks: Iterable[bytes]) -> Iterator[tuple[str, bytes]]:
+    """The blocks of a Vicon export, each with the title of its section."""
+    title = ""
+    for block in blocks:
+        start = 0
+        for match in _SECTION_START.finditer(block):
+            yield title, block[start : match.start()]
+            title, start = match[1].decode(), match.start()
+        yield title, block[start:]
+
+
+def _section(path: Path, wanted: str, separator: str | None, is_last: bool) -> Stream:
+    lines = Lines(path)
+    blocks = (block for title, block in _sections(lines) if title == wanted)
+    return _parse(blocks, separator, lambda: is_last and lines.is_cut)
+
+
+def _parse(blocks: Iterator[bytes], separator: str | None, is_cut: Callable[[], bool]) -> Stream:
+    """`is_cut` says, once the blocks are read, whether the text's end was lost."""
+    text = b""
+    while len(first_lines := text.split(b"\n", HEAD_LINES)) <= HEAD_LINES and (block := next(blocks, None)) is not None:
+        text += block
+    head = b"\n".join(first_lines[:HEAD_LINES]).decode()
+    lines = io.StringIO(head + "\n" * (len(first_lines) > HEAD_LINES)).readlines()
+    separator = separator or find_separator(lines)
+    is_padded = separator == " " or f'{separator} "' in head
+    is_plain = not is_padded and '"' not in head
 
     def split(line: str) -> list[str]:
         line = line.strip() if separator == " " else line
         return next(csv.reader([line], delimiter=separator, skipinitialspace=is_padded), [])
 
+    spool, is_half, lines_before, tail = Spool(), False, 0, b""
     try:
-        rows = [*map(split, head)]
+        rows = [*(csv.reader(lines, delimiter=separator) if is_plain else map(split, lines))]
         header, start = find_start(rows)
-        *earlier, last = re.split("[\r\n]+", text[-TAIL_CHARACTERS:])[-4:]
-        if last and len(rows) > start + 3 and _is_half_a_line(split(last), [*map(split, earlier)]):
-            text, cut = text[: -len(last)], True
-        width = max(len(row) for row in rows[start if header is None else header :])
+        width = max(map(len, rows[start if header is None else header :]), default=1)
         # In a single column a blank line is how an empty cell is saved, unless every other line is blank.
         blanks_are_cells = width == 1 and sum(not row for row in rows[start:]) < 0.45 * len(rows[start:])
-        body = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
-        for _ in range(start):
-            body.readline()
-        table = _cells(body.read().encode(), separator, width, blanks_are_cells, is_padded)
+        remarks = Remarks([] if header is None else rows[header])
+        body = text[sum(map(len, first_lines[:start])) + start :]
+        for block in _outside_quotes(chain([body], blocks)):
+            tail = (tail + block[-TAIL_BYTES:])[-TAIL_BYTES:]
+            if block and not block.endswith(b"\n") and len(rows) > start + 3:
+                *earlier, last = map(split, re.split("\n+", tail.decode(errors="replace"))[-4:])
+                if is_half := _is_half_a_line(last, earlier):
+                    block = block[: 1 + block.rfind(b"\n")]
+            columns = _cells(block, separator, width, blanks_are_cells, is_padded)
+            are_remarks = remarks.among(columns)
+            for place, column in enumerate(columns):
+                spool.add(place, column.filter(~are_remarks) if are_remarks.any() else column)
+            lines_before += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
     except (csv.Error, pd.errors.ParserError) as error:
         reason = " ".join(str(error).removeprefix("Error tokenizing data. C error:").split())
+        reason = re.sub("(?<=line )[0-9]+|(?<=row )[0-9]+", lambda line: str(int(line[0]) + lines_before - 1), reason)
         raise StrodeError(
             f"the file is not a regular table: {reason} (counting from the first data row); "
             f"if {separator!r} does not separate its cells, give --separator"
         ) from error
-    stream = headed(table, rows, header, start, head)
-    return replace(stream, notes=(*stream.notes, CUT_NOTE)) if cut else stream
+    stream = headed(spool.text_table(range(width)), rows, header, start, lines, remarks.count)
+    return replace(stream, notes=(*stream.notes, CUT_NOTE)) if is_half or is_cut() else stream
+
+
+def _outside_quotes(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """A quoted cell may hold line ends, so a block's last lines wait for the next while a quote is open."""
+    pending = b""
+    for block in blocks:
+        block = pending + block
+        end = len(block)
+        quotes = block.count(b'"') if b'"' in block else 0
+        while quotes % 2 and end > max(0, len(block) - TAIL_BYTES):
+            line = block.rfind(b"\n", 0, end - 1) + 1
+            quotes -= block.count(b'"', line, end)
+            end = line
+        # A quote that has been open for long is a mark, such as that of inches.
+        end = len(block) if quotes % 2 else end
+        pending = block[end:]
+        yield block[:end]
+    yield from [pending] * bool(pending)
 
 
 def _is_half_a_line(last: list[str], earlier: list[list[str]]) -> bool:
@@ -94,27 +145,32 @@ def _is_half_a_line(last: list[str], earlier: list[list[str]]) -> bool:
     return "0" in shape and shape != usual and usual.startswith(shape)
 
 
-def _cells(body: bytes, separator: str, width: int, blanks_are_cells: bool, is_padded: bool) -> pd.DataFrame:
+def _cells(block: bytes, separator: str, width: int, blanks_are_cells: bool, is_padded: bool) -> list[pyarrow.Array]:
     """Arrow reads many times faster than pandas, but only rows of one width, and forgives an open quote."""
-    if separator != " " and width > 1 and b'"' not in body:
-        types = {str(place): pyarrow.large_string() for place in range(width)}
+    types = {str(place): pyarrow.large_string() for place in range(width)}
+    has_quotes = b'"' in block
+    if not is_padded and width > 1 and not (has_quotes and block.count(b'"') % 2):
         with suppress(pyarrow.ArrowInvalid):
-            whole = pyarrow.csv.read_csv(
-                pyarrow.BufferReader(body),
-                pyarrow.csv.ReadOptions(column_names=list(types)),
-                pyarrow.csv.ParseOptions(delimiter=separator),
-                pyarrow.csv.ConvertOptions(column_types=types),
+            table = pyarrow.csv.read_csv(
+                pyarrow.BufferReader(block),
+                pyarrow.csv.ReadOptions(column_names=list(types), use_threads=False, block_size=len(block) + 1),
+                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
+                pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
             )
-            return pd.DataFrame({place: pd.Series(cells, dtype=str) for place, cells in enumerate(whole.columns)})
-    return pd.read_csv(
-        io.BytesIO(body),
+            return [cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks() for cells in table.columns]
+    # pandas would take the surplus cells of a first line that is too long for an index.
+    frame = pd.read_csv(
+        io.BytesIO(separator.join(["x"] * width).encode() + b"\n" + block),
         sep=r"\s+" if separator == " " else separator,
         names=range(width),
         skip_blank_lines=not blanks_are_cells,
         skipinitialspace=is_padded,
         dtype=str,
         na_filter=False,
+        low_memory=False,
     )
+    table = pyarrow.Table.from_pandas(frame[1:].rename(columns=str), pyarrow.schema(types), preserve_index=False)
+    return [cells.combine_chunks() for cells in table.columns]
 
 
 def write_text(table: pd.DataFrame, file: BinaryIO | gzip.GzipFile, separator: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from strode.data import Stream
+from strode.data import Stream, Table
 from strode.data.stream import Roles
 from strode.io.limits import check_size
 from strode.io.reader import Reader, ReadOptions, Streams, parsing
@@ -42,5 +42,6 @@ def _stream(fields: dict[str, Any], notes: tuple[str, ...]) -> Stream:
     hints = {"stamps": "timestamp_sample" if sampled else "timestamp", "time_unit": "us"}
     roles = Roles(not_signal=[name for name in fields if "timestamp" in name])
     # PX4 writes infinity for a limit that is not set.
-    finite = table.replace([np.inf, -np.inf], np.nan)
-    return Stream(finite, hints=hints, notes=notes, as_typed=table, monotonic=True, roles=roles)
+    has_infinity = any(np.isinf(values).any() for values in fields.values())
+    finite = table.replace([np.inf, -np.inf], np.nan) if has_infinity else table
+    return Stream(Table.of(table, finite), hints=hints, notes=notes, monotonic=True, roles=roles)

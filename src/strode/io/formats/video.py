@@ -9,18 +9,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import ArrayLike
 
-from strode.data import FRAMES, Stream
+from strode.data import FRAMES, Stream, Table
+from strode.data.table import unique_names
 from strode.errors import StrodeError
 from strode.io.arrays import SEQUENCE_COLUMN, arranged, axis_names
-from strode.io.columns import NO_COLUMNS, unique_names
+from strode.io.columns import NO_COLUMNS
 from strode.io.formats.npy import NumpyReader, read_array
 from strode.io.reader import Reader, ReadOptions
 from strode.support.extras import require_video
+from strode.support.tensors import untensored
 
 if TYPE_CHECKING:
+    import torch
+
     from strode.io.video.source import Source
 
 STACK_ENDINGS = (".tif", ".tiff")
@@ -38,7 +41,7 @@ class Video:
 
     def __init__(
         self,
-        source: str | os.PathLike[str] | ArrayLike | torch.Tensor,
+        source: "str | os.PathLike[str] | ArrayLike | torch.Tensor",
         *,
         axes: str | Sequence[str] | None = None,
         crop: str | Sequence[int] | None = None,
@@ -63,7 +66,7 @@ class Video:
         if axes is None or "x" not in (names := axis_names(axes)):
             raise StrodeError("name the axes of an array of frames, as in --axes time,y,x or sequence,time,y,x,colour")
         try:
-            array = np.asarray(source.detach().cpu() if isinstance(source, torch.Tensor) else source)
+            array = np.asarray(untensored(source))
         except ValueError as error:
             raise StrodeError("the array has frames of mixed sizes, or sequences of mixed lengths") from error
         array = arranged(array, names)
@@ -103,11 +106,13 @@ class VideoReader(Reader):
     def read(self, path: Path, options: ReadOptions) -> Stream:
         if options.columns is not None:
             raise StrodeError(NO_COLUMNS)
-        video = Video(path, axes=options.axes, crop=options.crop, table=options.table.table if options.table else None)
+        table = options.table.cells() if options.table else None
+        video = Video(path, axes=options.axes, crop=options.crop, table=table)
         return replace(video_stream(video, options.by), notes=options.table.notes if options.table else ())
 
 
 def video_stream(video: Video, by: Hashable | None) -> Stream:
     if by is not None and video._sequences:
         raise StrodeError("--by does not apply to an array with a sequence axis")
-    return Stream(video.table, video.table.columns[0] if video._sequences else by, video.rate, frames=video._source)
+    by = video.table.columns[0] if video._sequences else by
+    return Stream(Table.of(video.table), by, video.rate, frames=video._source)

@@ -12,17 +12,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+import pyarrow
 
-from strode.data import Stream
+from strode.data import Stream, Table
+from strode.data.table import listed
 from strode.errors import StrodeError
-from strode.io.columns import listed
 from strode.io.limits import check_size
 from strode.io.numbers import as_typed
 from strode.io.reader import Reader, ReadOptions
-from strode.io.text.layout import HEAD_LINES, find_start, headed
+from strode.io.text.layout import HEAD_LINES, Remarks, find_start, headed
 
 if TYPE_CHECKING:
+    from python_calamine import CalamineSheet, CalamineWorkbook
     from xlsxwriter import Workbook
     from xlsxwriter.worksheet import Worksheet
 
@@ -47,6 +48,8 @@ class WorkbookReader(Reader):
 
 
 def read_workbook(path: Path, sheet: str | None) -> Stream:
+    from python_calamine import CalamineError, CalamineWorkbook
+
     try:
         with zipfile.ZipFile(path) as archive:
             check_size(unpacked=sum(member.file_size for member in archive.infolist()))
@@ -60,12 +63,15 @@ def read_workbook(path: Path, sheet: str | None) -> Stream:
     table = pd.DataFrame(rows[start:], columns=range(len(rows[0])), dtype=object)
     # As with blank lines in text: only in a single column is an empty row an empty cell.
     spacers = table.eq("").all(axis=1) & (table.shape[1] > 1)
-    stream = headed(table[~spacers], head, header, start, ["\t".join(row) + "\n" for row in head])
+    table = table[~spacers]
+    remarks = Remarks([] if header is None else head[header])
+    table = table[~remarks.among([pyarrow.array(map(str, cells), "large_string") for _, cells in table.items()])]
+    stream = headed(Table.of(table), head, header, start, ["\t".join(row) + "\n" for row in head], remarks.count)
     notes = (f"empty rows were left out ({spacers.sum():,} of them)",) * bool(spacers.any())
     return replace(stream, notes=(*stream.notes, *notes))
 
 
-def _chosen_sheet(book: CalamineWorkbook, wanted: str | None) -> CalamineSheet:
+def _chosen_sheet(book: "CalamineWorkbook", wanted: str | None) -> "CalamineSheet":
     names = [name for name in book.sheet_names if wanted is None or name.casefold() == wanted.strip().casefold()]
     if not names:
         raise StrodeError(f"--sheet: there is no sheet {wanted!r}; the sheets are {listed(book.sheet_names)}")

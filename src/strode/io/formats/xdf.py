@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from strode.data import Stream
+from strode.data import Stream, Table
 from strode.data.stream import Header
+from strode.data.table import unique_names
 from strode.io.annotations import annotated
-from strode.io.columns import unique_names
 from strode.io.limits import check_size
 from strode.io.reader import Reader, ReadOptions, Streams, parsing
 from strode.support.extras import require_device_library
@@ -57,7 +57,7 @@ def _stream(own: Recorded, markers: dict[str, Recorded], notes: tuple[str, ...])
     units = {name: {"unit": _field(channel, "unit")} for name, channel in zip(names, channels, strict=True)}
     rate, hints = _nominal_rate(own), {"stamps": STAMPS, "time_unit": "s"}
     stream = Stream(
-        table,
+        Table.of(table),
         rate=rate or None,
         hints=hints,
         notes=notes,
@@ -67,7 +67,7 @@ def _stream(own: Recorded, markers: dict[str, Recorded], notes: tuple[str, ...])
     )
     for name, other in markers.items():
         texts = [" ".join(map(str, sample)) for sample in other["time_series"]]
-        stream = annotated(stream, name, stamps, other[STAMPS], np.zeros(len(texts)), texts)
+        stream = annotated(stream, name, table[STAMPS], other[STAMPS], np.zeros(len(texts)), texts)
     return stream
 
 

@@ -2,15 +2,19 @@
 
 import re
 from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import takewhile
 from statistics import median
+from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow
+import pyarrow.compute as pc
 
-from strode.data import Flags, Stream
+from strode.data import Flags, Stream, Table
 from strode.data.stream import Roles
+from strode.data.table import Column, spans, unique_names
 from strode.errors import StrodeError
-from strode.io.columns import unique_names
 from strode.io.numbers import is_empty, is_number
 from strode.io.text.header import joined_names
 from strode.io.text.preamble import stated_names, stated_rate
@@ -18,34 +22,64 @@ from strode.io.text.preamble import stated_names, stated_rate
 HEAD_LINES, BODY_LINES = 1000, 100
 COMMENT = r"\s*(?:#(?![A-Z/0]+[!?A]$)|%|//)"
 """A spreadsheet's errors, such as #N/A, are cells."""
+SCANNED_ROWS = 1 << 16
 MOST_COMMENTS = 0.2
 TOTAL_WORDS = ("total", "totals", "grand total", "sum")
 
 
-def headed(table: pd.DataFrame, rows: list[list[str]], header: int | None, start: int, lines: list[str]) -> Stream:
-    """The data under its names. `rows` are the cells of the file's first `lines`."""
+class Remarks:
+    """Finds the comments and repeated headers that a logger adds between its rows, block by block."""
+
+    def __init__(self, header: list[str]) -> None:
+        self._header = header if any(map(_is_name, header[:1])) and not _are_positions(header) else []
+        self._rows = 0
+        self._marked = 0
+        self.count = 0
+
+    def among(self, columns: Sequence[pyarrow.Array]) -> Flags:
+        """A label on many rows is no comment."""
+        first = columns[0]
+        marked = np.flatnonzero(np.any([pc.starts_with(first, mark) for mark in ("#", "%", "//")], axis=0))
+        self._rows += len(first)
+        self._marked += len(marked)
+        remarks = np.zeros(len(first), bool)
+        if self._marked < MOST_COMMENTS * self._rows:
+            remarks[marked] = [_is_comment([first[row].as_py()]) for row in marked]
+        header = (self._header + [""] * len(columns))[: len(columns)]
+        for row in np.flatnonzero(pc.equal(first, header[0])) if self._header else ():
+            remarks[row] |= [column[row].as_py() for column in columns] == header
+        self.count += int(remarks.sum())
+        return remarks
+
+
+def headed(
+    table: Table, rows: list[list[str]], header: int | None, start: int, lines: list[str], remarks: int
+) -> Stream:
+    """The data under its names. `rows` are the cells of the file's first `lines`. `remarks` rows were left out."""
     notes, aliases, used = [], list[str](), []
     if header is None:
-        table = table.set_axis(stated_names(lines[:start], table.shape[1]), axis=1)
-        aliases = [*map(str, range(table.shape[1]))]
-        if set(aliases) & set(table.columns):
+        names = stated_names(lines[:start], len(table.labels))
+        aliases = [*map(str, range(len(names)))]
+        if set(aliases) & set(names):
             notes.append("the file has no header, so its columns are named 0, 1 and so on")
     else:
         used = _header_rows(rows, header, start)
-        names = joined_names([rows[index] for index in used]) if len(used) > 1 else rows[header]
-        table, aliases = _name_columns(table, names), unique_names([*rows[header]]) * (len(used) > 1)
+        names = _column_names(table, joined_names([rows[index] for index in used]) if len(used) > 1 else rows[header])
+        aliases = unique_names(rows[header]) * (len(used) > 1)
         if _are_positions(rows[header]):
             notes.append("the first line counts up from 0, and was read as the header")
     if skipped := sum(map(bool, map(_filled_cells, rows[:start]))) - len(used):
         notes.insert(0, f"skipped {skipped} line{'s' * (skipped > 1)} of titles or units above the data")
-    if (remarks := _are_remarks(table, [] if header is None else rows[header])).any():
-        notes.append(f"comments, footers and repeated headers were left out ({remarks.sum():,} of them)")
-        table = table[~remarks]
-    trimmed = _trim_empty_rows(table)
-    if len(trimmed) < len(table):
-        notes.append(f"empty rows at the start or end were left out ({len(table) - len(trimmed):,} of them)")
+    table = _part(table, names, 0, table.rows)
+    footers = _footers(table)
+    if remarks + footers:
+        notes.append(f"comments, footers and repeated headers were left out ({remarks + footers:,} of them)")
+    trimmed = _trimmed(table, table.rows - footers)
+    if padding := table.rows - footers - trimmed.rows:
+        notes.append(f"empty rows at the start or end were left out ({padding:,} of them)")
     if _ends_in_totals(trimmed):
-        trimmed, notes = _trim_empty_rows(trimmed.iloc[:-1]), [*notes, "the last row holds totals, and was left out"]
+        trimmed = _trimmed(trimmed, trimmed.rows - 1)
+        notes.append("the last row holds totals, and was left out")
     rate = stated_rate(lines[: min(used, default=start)])
     return Stream(trimmed, rate=rate, notes=tuple(notes), roles=Roles(aliases=aliases))
 
@@ -82,7 +116,7 @@ def _is_comment(row: list[str]) -> bool:
 
 def find_start(rows: list[list[str]]) -> tuple[int | None, int]:
     """The header's line, if there is one, and the line where the data begins."""
-    filled = [index for index, row in enumerate(rows) if any(cell.strip() for cell in row)]
+    filled = [index for index, row in enumerate(rows) if "".join(row).strip()]
     if not filled:
         raise StrodeError("the file is empty")
     body = [rows[index] for index in filled[len(filled) // 2 :][-BODY_LINES:]]
@@ -142,57 +176,78 @@ def _are_positions(row: list[str]) -> bool:
 
 
 def _filled_cells(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(map(bool, map(str.strip, row)))
 
 
-def _name_columns(table: pd.DataFrame, header: list[str]) -> pd.DataFrame:
-    if header[:1] in (["#"], ["%"], ["//"]) and table.iloc[:, len(header) - 1 :].eq("").all(axis=None):
+def _column_names(table: Table, header: list[str]) -> list[str]:
+    """Columns at the right with neither a name nor a cell get none."""
+    width = len(table.labels)
+
+    def are_empty(places: range) -> bool:
+        return all(set(block.unique().tolist()) <= {""} for place in places for block in _blocks(table, place))
+
+    if header[:1] in (["#"], ["%"], ["//"]) and are_empty(range(len(header) - 1, width)):
         header = header[1:]
-    named = len(header)
-    names = header + [""] * (table.shape[1] - named)
-    if table.iloc[:, named:].ne("").any(axis=None):
+    names = header + [""] * (width - len(header))
+    if not are_empty(range(len(header), width)):
         raise StrodeError(
-            f"the header has {named} of the rows' {len(names)} fields; name every column, "
+            f"the header has {len(header)} of the rows' {width} fields; name every column, "
             "and if commas mark decimals, separate the fields with semicolons"
         )
-    width = len(names)
-    while width > 1 and not names[width - 1].strip() and table.iloc[:, width - 1].eq("").all():
+    while width > 1 and not names[width - 1].strip() and are_empty(range(width - 1, width)):
         width -= 1
-    return table.iloc[:, :width].set_axis(names[:width], axis=1)
+    return names[:width]
 
 
-def _are_remarks(table: pd.DataFrame, header: list[str]) -> Flags:
-    """Lines that a logger adds between its rows or after them. A label on many rows is no comment."""
-    if table.empty:
-        return np.zeros(len(table), bool)
-    first = table.iloc[:, 0].astype(str)
-    comments = np.array(first.str.startswith(("#", "%", "//")), bool)
-    comments[comments] = [_is_comment([cell]) for cell in first[comments]] if comments.mean() < MOST_COMMENTS else False
-    headers = (
-        np.array(first == "".join(header[:1]), bool) & any(map(_is_name, header[:1])) & (not _are_positions(header))
-    )
-    headers[headers] = (table[headers].astype(str) == (header + [""] * table.shape[1])[: table.shape[1]]).all(axis=1)
-    remarks = comments | headers
-    for row in range(len(table) - 1, max(0, len(table) - BODY_LINES), -1) if table.shape[1] > 1 else ():
-        cells = [str(cell).strip() for cell in table.iloc[row]]
-        if any(cells[1:]) or is_number(cells[0]) or cells[0][:1].isdigit():
+def _footers(table: Table) -> int:
+    """How many rows at the end go, as words in the first column alone and the empty rows after those."""
+    count = 0
+    for seen, cells in enumerate(_rows(table, 1, table.rows, backwards=True) if len(table.labels) > 1 else (), 1):
+        if seen >= BODY_LINES or any(cells[1:]) or is_number(cells[0]) or cells[0][:1].isdigit():
             break
-        remarks[row] |= not is_empty(cells[0])
-    return np.asarray(remarks)
+        count = count if is_empty(cells[0]) else seen
+    return count
 
 
-def _ends_in_totals(table: pd.DataFrame) -> bool:
+def _ends_in_totals(table: Table) -> bool:
     """A word that other rows have in that column too is a label."""
+    last = table.cells(max(0, table.rows - 1), table.rows, range(len(table.labels)))
     return any(
-        str(cell).strip(" :").lower() in TOTAL_WORDS and cells.eq(cell).sum() == 1
-        for _, cells in table.items()
-        for cell in cells.tail(1)
+        str(cell).strip(" :").lower() in TOTAL_WORDS
+        and sum(block.tolist().count(cell) for block in _blocks(table, place)) == 1
+        for place, column in enumerate(last)
+        for cell in column.tolist()
     )
 
 
-def _trim_empty_rows(table: pd.DataFrame) -> pd.DataFrame:
+def _trimmed(table: Table, stop: int) -> Table:
     """Rows of empty cells at either end are a spreadsheet's padding. Those between are unobserved samples."""
-    filled = pd.Series(False, table.index)
-    for _, cells in table.items():
-        filled |= ~cells.astype(str).str.strip().isin(["", "-"])
-    return table[filled.cummax() & filled[::-1].cummax()[::-1]].reset_index(drop=True)
+
+    def padding(rows: Iterator[list[str]]) -> int:
+        return sum(1 for _ in takewhile({"", "-"}.issuperset, rows))
+
+    start = padding(_rows(table, 0, stop))
+    return _part(table, table.labels, start, stop - padding(_rows(table, start, stop, backwards=True)))
+
+
+def _part(table: Table, labels: Sequence[Hashable], first: int, last: int) -> Table:
+    def cells(start: int, stop: int, places: Sequence[int]) -> list[Column]:
+        return table.cells(first + start, first + stop, places)
+
+    return Table(labels, last - first, cells, cells)
+
+
+def _blocks(table: Table, place: int) -> Iterator[Any]:
+    return (table.cells(*span, [place])[0] for span in spans(0, table.rows, SCANNED_ROWS))
+
+
+def _rows(table: Table, start: int, stop: int, backwards: bool = False) -> Iterator[list[str]]:
+    """Stripped cells, in blocks that grow, since the first row is usually all that is wanted."""
+    length = 1
+    while (length := min(length, stop - start)) > 0:
+        first = stop - length if backwards else start
+        columns = [column.tolist() for column in table.cells(first, first + length, range(len(table.labels)))]
+        rows = [[str(cell).strip() for cell in row] for row in zip(*columns, strict=True)]
+        yield from reversed(rows) if backwards else rows
+        start, stop = (start, first) if backwards else (first + length, stop)
+        length = min(4 * length, SCANNED_ROWS)

@@ -2,7 +2,8 @@
 
 import re
 
-VICON_SECTION = re.compile(r"^(Devices|Trajectories|Model Outputs|Joints|Segments)[,\t]*\r?\n([0-9.]+)[,\t]*\r?$", re.M)
+VICON_TITLE = r"^(Devices|Trajectories|Model Outputs|Joints|Segments)[,\t]*\n"
+VICON_SECTION = re.compile(VICON_TITLE + r"([0-9]+\.?[0-9]*)[,\t]*$", re.M)
 _RATE = re.compile(
     r"(?P<key>(?:sampl(?:e|ing)|frame|data)[ _-]?(?:rate|freq(?:uency)?)"
     r"|(?<![a-z])(?:fs|sfreq|srate)|^\W*(?:rate|frequency))"

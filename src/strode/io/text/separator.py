@@ -1,13 +1,19 @@
 """Which character separates a text table's cells."""
 
+import csv
 import re
+from itertools import filterfalse, islice
 
 from strode.errors import StrodeError
-from strode.io.numbers import is_number
+from strode.io.numbers import WITH_COMMA
 from strode.io.text.layout import BODY_LINES, COMMENT
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
-SNIFFED_CHARACTERS = 20_000
+PREFERRED = ["\t", ";", ",", "|"]
+"""Where several would do. Spaces separate only where none of these could, since dates and labels hold them too."""
+SNIFFED_LINES = 10
+_WITHIN_CELLS = re.compile(rf'"[^"]*"|\'|(?<=[,;|])[ \t]+|(?<![^\s;|]){WITH_COMMA}(?![^\s;|])', re.IGNORECASE)
+"""Quoted text, padding and decimal commas, which the sniffer would take for separators."""
 
 
 def named_separator(given: str) -> str:
@@ -19,25 +25,14 @@ def named_separator(given: str) -> str:
 
 def find_separator(head: list[str]) -> str:
     """Judged on the later lines, which are past any title."""
-    lines = [line for line in head if line.strip()]
+    lines = [*filter(str.strip, head)]
     lines = lines[len(lines) // 2 :][-BODY_LINES:]
-    lines = [line for line in lines if not re.match(COMMENT, line)] or lines
-    sample = "".join(lines[: max(2, SNIFFED_CHARACTERS // max(map(len, lines), default=1))])
-    # Dates and labels hold spaces too, so spaces separate only where nothing else could.
-    words = re.sub('"[^"]*"', "x", sample).split()
-    marks = {mark for word in words if not _is_plain_number(word) for mark in ",;|" if mark in word}
-    marks |= {"\t"} & set(sample)
-    if not marks:
-        return " " if len(words) > len(sample.splitlines()) else ","
-    candidates = [mark for mark in SEPARATORS.values() if mark in sample and mark != " "]
-    if len(candidates) == 1:
-        return candidates[0]
-    import clevercsv  # Its import alone takes a quarter of a second.
-
-    dialect = clevercsv.Detector().detect(sample, delimiters=candidates)
-    return str(dialect.delimiter) if dialect and dialect.delimiter else candidates[0]
-
-
-def _is_plain_number(word: str) -> bool:
-    """Its comma, if it has one, may be a decimal mark."""
-    return is_number(word) and not word.startswith(",") and not word.endswith(",")
+    lines = [*islice(filterfalse(re.compile(COMMENT).match, reversed(lines)), SNIFFED_LINES)] or lines
+    sample = "\n".join(_WITHIN_CELLS.sub("x", line.strip(" \n")) for line in lines)
+    marks = [mark for mark in PREFERRED if mark in sample] or [" " if " " in sample else ","]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = marks
+    try:
+        return sniffer.sniff(sample, "".join(marks)).delimiter if len(marks) > 1 else marks[0]
+    except csv.Error:
+        return max(marks, key=sample.count)

@@ -79,7 +79,7 @@ class VideoFile(Source):
     def _checked(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
         if stream.codec_context is None:
             raise StrodeError(f"{self.name} cannot be decoded: its codec is not one that PyAV has")
-        check_size(rows=stream.frames)
+        check_size(frames=stream.frames)
         stamps, packets, tick = list[tuple[int | None, int | None]](), 0, stream.time_base or Fraction(0)
         self._complaints.forget_probing(container)
         for packet in container.demux(stream):

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from strode.data import Ints, Picture
+from strode.data.table import listed
 from strode.errors import StrodeError
-from strode.io.columns import listed
 from strode.io.limits import check_size
 from strode.io.video import IMAGE_ENDINGS
 from strode.io.video.source import Crop, Levels, Source, sampled_rows
@@ -32,7 +32,7 @@ class ImageFolder(Source):
         self.paths = _in_order([path for path in entries if path.suffix.lower() in IMAGE_ENDINGS])
         if not self.paths:
             raise StrodeError(f"{folder} holds no images; their names should end in {', '.join(IMAGE_ENDINGS)}")
-        check_size(rows=len(self.paths))
+        check_size(frames=len(self.paths))
         if others := [path.name for path in entries if path.suffix.lower() not in IMAGE_ENDINGS]:
             self.notes.append(f"left out {listed(others)}: not images")
         self.columns = {"file": [path.name for path in self.paths]}
@@ -77,7 +77,7 @@ class ImageStack(Source):
         with _opened(path, self.name) as image, warnings.catch_warnings():
             warnings.filterwarnings("error", "Corrupt EXIF|Truncated File")
             self.count: int = getattr(image, "n_frames", 1)
-        check_size(rows=self.count)
+        check_size(frames=self.count)
         self.levels = Levels(self._pages(sampled_rows(self.count)))
 
     def pictures(self, rows: Ints | None, colour: bool) -> Iterator[Picture]:
@@ -116,7 +116,7 @@ class ImageArray(Source):
         if array.shape[4] > MOST_COLOURS:
             raise StrodeError(f"the colour axis has {array.shape[4]} entries, and the limit is 4; check --axes")
         self.array, self.count = array, array.shape[0] * array.shape[1]
-        check_size(rows=self.count)
+        check_size(frames=self.count)
         self.levels = Levels(map(self._read, sampled_rows(self.count).tolist()))
 
     def pictures(self, rows: Ints | None, colour: bool) -> Iterator[Picture]:

@@ -69,7 +69,7 @@ class Source(Frames):
         """For every frame, its mean change in grey level from the one before, and that in the liveliest cell."""
         changes, size, previous = list[tuple[float, float]](), None, None
         for row, picture in enumerate(self.pictures(None, colour=False)):
-            check_size(rows=row + 1)
+            check_size(frames=row + 1)
             if (size := size or picture.shape[:2]) != picture.shape[:2]:
                 raise StrodeError(
                     f"{self.name} has frames of mixed sizes: {self.label(row)} is {picture.shape[1]} by "

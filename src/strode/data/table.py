@@ -1,0 +1,105 @@
+"""Rows and columns that are read a block at a time."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow
+from numpy.typing import NDArray
+
+Column: TypeAlias = "NDArray[Any] | pd.Series | pyarrow.Array"
+ReadBlock = Callable[[int, int, Sequence[int]], list[Any]]
+"""From `start`, `stop` and the places of some columns, to a `Column` for each. An array that is kept is read-only."""
+BLOCK_CELLS = 1 << 22
+
+
+@dataclass(frozen=True)
+class Table:
+    """`cells` reads what is stored. `values` reads it for analysis, and is the same for most formats."""
+
+    labels: Sequence[Hashable]
+    rows: int
+    cells: ReadBlock
+    values: ReadBlock
+
+    @classmethod
+    def of(cls, cells: pd.DataFrame, values: pd.DataFrame | None = None) -> "Table":
+        """A table that is already in memory."""
+
+        def reader(frame: pd.DataFrame) -> ReadBlock:
+            return lambda start, stop, places: [frame.iloc[start:stop, place] for place in places]
+
+        return cls(list(cells.columns), len(cells), reader(cells), reader(cells if values is None else values))
+
+    @classmethod
+    def in_blocks(
+        cls, labels: Sequence[Hashable], rows: int, read: Callable[[int, int], Any], row_cells: int = 0
+    ) -> "Table":
+        """For a source that gives whole rows: `read(start, stop)` is a (row, column) array or a DataFrame.
+
+        `row_cells` is how many cells it must load for each row, where that is more than it gives.
+        """
+        block_rows = max(1, BLOCK_CELLS // max(1, len(labels), row_cells))
+
+        def cells(start: int, stop: int, places: Sequence[int]) -> list[Column]:
+            blocks = (pd.DataFrame(read(*span), copy=False) for span in spans(start, stop, block_rows))
+            whole = pd.concat([block.take(list(places), axis=1) for block in blocks])
+            return [column for _, column in whole.items()]
+
+        return cls(labels, rows, cells, cells)
+
+    def beside(self, other: "Table") -> "Table":
+        width = len(self.labels)
+
+        def joined(left: ReadBlock, right: ReadBlock) -> ReadBlock:
+            def read(start: int, stop: int, places: Sequence[int]) -> list[Column]:
+                on_left = [place for place in places if place < width]
+                on_right = [place - width for place in places if place >= width]
+                lefts = iter(left(start, stop, on_left) if on_left else [])
+                rights = iter(right(start, stop, on_right) if on_right else [])
+                return [next(lefts if place < width else rights) for place in places]
+
+            return read
+
+        labels = [*self.labels, *other.labels]
+        return Table(labels, self.rows, joined(self.cells, other.cells), joined(self.values, other.values))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Open files cannot be pickled, so their rows are."""
+        block = (0, self.rows, range(len(self.labels)))
+        return Table.of, tuple(as_frame(read(*block), self.labels, 0, self.rows) for read in (self.cells, self.values))
+
+
+def spans(start: int, stop: int, length: int) -> Iterator[tuple[int, int]]:
+    """The start and stop of each block. No rows make one empty block."""
+    return ((first, min(first + length, stop)) for first in range(start, max(stop, start + 1), length))
+
+
+def as_frame(columns: Sequence[Column], labels: Sequence[Hashable], start: int, stop: int) -> pd.DataFrame:
+    index = pd.RangeIndex(start, stop)
+
+    def writable(column: Column) -> Any:
+        if isinstance(column, np.ndarray):
+            return column if column.flags.writeable else column.copy()
+        return (column if isinstance(column, pd.Series) else column.to_pandas()).set_axis(index)
+
+    frame = pd.DataFrame(dict(enumerate(map(writable, columns))), index, copy=False)
+    frame.columns = pd.Index(list(labels))
+    return frame
+
+
+def unique_names(labels: Iterable[Hashable]) -> list[str]:
+    names: dict[str, None] = {}
+    for position, label in enumerate(labels):
+        name = str(label).strip() or f"unnamed {position}"
+        while name in names:
+            name += "'"
+        names[name] = None
+    return list(names)
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    shown = ", ".join(repr(name[:40]) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"

@@ -1,0 +1,112 @@
+"""Text columns as numbers. Each is parsed once, and whole, so that all its blocks have one type."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow
+import pyarrow.compute as pc
+
+from strode.data.table import Column, Table, spans
+from strode.io.numbers import EMPTY_WORDS, is_decimal_comma, is_empty, is_number, with_decimal_mark
+from strode.io.spool import Spool
+
+PARSED_ROWS = 1 << 18
+PROBED_CELLS = 16
+"""Arrow takes long to refuse a column, so its first cells are tried first."""
+MOST_EXACT = 2**53
+"""From here on, a float cannot hold every whole number."""
+TEXT_KINDS = ("string", "integer", "floating", "mixed-integer-float", "mixed-integer", "mixed")
+
+
+def with_numbers(table: Table, decimal: str | None) -> Table:
+    """`decimal` is the mark that the user gave."""
+    return replace(table, values=_Parser(table, None if decimal is None else is_decimal_comma(decimal)).values)
+
+
+class _Parser:
+    def __init__(self, table: Table, comma: bool | None) -> None:
+        self._table = table
+        self._comma = comma
+        self._numbers = Spool()
+        self._types: dict[int, type | None] = {}
+        self._lock = threading.Lock()
+
+    def values(self, start: int, stop: int, places: Sequence[int]) -> list[Column]:
+        unparsed = [place for place in places if not self._types.get(place)]
+        columns = dict(zip(unparsed, self._table.values(start, stop, unparsed) if unparsed else [], strict=True))
+        with self._lock:
+            for place, column in columns.items():
+                if place not in self._types:
+                    self._types[place] = self._parse(place) if _may_be_text(column) else None
+        for place in places:
+            if kind := self._types[place]:
+                pieces = [piece.to_numpy(zero_copy_only=False) for piece in self._numbers.pieces(place, start, stop)]
+                columns[place] = np.concatenate([np.zeros(0, kind), *pieces], dtype=kind)
+        return [self._respelled(columns[place]) for place in places]
+
+    def _respelled(self, column: Column) -> Column:
+        if self._comma is None or not _may_be_text(column):
+            return column
+        return with_decimal_mark(column if isinstance(column, pd.Series) else column.to_pandas(), self._comma)
+
+    def _parse(self, place: int) -> type | None:
+        """The column's type, once its numbers are in the spool. None if it stays as it is."""
+        are_whole, are_exact = True, True
+        for span in spans(0, self._table.rows, PARSED_ROWS):
+            text = _as_text(self._respelled(self._table.values(*span, [place])[0]))
+            if text is None or (numbers := _plain_numbers(text)) is None:
+                return None
+            is_whole = numbers.type == pyarrow.int64()
+            are_whole &= is_whole and not numbers.null_count
+            are_exact &= not _has_long_integers(text, numbers)
+            if not (are_whole or are_exact):
+                return None
+            self._numbers.add(place, numbers)
+        return np.int64 if are_whole else np.float64
+
+
+def _may_be_text(column: Any) -> bool:
+    if isinstance(column, pd.Series):
+        return column.dtype == object or (column.dtype.kind in "OU" and pd.api.types.is_string_dtype(column.dtype))
+    return isinstance(column, pyarrow.Array)
+
+
+def _as_text(column: Any) -> pyarrow.Array | None:
+    """A workbook's column may mix numbers and text."""
+    if not isinstance(column, pd.Series):
+        return column
+    if pd.api.types.infer_dtype(column) not in TEXT_KINDS:
+        return None
+    with suppress(ValueError):
+        return pyarrow.chunked_array(pyarrow.array(column.astype("string[pyarrow]"))).combine_chunks()
+    return None
+
+
+def _plain_numbers(text: pyarrow.Array) -> pyarrow.Array | None:
+    """None unless every cell is a plain number or empty. Codes such as 007 are no numbers."""
+    probe = [cell for cell in text[:PROBED_CELLS].to_pylist() if cell is not None]
+    if not all(is_number(cell) or is_empty(cell) for cell in probe):
+        return None
+    is_clean = all(cell[:1] != " " and cell[-1:].isdigit() for cell in probe)
+    kinds = ["float64"] if any("." in cell for cell in probe) else ["int64", "float64"]
+    for is_cleaned in (False, True) if is_clean else (True,):
+        if is_cleaned:
+            text = pc.ascii_lower(pc.ascii_trim_whitespace(text))
+            text = pc.if_else(pc.is_in(text, pyarrow.array(EMPTY_WORDS, text.type)), None, text)
+        for kind in kinds:
+            with suppress(pyarrow.ArrowInvalid):
+                numbers = text.cast(kind)
+                is_code = kind == "int64" and pc.any(pc.match_like(text, "0_%")).as_py()
+                return None if is_code else numbers
+    return None
+
+
+def _has_long_integers(text: pyarrow.Array, numbers: pyarrow.Array) -> bool:
+    values = numbers.to_numpy(zero_copy_only=False)
+    long = (values >= MOST_EXACT) | (values <= -MOST_EXACT)
+    return bool(long.any() and pc.any(pc.match_substring_regex(text.filter(long), r"^\s*[+-]?[0-9]+\s*$")).as_py())

@@ -1,0 +1,79 @@
+"""Columns that were parsed once: in memory up to a bound, and past it in an anonymous temporary file."""
+
+import tempfile
+import threading
+import weakref
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import IO, NamedTuple
+
+import pyarrow
+
+from strode.data.table import Table
+from strode.errors import StrodeError
+
+MEMORY_BYTES = 128_000_000
+
+
+class _OnDisk(NamedTuple):
+    offset: int
+    size: int
+    schema: pyarrow.Schema
+
+
+class Spool:
+    """Each column, known by its place, grows by blocks."""
+
+    def __init__(self) -> None:
+        self._blocks: dict[int, list[pyarrow.Array | _OnDisk]] = defaultdict(list)
+        self._edges: dict[int, list[int]] = defaultdict(lambda: [0])
+        self._added_bytes = 0
+        self._lock = threading.Lock()
+
+    def rows(self, place: int) -> int:
+        return self._edges[place][-1]
+
+    def add(self, place: int, block: pyarrow.Array) -> None:
+        self._added_bytes += block.get_total_buffer_size()
+        self._blocks[place].append(block if self._added_bytes <= MEMORY_BYTES else self._stored(block))
+        self._edges[place].append(self.rows(place) + len(block))
+
+    def pieces(self, place: int, start: int, stop: int) -> list[pyarrow.Array]:
+        """Those rows, as a slice of each block that has some."""
+        edges = self._edges[place]
+        return [
+            self._loaded(self._blocks[place][index])[max(0, start - edges[index]) : stop - edges[index]]
+            for index in range(bisect_right(edges, start) - 1, bisect_right(edges, stop - 1))
+        ]
+
+    def text_table(self, labels: Sequence[Hashable]) -> Table:
+        def cells(start: int, stop: int, places: Sequence[int]) -> list[pyarrow.Array]:
+            columns = (self.pieces(place, start, stop) or [pyarrow.array([], "large_string")] for place in places)
+            return [pieces[0] if len(pieces) == 1 else pyarrow.concat_arrays(pieces) for pieces in columns]
+
+        return Table(labels, self.rows(0), cells, cells)
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+    def _stored(self, block: pyarrow.Array) -> _OnDisk:
+        batch = pyarrow.record_batch([block], ["cells"])
+        try:
+            with self._lock:
+                place = _OnDisk(self._file.seek(0, 2), self._file.write(batch.serialize()), batch.schema)
+                self._file.flush()
+        except OSError as error:
+            raise StrodeError(f"a table this long needs room for a temporary file: {error}; set TMPDIR") from error
+        return place
+
+    def _loaded(self, block: pyarrow.Array | _OnDisk) -> pyarrow.Array:
+        if not isinstance(block, _OnDisk):
+            return block
+        with self._lock:
+            self._file.seek(block.offset)
+            return pyarrow.ipc.read_record_batch(pyarrow.py_buffer(self._file.read(block.size)), block.schema)[0]
