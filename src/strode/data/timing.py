@@ -1,18 +1,21 @@
 """The result: when each row happened."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from strode.data.events import RUN_KINDS
+from strode.data.events import EVENT_COLUMNS, RUN_KINDS
 from strode.data.readings import Readings
 from strode.data.recording import Recording
+from strode.data.segments import Segments, SegmentStore
 from strode.data.stream import Stream
 from strode.data.summary import summarise
-from strode.data.types import Flags, Floats, Ints
-from strode.data.verdict import Findings
+from strode.data.types import IRREGULAR, STEADY, Flags, Floats, Ints
+from strode.data.verdict import Findings, Grounds
 from strode.errors import StrodeError
 from strode.support.extras import require_mne
 
@@ -20,79 +23,162 @@ OUTPUT_COLUMNS = ("time_est", "time_low", "time_high", "gap_est", "gap_low", "ga
 DATE_COLUMN = "datetime_est"
 
 
+class Source(Protocol):
+    """What a timing was made from."""
+
+    @property
+    def information(self) -> float: ...
+
+    def loaded(self, start: int, stop: int) -> tuple[Recording, Readings | None]:
+        """Those rows of the signal, with their stamps."""
+
+
+class Layout(NamedTuple):
+    """What holds for a whole stream. Its segments have each sequence's rows together."""
+
+    stream: Stream
+    template: Recording
+    """Has the signal's names and kind. Where there are several sequences, it has all their rows."""
+    markers: tuple[str, ...]
+    clock: Readings | None
+    """The anchors, or else the stamps: the times count from their origin, and so keep every digit."""
+    step: float
+    """The length of a tick under drops, and otherwise the mean gap."""
+    grounds: Grounds
+
+    @property
+    def origin(self) -> float:
+        return self.clock.origin if self.clock else 0.0
+
+    def input_rows(self, rows: Ints) -> Ints:
+        return rows if self.template.by is None else self.template.input_rows[rows]
+
+
 @dataclass(frozen=True)
 class Basis:
-    """What repairs and reports need besides the public columns, in the order of the recording's rows."""
+    """The signal and its times in memory, for a repair or a report. Rows are in their true order."""
 
     recording: Recording
     clock: Readings | None
-    """The anchors, or else the stamps: the times are on their clock."""
     stamps: Readings | None
     times: Floats
-    """From the origin of the anchors or stamps, and so with every digit."""
+    """From the clock's origin."""
     path: Floats
     """Under drops, times that are whole `ticks` apart. Otherwise `times`."""
     ticks: Ints | None
     jumps: Floats
     """How far the stamps' clock was reset before each row."""
     step: float
-    """The length of a tick under drops, and otherwise the mean gap."""
     vague: Flags
-    """Where the content says next to nothing about the gap."""
     findings: Findings
     stream: Stream
     markers: tuple[str, ...]
-    """The stream's columns of markers and labels."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Timing:
-    """One entry per input row, in input order. `low` and `high` bound 90% intervals.
+    """Segments and events. Each array has an entry for each input row, and is worked out when it is first asked for.
 
-    A row's gap is the one before it, so it is NaN on the first row of a sequence.
+    `low` and `high` bound 90% intervals. A row's gap is the one before it, so it is NaN on a sequence's first row.
     """
 
-    time_est: Floats = field(repr=False)
-    time_low: Floats = field(repr=False)
-    time_high: Floats = field(repr=False)
-    gap_est: Floats = field(repr=False)
-    gap_low: Floats = field(repr=False)
-    gap_high: Floats = field(repr=False)
-    p_lost: Floats | None = field(repr=False)
-    """The chance that samples are missing before the row. None unless the law is drops."""
-    lost_est: Ints | None = field(repr=False)
-    """How many are missing, on the jointly likeliest path. None unless the law is drops."""
-    filler: Flags = field(repr=False)
-    """True on a row that stands in for a lost sample, or was sent twice."""
-    datetime_est: pd.DatetimeIndex | None = field(repr=False)
-    """`time_est` as dates. None unless the anchors or stamps were dates."""
-    events: pd.DataFrame = field(repr=False)
-    """A row for each loss, step, change of rate, or run of filler, duplicate or swapped rows."""
     rate: float | None
-    """In hertz: the real rate under drops, and otherwise the mean rate. None if no hint gives seconds."""
+    """In hertz: the real rate under drops, and otherwise the mean rate. None if nothing gives seconds."""
     law: str
     law_parameters: dict[str, float]
-    unit: str
-    """"seconds" when a hint gives a scale. Otherwise "steps": ticks under drops, else mean gaps."""
-    carried: float
-    """How much the signal tells about timing, from 0 (nothing) to 1 (as much as the true gaps would)."""
-    columns: tuple[str, ...]
     notes: tuple[str, ...]
-    _basis: Basis = field(repr=False)
+    _layout: Layout = field(repr=False)
+    _segments: SegmentStore = field(repr=False)
+    _events: pd.DataFrame = field(repr=False)
+    _source: Source = field(repr=False)
+    _span: range = field(repr=False)
 
     def __len__(self) -> int:
-        return len(self.time_est)
+        return len(self._span)
 
-    def to_frame(self) -> pd.DataFrame:
-        """The columns that `strode retime` adds to a table."""
-        columns = {name: getattr(self, name) for name in OUTPUT_COLUMNS}
-        frame = pd.DataFrame({name: np.nan if values is None else values for name, values in columns.items()})
-        return frame if self.datetime_est is None else frame.assign(**{DATE_COLUMN: self.datetime_est})
+    @property
+    def time_est(self) -> Floats:
+        return self._columns["time_est"]
+
+    @property
+    def time_low(self) -> Floats:
+        return self._columns["time_low"]
+
+    @property
+    def time_high(self) -> Floats:
+        return self._columns["time_high"]
+
+    @property
+    def gap_est(self) -> Floats:
+        return self._columns["gap_est"]
+
+    @property
+    def gap_low(self) -> Floats:
+        return self._columns["gap_low"]
+
+    @property
+    def gap_high(self) -> Floats:
+        return self._columns["gap_high"]
+
+    @property
+    def p_lost(self) -> Floats | None:
+        """The chance that samples are missing before the row. None unless the law is drops."""
+        return self._columns["p_lost"] if self.sampling != IRREGULAR else None
+
+    @property
+    def lost_est(self) -> Ints | None:
+        """How many are missing, on the jointly likeliest path. None unless the law is drops."""
+        return self._columns["lost_est"] if self.sampling != IRREGULAR else None
+
+    @property
+    def filler(self) -> Flags:
+        """True on a row that stands in for a lost sample, or was sent twice."""
+        return self._columns["filler"]
+
+    @property
+    def datetime_est(self) -> pd.DatetimeIndex | None:
+        """`time_est` as dates. None unless the anchors or stamps were dates."""
+        return self._layout.clock.dates(self._rows.time) if self._layout.clock else None
+
+    @cached_property
+    def events(self) -> pd.DataFrame:
+        """A row for each loss, step, change of rate, or run of filler, duplicate or swapped rows."""
+        return self._events[list(EVENT_COLUMNS)]
+
+    @property
+    def sampling(self) -> str:
+        return STEADY if self.law == "drops" else IRREGULAR
+
+    @property
+    def unit(self) -> str:
+        """ "seconds" when a hint gives a scale. Otherwise "steps": ticks under drops, else mean gaps."""
+        return "seconds" if self.rate else "steps"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self._layout.template.columns
+
+    @property
+    def carried(self) -> float:
+        """How much the signal tells about timing, from 0 (nothing) to 1 (as much as the true gaps would).
+
+        Where the clock settled every row, it is measured only now.
+        """
+        measured = self._layout.grounds.information
+        return self._source.information if measured is None else measured
 
     @property
     def verdict(self) -> str:
         """Faulty if an event is likely. Otherwise sound if a lost sample would have shown, and unsure if not."""
-        return self._basis.findings.verdict
+        return self._findings.verdict
+
+    def to_frame(self, start: int = 0, stop: int | None = None) -> pd.DataFrame:
+        """The columns that `strode retime` adds to a table, for the input rows from `start` up to `stop`."""
+        span = range(len(self))[start:stop]
+        rows = self._in_input_order(span) if span else self._in_input_order(range(1)).take(slice(0))
+        frame = pd.DataFrame(self._as_columns(rows), pd.RangeIndex(span.start, span.start + len(span)))
+        dates = self._layout.clock.dates(rows.time) if self._layout.clock else None
+        return frame if dates is None else frame.assign(**{DATE_COLUMN: dates})
 
     def summary(self) -> str:
         """The verdict and the events, how far to trust them, and what would help."""
@@ -103,16 +189,66 @@ class Timing:
         require_mne()
         import mne
 
-        if (rate := self._basis.stream.rate or self.rate) is None:
+        if (rate := self._layout.stream.rate or self.rate) is None:
             raise StrodeError("annotations need seconds: give rate, duration, stamps or anchors")
-        events = self._basis.findings.events
+        events = self._findings.events
         # A break lies between two rows, and must fall inside any epoch that holds both.
         is_run = events.kind.isin(RUN_KINDS)
         first, rows = events.row.where(is_run, events.row - 1), events["size"].where(is_run, 1)
         return mne.Annotations([*first / rate], [*rows / rate], [f"BAD_{kind}" for kind in events.kind])
 
+    def _part(self, start: int, stop: int) -> "Timing":
+        """Those rows of a single sequence, as if they were the whole input."""
+        if (start, stop) == (0, len(self)):
+            return self
+        events = self._events[self._events.row.between(start, stop - 1)]
+        layout = self._layout._replace(stream=self._layout.stream.part(start, stop))
+        return replace(self, _layout=layout, _events=events.assign(row=events.row - start), _span=self._span[start:stop])
+
+    @cached_property
+    def _findings(self) -> Findings:
+        is_likely = self._events["is_likely"].to_numpy()
+        return Findings(self.events if is_likely.all() else self.events[is_likely].reset_index(drop=True), self._layout.grounds)
+
+    @cached_property
+    def _rows(self) -> Segments:
+        rows = self._segments.rows(self._span.start, self._span.stop)
+        return rows if self._layout.template.by is None else rows.take(np.argsort(self._layout.template.input_rows))
+
+    @cached_property
+    def _columns(self) -> dict[str, NDArray[Any]]:
+        return self._as_columns(self._rows)
+
+    def _in_input_order(self, span: range) -> Segments:
+        if self._layout.template.by is not None:
+            return self._rows.take(slice(span.start, span.stop))
+        return self._segments.rows(self._span.start + span.start, self._span.start + span.stop)
+
+    def _as_columns(self, rows: Segments) -> dict[str, NDArray[Any]]:
+        time, unknown = self._layout.origin + rows.time, np.full(len(rows.time), np.nan)
+        losses = (unknown, unknown) if self.sampling == IRREGULAR else (rows.p_lost, rows.lost)
+        times, gaps = (time, time - rows.early, time + rows.late), (rows.gap, rows.gap - rows.shorter, rows.gap + rows.longer)
+        return dict(zip(OUTPUT_COLUMNS, map(np.asarray, (*times, *gaps, *losses, rows.filler)), strict=True))
+
+    @cached_property
+    def _basis(self) -> Basis:
+        layout, span = self._layout, self._span
+        recording, stamps = self._source.loaded(span.start, span.stop)
+        rows = self._segments.rows(span.start, span.stop)
+        order = (np.arange(len(span)) + rows.moved).clip(0, len(span) - 1)
+        recording = replace(recording, input_rows=recording.input_rows - span.start).take(order)
+        rows, stamps = rows.take(order), stamps and stamps.take(order)
+        ticks = None if self.sampling == IRREGULAR else np.asarray(rows.tick)
+        placed = rows.time, rows.time + rows.off_path, ticks, np.asarray(rows.jump), layout.step, np.asarray(rows.vague)
+        return Basis(recording, layout.clock, stamps, *placed, self._findings, layout.stream, layout.markers)
+
 
 def basis_of(timing: Timing) -> Basis:
+    source_of(timing)
+    return timing._basis
+
+
+def source_of(timing: Timing) -> Source:
     if not isinstance(timing, Timing):
         raise StrodeError(f"expected the Timing that retime returns, not a {type(timing).__name__}")
-    return timing._basis
+    return timing._source

@@ -1,0 +1,171 @@
+"""Reading a stream's clock block by block, and cutting each block into stretches that are settled or in doubt."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from strode.analysis.content import FEWEST_SCREENED_ROWS, Content
+from strode.analysis.dataset import Block, Dataset
+from strode.analysis.questions import questioned, standing_in
+from strode.analysis.settings import Settings
+from strode.clock.counts import Counts, read_counts
+from strode.clock.hints.registry import Trait
+from strode.clock.order import FURTHEST
+from strode.clock.settling import Settlement, is_scheduled, settle
+from strode.clock.straight import straight_pieces
+from strode.content.model import Model
+from strode.data import TABLE, Flags, Readings
+from strode.data.events import run_edges, widened
+from strode.data.types import IRREGULAR, STEADY
+from strode.priors.drops import Drops
+from strode.priors.jitter import Jitter
+from strode.priors.poisson import Poisson
+from strode.training.holdout import FEWEST_GAPS
+
+MARGIN_ROWS = FURTHEST
+"""The posterior sees so many settled rows on each side of a doubt. They show it the clock's rate and noise."""
+WIDEST_JITTER = 0.9
+"""Gaps that vary more, for their mean, are described as Poisson's."""
+
+
+class Stretch(NamedTuple):
+    """Its first row is the last of the stretch before it."""
+
+    block: Block
+    span: slice
+    clock: Settlement
+    filler: Flags | None
+    """Flags on the block's rows. None if the stretch is in doubt."""
+    start: Readings | None
+    """The clock whose first reading is the first row's time, where the rows are placed without it."""
+
+
+def known_law(dataset: Dataset, settings: Settings) -> str:
+    """The gap law, if the user, a model or the format says it. Otherwise "auto"."""
+    if isinstance(dataset.wanted, Model):
+        return dataset.wanted.law
+    if settings.gaps != "auto":
+        return settings.gaps
+    is_declared = dataset.stream.rate and dataset.stream.steady and dataset.stream.frames is None
+    return Drops.name if is_declared or dataset.hints.that(Trait.COUNTS) else "auto"
+
+
+def stretches(content: Content) -> Iterator[Stretch]:
+    """In order. The first block's clock settles `content.law`, if it can."""
+    dataset, progress = content.dataset, content.settings.budget.progress
+    first = _next_block(dataset, 0, None)
+    block, start = first, _computed_stamps(dataset, first)
+    is_measured = start is None
+    sampling = _known_sampling(content)
+    while True:
+        progress("Reading the clock", block.start / dataset.rows)
+        placed = block if is_measured else _by_rate(block, start)
+        clock = questioned(_settled(placed, content, sampling, is_measured), block.recording)
+        if block is first:
+            _settle_law(content, clock)
+        filler = None if clock.ticks.doubt.all() else standing_in(clock, block.recording)
+        is_last = block.start + block.rows == dataset.rows
+        for span, is_in_doubt in _spans(clock.ticks.doubt, is_last):
+            yield Stretch(placed, span, clock, None if is_in_doubt else filler, None if placed is block else start)
+        if is_last:
+            return
+        sampling = clock.sampling or (STEADY if content.law == Drops.name else None)
+        block = _next_block(dataset, block.start + span.stop - 1, block)
+
+
+def _next_block(dataset: Dataset, start: int, earlier: Block | None, signal: bool = True) -> Block:
+    """The last takes up any short remainder, which could not show its clock well."""
+    is_last = dataset.rows - start < 1.5 * dataset.block_rows
+    return dataset.block(start, dataset.rows if is_last else start + dataset.block_rows, earlier, signal)
+
+
+def _known_sampling(content: Content) -> str | None:
+    return STEADY if content.law == Drops.name else None if content.dataset.stream.steady else IRREGULAR
+
+
+def _settle_law(content: Content, clock: Settlement) -> None:
+    if content.law != "auto":
+        return
+    if clock.sampling == STEADY or (clock.sampling is None and content.settings.presumes_steady):
+        content.law = Drops.name
+    elif clock.sampling == IRREGULAR:
+        rises = np.zeros(0) if clock.seconds is None else np.diff(clock.seconds)[clock.ticks.gaps[1:] > 0]
+        content.law = Jitter.name if len(rises) and rises.std() < WIDEST_JITTER * rises.mean() else Poisson.name
+
+
+def _settled(block: Block, content: Content, sampling: str | None, is_measured: bool) -> Settlement:
+    recording, hints = block.recording, block.hints
+    nothing = Settlement.nothing(np.diff(recording.sequence, prepend=-1) > 0, sampling)
+    is_uneven = content.law not in ("auto", Drops.name) and (sampling != IRREGULAR or content.settings.gaps != "auto")
+    if content.dataset.is_coupled or is_uneven:
+        return nothing
+    counts = None if hints["counter"] is None else read_counts(hints["counter"], recording.sequence, hints["packet"])
+    if counts and hints["stamps"] is None and _is_row_number(counts, block) and block.rows > FEWEST_GAPS:
+        return nothing
+    is_idle = hints["stamps"] is not None and not is_measured
+    if is_idle and (counts is None or not _is_unbroken(counts) or _is_row_number(counts, block)):
+        return nothing
+    found = settle(hints["stamps"], counts, recording.lengths, sampling, hints["rate"] and 1 / hints["rate"])
+    witnesses = ("counter",) if is_idle else found.witnesses
+    return found._replace(witnesses=witnesses, notes=(*hints.notes, *(counts.notes if counts else ())))
+
+
+def _is_unbroken(counts: Counts) -> bool:
+    rises = np.diff(counts.ticks)
+    return bool(((rises % counts.modulus if counts.modulus else rises) == 1).all())
+
+
+def _is_row_number(counts: Counts, block: Block) -> bool:
+    return not counts.modulus and counts.ticks[0] - block.start in (0, 1) and _is_unbroken(counts)
+
+
+def _computed_stamps(dataset: Dataset, block: Block) -> Readings | None:
+    """The first stamp and the next one's due, if all rise so evenly that they may have been computed from the rows."""
+    stamps = block.hints["stamps"]
+    if stamps is None or dataset.rows <= FEWEST_GAPS:
+        return None
+    first = int(np.isfinite(stamps.seconds).argmax())
+    while straight_pieces(block.hints["stamps"], block.recording.sequence) is not None:
+        if block.start + block.rows == dataset.rows:
+            seconds = block.hints["stamps"].seconds
+            last = len(seconds) - 1 - int(np.isfinite(seconds[::-1]).argmax())
+            period = (seconds[last] - stamps.seconds[first]) / (block.start + last - first)
+            due = stamps.seconds[first] + period * (np.arange(2) - first)
+            return None if is_scheduled(stamps, period) else replace(stamps, seconds=due)
+        block = _next_block(dataset, block.start + block.rows - MARGIN_ROWS, block, signal=False)
+    return None
+
+
+def _by_rate(block: Block, start: Readings | None) -> Block:
+    """Computed stamps give a start and a rate. A long stream is then screened like any other that has no clock."""
+    is_long = block.start + block.rows > FEWEST_SCREENED_ROWS and block.recording.kind == TABLE
+    if start is None or not is_long or len(block.recording.lengths) > 1 or block.recording.by is not None:
+        return block
+    if set(block.hints.that(Trait.POSITIONS)) - {"stamps", "counter"} or straight_pieces(block.hints["stamps"], block.recording.sequence).any():  # type: ignore[union-attr]
+        return block
+    note = "the stamps rise evenly, as if computed from the row number, so they give only the start and the rate"
+    hints = block.hints.without("stamps").with_values(rate=block.hints["rate"] or 1 / float(np.diff(start.seconds)[0]))
+    return block._replace(hints=replace(hints, notes=(*hints.notes, note)))
+
+
+def _spans(doubt: Flags, is_last: bool) -> Iterator[tuple[slice, bool]]:
+    """Each with whether it is in doubt. Unless the block `is_last`, its end is left for the next, which sees beyond."""
+    rows = len(doubt)
+    # A short settled stretch between doubts is not worth a piece of its own.
+    is_clear = ~widened(doubt, 3 * MARGIN_ROWS // 2)
+    windows = run_edges(~widened(is_clear, MARGIN_ROWS // 2)).tolist()
+    stop = rows if is_last else rows - MARGIN_ROWS
+    if not is_last:
+        stop = min([stop, *(start + 1 for start, end in windows if rows // 2 < start < stop < end)])
+    row = 0
+    for start, end in windows:
+        if start + 1 >= stop:
+            break
+        if start > row:
+            yield slice(row, start + 1), False
+        yield slice(start, min(end, stop)), True
+        row = min(end, stop) - 1
+    if row + 1 < stop or not row:
+        yield slice(row, stop), False

@@ -1,0 +1,165 @@
+"""A stream once its columns have roles: signal, markers and clock. It is read a block at a time."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from strode.clock.hints.base import Hints
+from strode.clock.hints.registry import Trait
+from strode.content.model import Model
+from strode.data import Readings, Recording, Stream
+from strode.data.events import Arrangement
+from strode.data.table import spans
+from strode.errors import StrodeError
+from strode.io.columns import Columns, columns_of
+from strode.io.limits import check_held
+
+BLOCK_ROWS, BLOCK_CELLS, FEWEST_BLOCK_ROWS = 250_000, 4_000_000, 20_000
+SAMPLE_STRETCHES, STRETCH_ROWS = 8, 5_000
+"""A long stream's columns are judged, and its content is learned, from so many stretches."""
+COLUMN_HINTS = {"stamps", "counter", "packet"}
+"""The hints that place rows by those near them alone. Any other ties the whole stream together."""
+
+
+class Block(NamedTuple):
+    """Successive rows, with each sequence's together, and the hints on those rows."""
+
+    start: int
+    recording: Recording
+    hints: Hints
+
+    @property
+    def rows(self) -> int:
+        return len(self.recording.values)
+
+    def part(self, start: int, stop: int) -> "Block":
+        if stop - start == self.rows:
+            return self
+        return Block(self.start + start, self.recording.part(start, stop), self.hints.take(slice(start, stop)))
+
+    def arranged(self, arrangement: Arrangement | None = None) -> "Block":
+        """Without the rows that the clock shows were sent twice, and with the rest in their true order."""
+        kept = (arrangement or self.hints.arrangement(self.recording)).kept
+        return Block(self.start, self.recording.take(kept), self.hints.take(kept))
+
+
+class Dataset:
+    """`signal` names the columns to read: those given, those that a model reads, or by default all that look like one.
+
+    A table that has a clock may have no signal.
+    """
+
+    def __init__(self, stream: Stream, given: Hints, signal: Sequence[Hashable] | Model | None = None) -> None:
+        self.stream, self.given, self.wanted = stream, given, [signal] if isinstance(signal, str) else signal
+        named = self.wanted.columns if isinstance(self.wanted, Model) else self.wanted or ()
+        self.hints = given.with_declared(stream, named)
+        self.is_coupled = bool(set(self.hints.that(Trait.POSITIONS)) - COLUMN_HINTS)
+        is_held = self.is_coupled or stream.by is not None or stream.frames is not None
+        if is_held and stream.frames is None:
+            check_held(stream.rows, len(stream.columns), self.hints.flags(*self.hints.that(Trait.POSITIONS)) if self.is_coupled else "--by")
+        self.block_rows = int(np.clip(BLOCK_CELLS // max(1, len(stream.columns)), FEWEST_BLOCK_ROWS, BLOCK_ROWS))
+        self.block_rows = stream.rows if self.is_coupled or stream.frames else self.block_rows
+
+        is_whole = is_held or stream.rows <= SAMPLE_STRETCHES * STRETCH_ROWS
+        table = columns_of(stream) if is_whole else _sampled_columns(stream)
+        self.names = table.names
+        self._clock_columns = self.hints.named_columns(table)
+        self._sample = self._signal_of(table)
+        self._columns = table.needed_for([*self.columns, *self._clock_columns]) if not is_whole else []
+        self.markers = table.markers([*self.columns, *self._clock_columns])
+        self.notes = [*stream.notes, *self._sample.notes]
+        self._weigh_declared_rate()
+        self._whole = Block(0, self._sample, self._parsed(table)) if is_whole else None
+        if self._whole is None and stream.rows <= self.block_rows:
+            self._whole = self.block(0, stream.rows)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self._sample.columns
+
+    @property
+    def rows(self) -> int:
+        return self.stream.rows
+
+    def without(self, hint: str) -> "Dataset":
+        """The stream again, without a column that was found and only looked like a clock."""
+        note = f"{self.hints[hint]!r} is no clock, and was left aside"
+        stream = replace(self.stream, notes=(*self.stream.notes, note))
+        return Dataset(stream, replace(self.given, refused=(*self.given.refused, self.hints[hint])), self.wanted)
+
+    def block(self, start: int, stop: int, earlier: Block | None = None, signal: bool = True) -> Block:
+        """With an `earlier` block that overlaps it, its stamps go on from those, whatever wraps lie behind."""
+        if self._whole:
+            return self._whole.part(start, stop)
+        frame = self.stream.read(start, stop, self._columns if signal else self._clock_columns)
+        table = Columns(frame, None, self.stream.roles._replace(markers=(), aliases=()))
+        hints = self._parsed(table)
+        if earlier and (stamps := hints["stamps"]):
+            hints = hints.with_values(stamps=stamps.following(earlier.hints["stamps"].take(slice(start - earlier.start, None))))
+        return Block(start, table.recording(self.columns if signal else ()), hints)
+
+    @cached_property
+    def sample(self) -> Block:
+        """The rows that the content is learned from: all of them in their true order, unless they are too many."""
+        if self._whole and self.rows <= self.block_rows:
+            return self._whole.arranged()
+        if self._whole:
+            return Block(0, self._sample.spread(SAMPLE_STRETCHES * STRETCH_ROWS, STRETCH_ROWS), Hints())
+        return Block(0, self._sample, Hints())
+
+    def loaded(self, start: int, stop: int) -> tuple[Recording, Readings | None]:
+        """Those rows and their stamps, for a repair or a report."""
+        if self._whole is None:
+            check_held(stop - start, len(self.columns), "this")
+        block = self.block(start, stop)
+        return block.recording, block.hints["stamps"]
+
+    def _signal_of(self, table: Columns) -> Recording:
+        if not isinstance(self.wanted, Model):
+            return table.choose(self.wanted, self._clock_columns, needed=not self.hints.that(Trait.POSITIONS))
+        if self.wanted.reads != table.kind:
+            raise StrodeError(f"the model was fitted on {self.wanted.reads}, and reads nothing else")
+        return table.matching(self.wanted.columns, [*self.wanted.unused, *self._clock_columns])
+
+    def _weigh_declared_rate(self) -> None:
+        """A device's stated rate is often far from its real one, which the stamps measure."""
+        rate = self.hints["rate"]
+        if rate and not self.given["rate"]:
+            is_measured = self.hints["stamps"] is not None
+            self.notes.append(f"the file declares {rate:.6g} Hz" if is_measured else self._sample.describe_rate(rate))
+
+    def _parsed(self, table: Columns) -> Hints:
+        hints = self.hints.parsed(table)
+        if (stamps := hints["stamps"]) is None:
+            return hints
+        # Every block is read in the unit that the first one settled.
+        self.hints = self.hints.with_values(time_unit=self.hints["time_unit"] or stamps.unit)
+        if self.stream.monotonic and self.given.takes_stamps_of(self.stream):
+            hints = hints.with_values(stamps=replace(stamps, monotonic=True))
+        return hints if self.given["rate"] else hints.without("rate")
+
+
+def _sampled_columns(stream: Stream) -> Columns:
+    """Evenly spread stretches. For a column that is the same in them all, one is added where it first changes."""
+    starts = np.linspace(0, stream.rows - STRETCH_ROWS, SAMPLE_STRETCHES).astype(int).tolist()
+    stretches = {start: stream.read(start, start + STRETCH_ROWS) for start in starts}
+    table = pd.concat(stretches.values())
+    still = [name for name, cells in table.items() if not _differs(cells, cells.iloc[0]).any()]
+    for span in spans(0, stream.rows, BLOCK_ROWS):
+        for name, cells in stream.read(*span, still).items() if still else ():
+            if (differs := _differs(cells, table[name].iloc[0])).any():
+                start = max(0, span[0] + int(differs.argmax()) - STRETCH_ROWS // 2)
+                stretches[start] = stream.read(start, start + STRETCH_ROWS)
+                still.remove(name)
+    table = pd.concat([stretches[start] for start in sorted(stretches)])
+    return Columns(table[~table.index.duplicated()], None, stream.roles)
+
+
+def _differs(cells: pd.Series, value: object) -> np.ndarray:
+    if cells.dtype.kind in "OV" and not pd.api.types.is_string_dtype(cells):
+        return np.asarray(cells.map(str) != str(value))
+    return np.asarray(cells.notna() if pd.isna([value])[0] else cells.ne(value).fillna(True), bool)
