@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from strode.content.pretrained.arrays import Array, padded
 
-CHUNK_CELLS = 100_000
+CHUNK_CELLS = 160_000
 """Products are taken in pieces that stay in the processor's cache."""
 
 
@@ -102,11 +102,12 @@ class GapFilters(NamedTuple):
         filters, counts, size, _ = self.whitening.shape
         energies = np.empty((filters, counts, around.shape[2]), np.float32)
         rows = CHUNK_CELLS // (counts * size)
+        ones = np.ones(size, np.float32)
         for whitening, lags, energy in zip(self.whitening, around, energies, strict=True):
             for first in range(0, around.shape[2], rows):
-                chunk = slice(first, first + rows)
-                errors = (whitening.reshape(counts * size, -1) @ lags[:, chunk]).reshape(counts, size, -1)
-                np.einsum("cer,cer->cr", errors, errors, out=energy[:, chunk])
+                errors = whitening @ lags[:, first : first + rows]
+                errors *= errors
+                np.matmul(ones, errors, out=energy[:, first : first + rows])
         return energies
 
     def log_ratios(self, energies: Array, scale: Array) -> Array:

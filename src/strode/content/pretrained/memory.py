@@ -20,7 +20,7 @@ MATCHES = 6
 STRETCH = 32
 NEAR_ROWS = 24
 """A row is not matched with rows this near to itself."""
-CHUNK_ROWS = 64
+CHUNK_ROWS = 96
 FAR = 1e6
 SHIFTS = np.arange(-1, LONGEST_COUNTED_GAP)
 
@@ -45,9 +45,10 @@ class Matches(NamedTuple):
 class Memory(NamedTuple):
     projection: Array
     keys: Array
-    """(side, feature, column). A product with a query is their squared distance, less the query's square."""
-    columns: Ints
-    """The column of each place. A stretch is spread out, since a minimum across slices is far quicker than within."""
+    """(row of the stretch, side, feature, stretch), since a minimum across slices is far quicker than within one.
+
+    A product with a query is their squared distance, less the query's square.
+    """
 
     @classmethod
     def of(cls, steps: Array) -> Self:
@@ -62,48 +63,62 @@ class Memory(NamedTuple):
         # Unmatchable rows at both ends, so that every shift of a match is a row.
         keys = padded(keys, STRETCH, -rows % STRETCH + STRETCH * max(1, MATCHES - rows // STRETCH))
         keys[:, -1, :STRETCH] = keys[:, -1, STRETCH + rows :] = FAR
-        columns = np.arange(keys.shape[2]).reshape(STRETCH, -1).T.ravel()
-        return cls(projection, keys.take(columns.argsort(), 2), columns)
+        return cls(projection, np.moveaxis(keys.reshape(*keys.shape[:2], -1, STRETCH), 3, 0).copy())
 
     def match(self, steps: Array, context_rows: Ints | None, remembered: int) -> Matches:
         """If `steps` are among the `remembered` rows themselves, `context_rows` says where."""
         shapes = _shapes(self.projection @ steps)
         squares = (shapes**2).sum(1)
         queries = np.concatenate([shapes, np.ones_like(shapes[:, :1])], 1).mT.copy()
-        chunks = [slice(first, first + CHUNK_ROWS) for first in range(0, steps.shape[1], CHUNK_ROWS)]
-        parts = [
-            self._search(queries[:, rows], None if context_rows is None else context_rows[rows]) for rows in chunks
-        ]
-        nearest, places, other = (np.concatenate(part, 1) for part in zip(*parts, strict=True))
+        nearest, places, other = self._search(queries, context_rows)
         size = squares.sum(0)
         least = 1e-4 * size + 1e-4
-        both = np.ascontiguousarray((nearest[..., None] + other).transpose(3, 0, 2, 1)).reshape(
-            len(SHIFTS), -1, len(size)
-        )
+        both = (nearest + other).reshape(len(SHIFTS), 2 * MATCHES, -1)
         # A power mean, in which the few best matches count most.
-        closeness = np.square(np.square((least / (np.maximum(both + size, 0) + least)).astype(np.float64)))
+        closeness = np.square(np.square(least / (np.maximum(both + size, 0) + least), dtype=np.float64))
         distances = (closeness.mean(1) ** -0.25).astype(np.float32) * least
         weights = (closeness[1] / closeness[1].sum(0)).T.astype(np.float32, order="C")
-        places = (np.hstack(places) - STRETCH).clip(0, remembered - 1)
-        return Matches(distances, np.maximum(nearest.min(2) + squares, 0) + least, size + least, places, weights)
+        places = (places.reshape(2 * MATCHES, -1).T - STRETCH).clip(0, remembered - 1)
+        return Matches(distances, np.maximum(nearest[0] + squares, 0) + least, size + least, places, weights)
 
     def _search(self, queries: Array, context_rows: Ints | None) -> tuple[Array, Ints, Array]:
-        """Each side's best matches (side, row, match): their distances, their places, and the other side's by shift."""
-        distances = queries @ self.keys
-        _, rows, columns = distances.shape
-        stretches = columns // STRETCH
-        starts = columns * np.arange(2 * rows).reshape(2, rows, 1, 1)
+        """The best matches of `queries` (side, row, feature): their distances and places, each (match, side, row).
+
+        Last comes the distance of the gap's other side from the rows beside each match: (shift, match, side, row).
+        """
+        stretches = self.keys.shape[3]
+        distances = np.empty((STRETCH, 2, CHUNK_ROWS, stretches), np.float32)
         cells = distances.ravel()
-        if context_rows is not None:
-            near = context_rows[:, None, None] + np.arange(STRETCH - NEAR_ROWS, STRETCH + NEAR_ROWS + 1)
-            cells[starts + self.columns.take(near, mode="clip")] = FAR
-        minima = distances.reshape(2, rows, STRETCH, stretches).min(2)
-        best = minima.argpartition(MATCHES - 1)[..., :MATCHES]
-        within = cells.take(starts + best[..., None] + stretches * np.arange(STRETCH)).argmin(3)
-        places = best * STRETCH + within
-        shifted = places[..., None] + np.stack([SHIFTS, -SHIFTS])[:, None, None]
-        other = cells.take(starts[::-1] + self.columns.take(shifted, mode="clip"))
-        return np.take_along_axis(minima, best, 2), places, other
+        # The distance of a query from a place is in the cell at the query's start plus the place's offset.
+        starts = stretches * np.arange(2 * CHUNK_ROWS).reshape(2, -1)
+        offsets = (np.arange(stretches)[:, None] + np.arange(STRETCH) * distances[0].size).ravel()
+        near = STRETCH + np.arange(-NEAR_ROWS, NEAR_ROWS + 1)[:, None, None]
+        shifts = np.stack([SHIFTS, -SHIFTS], 1)[:, None, :, None]
+        parts = []
+        for first in range(0, queries.shape[1], CHUNK_ROWS):
+            chunk = queries[:, first : first + CHUNK_ROWS]
+            rows = chunk.shape[1]
+            np.matmul(chunk, self.keys, out=distances[:, :, :rows])
+            if context_rows is not None:
+                cells[starts[:, :rows] + offsets.take(context_rows[first : first + rows] + near, mode="clip")] = FAR
+            best, nearest = _smallest(distances[:, :, :rows].min(0))
+            places = best * STRETCH + cells.take((starts[:, :rows] + best)[..., None] + offsets[:STRETCH]).argmin(3)
+            other = cells.take(starts[::-1, :rows] + offsets.take(places + shifts, mode="clip"))
+            parts.append((nearest, places, other))
+        nearest, places, other = (np.concatenate(part, -1) for part in zip(*parts, strict=True))
+        return nearest, places, other
+
+
+def _smallest(minima: Array) -> tuple[Ints, Array]:
+    """The `MATCHES` least along the last axis, which they are taken out of. So few passes beat a partition."""
+    cells = minima.ravel()
+    starts = np.arange(0, minima.size, minima.shape[-1]).reshape(minima.shape[:-1])
+    places, values = [], []
+    for _ in range(MATCHES):
+        places.append(minima.argmin(-1))
+        values.append(cells[starts + places[-1]])
+        cells[starts + places[-1]] = np.inf
+    return np.array(places), np.array(values)
 
 
 def _shapes(steps: Array) -> Array:

@@ -73,9 +73,19 @@ def _blocks(weights: Weights, name: str, state: Array) -> Array:
         taps[0, :, dilation:] = state[:, :-dilation]
         taps[1] = state
         taps[2, :, :-dilation] = state[:, dilation:]
-        half = _linear(weights, f"{name}.{index}.taps", taps.reshape(-1, state.shape[1])) / 2
-        state = state + _linear(weights, f"{name}.{index}.out", half + half * np.tanh(half))
+        mixed = _linear(weights, f"{name}.{index}.taps", taps.reshape(-1, state.shape[1]))
+        change = _linear(weights, f"{name}.{index}.out", _silu(mixed))
+        state = np.add(change, state, out=change)
     return state
+
+
+def _silu(values: Array) -> Array:
+    """In place, and through the hyperbolic tangent, which cannot overflow."""
+    values *= 0.5
+    gate = np.tanh(values)
+    gate += 1
+    values *= gate
+    return values
 
 
 def _pool(weights: Weights, name: str, states: list[Array]) -> Array:
