@@ -24,7 +24,7 @@ test-lowest:
 	OMP_NUM_THREADS=1 .venv-lowest/bin/python -m pytest --numprocesses 2 --dist loadfile
 
 weights: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/torchrun --standalone --nproc-per-node 2 -m strode.content.pretrained.pretraining \
+	OMP_NUM_THREADS=1 $(BIN)/torchrun --standalone --nproc-per-node 2 -m pretraining.training \
 		src/strode/content/pretrained/weights.safetensors build/pretraining
 
 lint: $(READY)

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from strode.content.pretrained import examples, pretraining
+from pretraining import examples, training
+from pretraining.recordings.recording import simulate
 from strode.content.pretrained.source import Pretrained
-from strode.simulate.recordings.recording import simulate
+from strode.content.pretrained.torch_network import Network
+from strode.support.tensors import tensors_of
 from strode.training.checkpoint import Checkpoint
 
 
@@ -21,19 +23,21 @@ def test_simulations_are_seeded_and_their_gaps_follow_their_law():
 def test_the_shipped_weights_fit_the_features_as_they_are_today():
     """These seeds were held out. No evidence scores 0."""
     windows = [examples.example(seed).window(0) for seed in range(16)]
-    assert pretraining.loss_on(Pretrained.shipped("cpu").network, windows) < -0.05
+    network = Network()
+    network.load_state_dict(tensors_of(Pretrained.shipped().weights))
+    assert training.loss_on(network, windows) < -0.05
 
 
 def test_pretraining_resumes_to_the_same_weights(tmp_path, monkeypatch):
     def run(name, folder):
-        pretraining.main([str(tmp_path / name), str(tmp_path / folder), "--recordings", "2", "--steps", "4"])
+        training.main([str(tmp_path / name), str(tmp_path / folder), "--recordings", "2", "--steps", "4"])
 
     def stop(self, *state, save=Checkpoint.save):
         save(self, *state)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(pretraining, "CHECK_EVERY", 2)
-    monkeypatch.setattr(pretraining, "WINDOWS", 2)
+    monkeypatch.setattr(training, "CHECK_EVERY", 2)
+    monkeypatch.setattr(training, "WINDOWS", 2)
     run("whole", "one")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Checkpoint, "save", stop)

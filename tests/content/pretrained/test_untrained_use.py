@@ -1,17 +1,16 @@
 import numpy as np
 import pytest
-import torch
 from recordings import at_random, lossy, signal_of, tones
 from scipy.signal import lfilter
 
 import strode
+from pretraining.recordings import artefacts
 from strode.content.pretrained import adaptation, reading, source
 from strode.data import Lattice
 from strode.inference.law_fitting import fit_law
 from strode.priors.drops import DropsInSpells
 from strode.priors.registry import candidates
 from strode.report.metrics import found, skill
-from strode.simulate.recordings import artefacts
 
 
 def test_an_effort_of_0_trains_nothing_and_finds_the_law_and_the_losses(monkeypatch):
@@ -35,17 +34,17 @@ def test_it_cannot_tell_on_noise():
 
 
 def test_units_signs_and_the_order_of_channels_make_no_difference():
-    rows, network = lossy(300)[0], source.Pretrained.shipped("cpu").network
+    rows = lossy(300)[0]
     changed = (rows * [-3, 0.01, 50] + 7)[:, [2, 0, 1]]
-    plain, other = reading.read(network, [signal_of(rows), signal_of(changed)])
-    torch.testing.assert_close(other.losses, plain.losses, atol=0.05, rtol=0)
+    plain, other = reading.read(source.Pretrained.shipped().weights, [signal_of(rows), signal_of(changed)])
+    np.testing.assert_allclose(other.losses, plain.losses, atol=0.05, rtol=0)
 
 
 def test_blocks_keep_every_row_in_its_place(monkeypatch):
     rows, ticks = lossy(1000)
     monkeypatch.setattr(reading, "BLOCK_ROWS", 400)
-    evidence = source.Pretrained.shipped("cpu", both_ways=True).evidence(signal_of(rows), Lattice.of(), None)
-    assert found(evidence[1:, 2:].amax(1).numpy(), np.diff(ticks) > 1) == 1
+    evidence = source.Pretrained.shipped(both_ways=True).evidence(signal_of(rows), Lattice.of(), None)
+    assert found(evidence[1:, 2:].max(1), np.diff(ticks) > 1) == 1
 
 
 @pytest.mark.parametrize("effort", [0, 0.1])
@@ -69,7 +68,8 @@ def test_every_simulated_artefact_changes_the_values(artefact):
 
 def test_a_saved_model_keeps_its_own_weights(drops_model, tmp_path, monkeypatch):
     drops_model.save(tmp_path / "model")
-    monkeypatch.setattr(source, "WEIGHTS", tmp_path / "gone")
+    newer = {name: 0 * array for name, array in source.Pretrained.shipped().weights.items()}
+    monkeypatch.setattr(source, "_shipped_weights", lambda: newer)
     rows = lossy(200, seed=5)[0]
     assert strode.Retimer.load(tmp_path / "model").infer(rows).to_frame().equals(drops_model.infer(rows).to_frame())
 
@@ -80,10 +80,11 @@ def test_the_shipped_weights_are_small():
 
 def test_a_loss_whose_place_is_vague_is_no_lossy_spell():
     def law(suspects, nats):
-        evidence = torch.full((3000, 17), -9.0).index_fill(1, torch.tensor(1), 0)
-        evidence[:, 2] = torch.where(suspects, nats, -5.0)
+        evidence = np.full((3000, 17), -9.0, np.float32)
+        evidence[:, 1] = 0
+        evidence[:, 2] = np.where(suspects, nats, -5.0)
         return fit_law(candidates("drops"), evidence, rows == 0, Lattice.of())
 
-    rows = torch.arange(3000)
+    rows = np.arange(3000)
     assert not isinstance(law(rows % 100 > 88, 2.5), DropsInSpells)
     assert isinstance(law((rows % 1000 > 700) & (rows % 5 == 0), 9.0), DropsInSpells)

@@ -3,20 +3,21 @@
 Only the top learns. What comes before it is computed once, so a step is cheap, and few rows cannot spoil it.
 """
 
+from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from strode.content.pretrained.context import Context
 from strode.content.pretrained.network import Weights
-from strode.content.pretrained.reading import BLOCK_ROWS, blocks, encode_passage, sample_of
+from strode.content.pretrained.reading import BLOCK_ROWS, blocks, encode_passage, sample_of, workers
 from strode.content.pretrained.torch_network import Top
 from strode.content.source import Training
-from strode.data import Grid, Signal
+from strode.data import Floats, Grid, Ints, Signal, Singles
 from strode.priors.drops import Drops
+from strode.support.tensors import arrays_of, tensors_of
 from strode.training.holdout import LONGEST_STRETCH, spread_sample
 from strode.training.loop import Recipe, train
 from strode.training.losses import span_log_chance
@@ -48,11 +49,11 @@ class _Thinned(NamedTuple):
 
 def adapt(weights: Weights, training: Training, both_ways: bool) -> Weights:
     budget, grid = training.budget, training.grid
-    with threadpool_limits(1, "blas"):
-        examples, held_out = _examples(weights, training, both_ways)
+    with workers() as pool:
+        examples, held_out = _examples(weights, training, both_ways, pool)
     top = Top().to(budget.device)
-    top.load_state_dict({name: torch.tensor(weights[f"top.{name}"]) for name in top.state_dict()})
-    prior = _existing_losses(top, examples, grid) if grid.lattice else torch.tensor(training.prior).to(examples.pooled)
+    top.load_state_dict(tensors_of({name: weights[f"top.{name}"] for name in top.state_dict()}))
+    prior = _existing_losses(top, examples, grid) if grid.lattice else training.prior
 
     def loss(network: Top, batch: _Thinned) -> Tensor:
         evidence = network(batch.pooled, batch.tests).evidence(grid)
@@ -72,22 +73,29 @@ def adapt(weights: Weights, training: Training, both_ways: bool) -> Weights:
         recipe=RECIPE,
         checkpoint=budget.checkpoint,
     )
-    return weights | {f"top.{name}": tensor.cpu().numpy() for name, tensor in top.state_dict().items()}
+    return weights | arrays_of(top.state_dict(prefix="top."))
 
 
 @torch.no_grad()
-def _existing_losses(top: Top, examples: _Thinned, grid: Grid) -> Tensor:
+def _existing_losses(top: Top, examples: _Thinned, grid: Grid) -> Floats:
     """The law of the losses that the recording already has. Were too few assumed, the network would learn to doubt."""
     scored = examples.spans > 0
     evidence = top(examples.pooled[None], examples.tests[None]).evidence(grid)[0, scored]
     spans, chances = examples.spans[scored], examples.chances[scored]
-    laws = [Drops(rate, burst) for rate in EXISTING_LOSS_RATES for burst in EXISTING_BURSTS]
-    priors = [torch.tensor(law.pmf(grid)).to(evidence) for law in laws]
+    priors = [Drops(rate, burst).pmf(grid) for rate in EXISTING_LOSS_RATES for burst in EXISTING_BURSTS]
     return max(priors, key=lambda prior: span_log_chance(evidence, spans, chances, prior).sum().item())
 
 
-def _examples(weights: Weights, training: Training, both_ways: bool) -> tuple[_Thinned, _Thinned]:
+def _examples(weights: Weights, training: Training, both_ways: bool, pool: Executor) -> tuple[_Thinned, _Thinned]:
     """For training, and from the held-out rows."""
+
+    def example(signal: Signal, context: Context, rows: int, in_context: bool) -> _Thinned:
+        thinned, kept, chances = _thin(signal, rows, training.grid)
+        pooled, tests = encode_passage(weights, thinned, context, kept if in_context else None, pool.map)
+        spans = np.diff(kept, prepend=0) * (thinned.before > 0)
+        fields = pooled.T.copy(), tests.transpose(2, 0, 1).copy(), spans, chances
+        return _Thinned(*(torch.from_numpy(field).to(training.budget.device) for field in fields))
+
     rows = round(TRAINING_ROWS * min(training.budget.effort, MOST_EFFORT))
     shown = sample_of(training.signal.stretches(~training.held), max(2 * rows, BLOCK_ROWS))
     parts = [shown.part(block) for block, _ in blocks(len(shown), BLOCK_ROWS)]
@@ -95,29 +103,23 @@ def _examples(weights: Weights, training: Training, both_ways: bool) -> tuple[_T
     if both_ways:
         # Alternate blocks are read backwards, and a lone one is read in each direction.
         parts = [part.reversed() if index % 2 else part for index, part in enumerate(parts if several else parts * 2)]
-    contexts = [Context.of(part) for part in parts]
+    contexts = list(pool.map(Context.of, parts))
     examples = [
-        _thin(weights, part, context, rows // len(parts), training, in_context=True)
+        example(part, context, rows // len(parts), in_context=True)
         for part, context in zip(parts, contexts, strict=True)
     ]
     unseen = training.signal.stretches(training.held)
     unseen = unseen.stretches(spread_sample(len(unseen), HELD_OUT_ROWS, LONGEST_STRETCH))
     context = Context.of(sample_of(shown)) if several else contexts[0]
-    held_out = _thin(weights, unseen, context, min(rows, HELD_OUT_ROWS), training, in_context=False)
+    held_out = example(unseen, context, min(rows, HELD_OUT_ROWS), in_context=False)
     return _Thinned(*map(torch.cat, zip(*examples, strict=True))), held_out
 
 
-def _thin(
-    weights: Weights, signal: Signal, context: Context, rows: int, training: Training, in_context: bool
-) -> _Thinned:
-    """About so many rows, from copies of the signal that are each thinned in another way."""
+def _thin(signal: Signal, rows: int, grid: Grid) -> tuple[Signal, Ints, Singles]:
+    """About so many rows, from copies that are each thinned in another way, with each row's origin and span chances."""
     copies = int(np.clip(round(rows / len(signal)), 1, MOST_COPIES))
-    chances = span_chances(np.resize(THINNING_RATES, copies), training.grid, BURST_SHARE).astype(np.float32)
+    chances = span_chances(np.resize(THINNING_RATES, copies), grid, BURST_SHARE).astype(np.float32)
     picks = (torch.multinomial(torch.from_numpy(chances), len(signal), replacement=True) + 1).cumsum(1).numpy()
     picks = picks - picks[:, :1]
     copy, kept = np.nonzero(picks < len(signal))[0], picks[picks < len(signal)]
-    thinned = signal.take(kept, signal.sequence[kept] + copy * len(signal.lengths))
-    pooled, tests = encode_passage(weights, thinned, context, kept if in_context else None)
-    spans = np.diff(kept, prepend=0) * (thinned.before > 0)
-    parts = pooled.T.copy(), tests.transpose(2, 0, 1).copy(), spans, chances[copy]
-    return _Thinned(*(torch.from_numpy(part).to(training.budget.device) for part in parts))
+    return signal.take(kept, signal.sequence[kept] + copy * len(signal.lengths)), kept, chances[copy]

@@ -1,11 +1,15 @@
 """Running the network over a signal of any length, a block at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from strode.content.pretrained.arrays import Array
 from strode.content.pretrained.context import Context
@@ -14,12 +18,16 @@ from strode.content.pretrained.network import REACH, Reading, Weights, decode, e
 from strode.data import Ints, Signal
 from strode.training.holdout import spread_sample
 
-__all__ = ["BLOCK_ROWS", "WEIGHTS", "Reading", "Weights", "blocks", "encode_passage", "read", "sample_of"]
+__all__ = ["BLOCK_ROWS", "WEIGHTS", "Reading", "Weights", "blocks", "encode_passage", "read", "sample_of", "workers"]
 
 WEIGHTS = Path(__file__).with_name("weights.safetensors")
 BLOCK_ROWS = 4096
 """Each block is its own context, so the filters and the memory follow a long recording as it changes."""
 MARGIN = 2 * REACH
+SHORTEST_PIECE, LONGEST_PIECE = 8 * MARGIN, int(0.6 * BLOCK_ROWS)
+"""A passage is encoded in pieces. The features see a little of where one ends, so other sizes change the results."""
+MOST_THREADS = 8
+"""Each holds a block's features, so this bounds the memory."""
 
 
 def blocks(count: int, most: int) -> list[tuple[Ints, slice]]:
@@ -38,29 +46,48 @@ def sample_of(signal: Signal, rows: int = BLOCK_ROWS) -> Signal:
     return signal.stretches(spread_sample(len(signal), rows, BLOCK_ROWS // 8))
 
 
-def encode_passage(weights: Weights, signal: Signal, context: Context, context_rows: Ints | None) -> list[Array]:
+def read(weights: Weights, signals: Sequence[Signal]) -> list[Reading]:
+    """A signal that has a `context` is read with the filters and the memory of a sample of that."""
+    with workers() as pool:
+        return [_read(weights, signal, pool) for signal in signals]
+
+
+def _read(weights: Weights, signal: Signal, pool: Executor) -> Reading:
+    if signal.context is not None:
+        context = Context.of(sample_of(signal.context))
+        return decode(weights, *encode_passage(weights, signal, context, None, pool.map))
+
+    def read_block(rows: Ints, kept: slice) -> list[Array]:
+        block = signal.part(rows)
+        reading = decode(weights, *encode_passage(weights, block, Context.of(block), np.arange(len(rows)), map))
+        return [part[kept] for part in reading]
+
+    readings = pool.map(read_block, *zip(*blocks(len(signal), BLOCK_ROWS), strict=True))
+    return Reading(*map(np.concatenate, zip(*readings, strict=True)))
+
+
+def encode_passage(
+    weights: Weights, signal: Signal, context: Context, context_rows: Ints | None, mapper: Callable[..., Iterable[Any]]
+) -> list[Array]:
     """What `encode` gives. `context_rows` says where the rows are in the context, unless it was made of others."""
-    # The features see a little of where a piece ends, so these sizes are part of the model format.
-    most = int(np.clip(-(-len(signal) // 2), 8 * MARGIN, BLOCK_ROWS * 0.6))
-    pieces = []
-    for rows, kept in blocks(len(signal), most):
+
+    def encode_piece(rows: Ints, kept: slice) -> list[Array]:
         features = features_of(signal.part(rows), context, None if context_rows is None else context_rows[rows])
-        pieces.append([part[..., kept] for part in encode(weights, features)])
+        return [part[..., kept] for part in encode(weights, features)]
+
+    most = min(max(-(-len(signal) // 2), SHORTEST_PIECE), LONGEST_PIECE)
+    pieces = mapper(encode_piece, *zip(*blocks(len(signal), most), strict=True))
     return [np.concatenate(parts, -1) for parts in zip(*pieces, strict=True)]
 
 
-def read(weights: Weights, signals: Sequence[Signal]) -> list[Reading]:
-    """A signal that has a `context` is read with the filters and the memory of a sample of that."""
-    with threadpool_limits(1, "blas"):
-        return [_read(weights, signal) for signal in signals]
+@contextmanager
+def workers() -> Iterator[Executor]:
+    """The threads that BLAS was allowed, each for a piece of work. Sharing one small product among them wastes them."""
+    threads = max((library["num_threads"] for library in _blas().info()), default=1)
+    with _blas().limit(limits=1), ThreadPoolExecutor(min(threads, MOST_THREADS)) as pool:
+        yield pool
 
 
-def _read(weights: Weights, signal: Signal) -> Reading:
-    if signal.context is not None:
-        return decode(weights, *encode_passage(weights, signal, Context.of(sample_of(signal.context)), None))
-    parts = []
-    for rows, kept in blocks(len(signal), BLOCK_ROWS):
-        block = signal.part(rows)
-        reading = decode(weights, *encode_passage(weights, block, Context.of(block), np.arange(len(rows))))
-        parts.append([part[kept] for part in reading])
-    return Reading(*map(np.concatenate, zip(*parts, strict=True)))
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")

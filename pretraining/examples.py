@@ -8,38 +8,44 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from pretraining.recordings.recording import simulate
 from strode.content.pretrained.context import Context
 from strode.content.pretrained.features import (
+    COMPONENT_FEATURES,
     FILTERS,
     INVERTED,
-    OWN_FEATURES,
     SHARED_FEATURES,
     SHARED_TESTS,
-    Features,
     features_of,
 )
 from strode.content.pretrained.network import COUNTS, REACH
+from strode.content.pretrained.torch_network import Batch
 from strode.data import Grid, Lattice
 from strode.io.atomic import make_folder, whole_file
 from strode.priors.jitter import Jitter
-from strode.simulate.recordings.recording import simulate
 from strode.training import distributed
 
-EXAMPLE_ROWS, WINDOW_ROWS = 1024, 160
+EXAMPLE_ROWS = 1024
+WINDOW_ROWS = 160
 EXAMPLES_PER_FILE = 200
 UNSEEN_SHARE = 0.25
 """So many examples are read with a context from other rows, as in the hidden-row test."""
-LATTICE, CELLS = Lattice.of(), Grid.up_to(6.0, cells=96)
+LATTICE = Lattice.of()
+CELLS = Grid.up_to(6.0, cells=96)
 RESOLUTION = 1 / 16
 """Features are kept as single bytes."""
-OWN_CELLS, SHARED_CELLS = OWN_FEATURES + FILTERS * COUNTS, SHARED_FEATURES + SHARED_TESTS * COUNTS + 2
-SIGNS = torch.tensor([[1] * OWN_FEATURES, INVERTED], dtype=torch.bfloat16)[:, None] * RESOLUTION
+FEW_COMPONENTS = 6
+WHOLE_SHARE = 0.25
+"""So many windows keep all their components, though they have more than a few."""
+COMPONENT_CELLS = COMPONENT_FEATURES + FILTERS * COUNTS
+SHARED_CELLS = SHARED_FEATURES + SHARED_TESTS * COUNTS + 2
+SIGNS = torch.tensor([[1] * COMPONENT_FEATURES, INVERTED], dtype=torch.bfloat16)[:, None] * RESOLUTION
 
 
 class Window(NamedTuple):
     """`bins` and `artefacts` are for each row, and `bins` is -1 where there is no gap."""
 
-    features: Features
+    features: Batch
     bins: Tensor
     artefacts: Tensor
     log_prior: Tensor
@@ -57,25 +63,27 @@ class Example(NamedTuple):
 
     @property
     def components(self) -> int:
-        return self.cells.shape[1] // OWN_CELLS
+        return self.cells.shape[1] // COMPONENT_CELLS
 
     def window(self, start: int, kept: Tensor | slice = slice(None), inverted: Tensor | int = 0) -> Window:
-        own, shared = self.cells[start : start + WINDOW_ROWS].tensor_split([-SHARED_CELLS], 1)
-        own = own.unflatten(1, (-1, OWN_CELLS)).transpose(0, 1)[kept].contiguous().bfloat16()
+        components, shared = self.cells[start : start + WINDOW_ROWS].tensor_split([-SHARED_CELLS], 1)
+        components = components.unflatten(1, (-1, COMPONENT_CELLS)).transpose(0, 1)[kept].contiguous().bfloat16()
         rest = shared[None, :, :-2].bfloat16() * RESOLUTION
-        features = Features(
-            own[..., :OWN_FEATURES] * SIGNS[inverted],
-            own[..., OWN_FEATURES:].unflatten(2, (-1, COUNTS)) * RESOLUTION,
+        features = Batch(
+            components[..., :COMPONENT_FEATURES] * SIGNS[inverted],
+            components[..., COMPONENT_FEATURES:].unflatten(2, (-1, COUNTS)) * RESOLUTION,
             rest[..., :SHARED_FEATURES],
             rest[..., SHARED_FEATURES:].unflatten(2, (-1, COUNTS)),
-            [len(own)],
+            torch.tensor([len(components)]),
         )
         return Window(features, shared[:, -2].long(), shared[:, -1].float(), self.log_prior)
 
     def varied_window(self) -> Window:
         """Leaving out some of many components, and negating others, slows memorising."""
         count = self.components
-        kept = torch.randperm(count)[: count if count <= 6 or torch.rand(()) < 0.25 else 2 + count * 5 // 9]
+        kept = torch.randperm(count)
+        if count > FEW_COMPONENTS and torch.rand(()) >= WHOLE_SHARE:
+            kept = kept[: 2 + count * 5 // 9]
         start = int(torch.randint(len(self.cells) - WINDOW_ROWS + 1, ()))
         return self.window(start, kept, torch.randint(2, (len(kept),)))
 
@@ -83,7 +91,8 @@ class Example(NamedTuple):
 def example(seed: int) -> Example:
     recording, gaps, chances, spread, artefacts = simulate(rng := np.random.default_rng(seed))
     filled = np.where(np.isfinite(recording.values).any(0), recording.values, 0.0)
-    signal, rows = recording.signal(np.nanmean(filled, 0), np.nanstd(filled, 0) + 1e-9), np.arange(len(filled))
+    signal = recording.signal(np.nanmean(filled, 0), np.nanstd(filled, 0) + 1e-9)
+    rows = np.arange(len(filled))
     first = int(rng.integers(max(1, len(rows) - EXAMPLE_ROWS)))
     wanted = (rows >= first) & (rows < first + EXAMPLE_ROWS)
     shown = (rows >= first - REACH) & (rows < first + EXAMPLE_ROWS + REACH)
@@ -92,16 +101,16 @@ def example(seed: int) -> Example:
     else:
         features = features_of(signal.stretches(shown), Context.of(signal), rows[shown])
     if chances is None:
-        grid, prior = CELLS, Jitter(spread=min(spread, 0.999)).pmf(CELLS).detach()
+        grid, prior = CELLS, Jitter(spread=min(spread, 0.999)).pmf(CELLS)
     else:
-        grid, prior = LATTICE, torch.from_numpy(np.append(0, chances))
+        grid, prior = LATTICE, np.append(0, chances)
     bins = np.where(signal.before > 0, np.round(gaps / grid.step).clip(max=grid.size - 1), -1)
-    own = torch.cat([features.own, features.own_tests.flatten(2)], 2).transpose(0, 1).flatten(1)
-    cells = torch.cat([own, features.shared[0], features.shared_tests[0].flatten(1)], 1).div_(RESOLUTION).round_()
-    truth = torch.from_numpy(np.stack([bins, artefacts], 1)[shown])
+    tests = features.component_tests.reshape(len(features.components), FILTERS * COUNTS, -1)
+    parts = [*np.hstack([features.components, tests]), features.shared, *features.shared_tests]
+    cells = np.vstack([np.round(np.vstack(parts) / RESOLUTION), bins[shown], artefacts[shown]]).astype(np.int8)
     # A recording that is shorter than a window is repeated.
     picks = np.resize(np.flatnonzero(wanted[shown]), max(wanted.sum(), WINDOW_ROWS))
-    return Example(torch.cat([cells.to(torch.int8), truth.to(torch.int8)], 1)[picks], (prior + 1e-12).log().float())
+    return Example(torch.from_numpy(cells.T[picks].copy()), torch.from_numpy(np.log(prior + 1e-12)).float())
 
 
 def stored_examples(folder: Path, count: int) -> list[Example]:

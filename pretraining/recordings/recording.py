@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.interpolate import CubicSpline
 
+from pretraining.recordings.artefacts import side_channel, spoil
+from pretraining.recordings.draws import Rng, log_uniform
+from pretraining.recordings.processes import PROCESSES, SMOOTH_PROCESSES, scene
+from pretraining.recordings.sensors import measured
 from strode.data import Flags, Floats, Recording
 from strode.data.grid import LONGEST_COUNTED_GAP
-from strode.simulate.recordings.artefacts import side_channel, spoil
-from strode.simulate.recordings.draws import Rng, log_uniform
-from strode.simulate.recordings.processes import PROCESSES, SMOOTH_PROCESSES, scene
-from strode.simulate.recordings.sensors import measured
 
 CHANNELS = {1: 30, 2: 11, 3: 19, 4: 11, 6: 14, 8: 7, 12: 5, 24: 3}
 """With how often each count is drawn."""

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.signal import lfilter
 
+from pretraining.recordings.draws import Rng, activity, log_uniform, low_passed, resonant, wander
 from strode.data import Floats
-from strode.simulate.recordings.draws import Rng, activity, log_uniform, low_passed, resonant, wander
 
 
 def measured(values: Floats, times: Floats, steady: bool, rng: Rng) -> Floats:

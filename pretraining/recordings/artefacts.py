@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from pretraining.recordings.draws import Rng, log_uniform, wander
 from strode.data import Flags, Floats
-from strode.simulate.recordings.draws import Rng, log_uniform, wander
 
 
 def _some(channels: int, rng: Rng) -> Flags:

@@ -7,8 +7,8 @@ from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
 
+from pretraining.recordings.draws import Rng, activity, log_uniform, low_passed, resonant, standardised, wander
 from strode.data import Floats
-from strode.simulate.recordings.draws import Rng, activity, log_uniform, low_passed, resonant, standardised, wander
 
 LEAD_IN = 200
 """Rows that are thrown away while filters settle."""
@@ -134,7 +134,7 @@ def switching(rows: int, channels: int, rng: Rng) -> Floats:
 
 def orbit(rows: int, channels: int, rng: Rng) -> Floats:
     """A random nonlinear system, whose motion may be periodic, stiff or chaotic."""
-    from strode.simulate.recordings.orbits import integrate
+    from pretraining.recordings.orbits import integrate
 
     size = int(rng.integers(2, 9))
     coupling, feedback = rng.standard_normal((2, size, size))

@@ -1,0 +1,1 @@
+"""How the shipped weights are made. `make weights` runs this, and it is no part of the wheel."""
