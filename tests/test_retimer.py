@@ -91,13 +91,13 @@ def test_a_still_stretch_is_not_a_lossy_one():
     assert timing.p_lost[320:580].mean() < 0.15
 
 
-def test_the_callers_torch_settings_do_not_matter(drops_model):
-    rows = lossy(100)[0]
-    expected = drops_model.infer(rows).p_lost
+def test_the_callers_torch_settings_do_not_matter(poisson_model):
+    rows = at_random(100)[0]
+    expected = poisson_model.infer(rows).gap_est
     torch.set_default_dtype(torch.float64)
     try:
         with torch.inference_mode():
-            np.testing.assert_array_equal(drops_model.infer(rows).p_lost, expected)
+            np.testing.assert_array_equal(poisson_model.infer(rows).gap_est, expected)
         assert torch.get_default_dtype() == torch.float64
     finally:
         torch.set_default_dtype(torch.float32)

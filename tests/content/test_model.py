@@ -1,8 +1,8 @@
 import pickle
 from dataclasses import replace
 
+import numpy as np
 import pytest
-import torch
 from recordings import lossy, signal_of
 
 from strode import Retimer
@@ -18,7 +18,7 @@ def test_the_seams_between_chunks_change_nothing(law, data_folder, monkeypatch):
     signal = signal_of(lossy(1900)[0], [50, 1700, 150])
     whole = fitted.evidence(signal, silent)
     monkeypatch.setattr(model, "CHUNK_ROWS", 777)
-    torch.testing.assert_close(
+    np.testing.assert_allclose(
         fitted.evidence(signal, silent)[signal.before > 0], whole[signal.before > 0], atol=2e-3, rtol=0
     )
 

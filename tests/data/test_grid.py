@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 
 from strode.data import Grid, Lattice
 
@@ -13,6 +12,6 @@ def test_a_grid_is_restored_as_its_own_kind(grid):
 
 
 def test_quantiles_are_whole_ticks_on_a_lattice_and_spread_over_a_cell_otherwise():
-    pmfs = torch.tensor([[0.0, 0.5, 0.5, 0.0]], dtype=torch.float64)
+    pmfs = np.array([[0.0, 0.5, 0.5, 0.0]])
     assert [Lattice.of(3).quantile(pmfs, level).item() for level in (0.25, 0.6)] == [1, 2]
     np.testing.assert_allclose([Grid(1.0, 4).quantile(pmfs, level).item() for level in (0.25, 0.6)], [1, 1.7])

@@ -2,7 +2,6 @@ import itertools
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import gammaincinv
@@ -18,7 +17,7 @@ BINS = 3
 
 def enumerate_paths(evidence, chain):
     """Every path of states and bins through one sequence's gaps, with its weight."""
-    initial, joint = chain.initial.numpy(), chain.joint.numpy()
+    initial, joint = chain
     for states in itertools.product(range(len(initial)), repeat=len(evidence) + 1):
         for bins in itertools.product(range(BINS), repeat=len(evidence)):
             steps = [joint[states[i], k, states[i + 1]] * np.exp(evidence[i, k]) for i, k in enumerate(bins)]
@@ -29,15 +28,15 @@ def enumerate_paths(evidence, chain):
 def test_posterior_likelihood_and_best_path_match_brute_force(seed, states, lengths, block):
     rng = np.random.default_rng(seed)
     joint = rng.dirichlet(np.ones(BINS * states), states).reshape(states, BINS, states)
-    chain = Chain(torch.from_numpy(rng.dirichlet(np.ones(states))), torch.from_numpy(joint))
-    evidence = torch.from_numpy(2 * rng.standard_normal((sum(lengths), BINS)))
+    chain = Chain(rng.dirichlet(np.ones(states)), joint)
+    evidence = 2 * rng.standard_normal((sum(lengths), BINS))
     starts = np.cumsum(lengths) - lengths
-    first = torch.from_numpy(np.isin(np.arange(len(evidence)), starts))
+    first = np.isin(np.arange(len(evidence)), starts)
 
     marginals, best, total = np.zeros(evidence.shape), np.zeros(len(evidence)), 0.0
     for start, length in zip(starts, lengths, strict=True):
         rows = np.arange(start + 1, start + length)
-        paths = list(enumerate_paths(evidence[rows].numpy(), chain))
+        paths = list(enumerate_paths(evidence[rows], chain))
         mass = sum(weight for _, weight in paths)
         for bins, weight in paths:
             marginals[rows, list(bins)] += weight / mass
@@ -47,24 +46,24 @@ def test_posterior_likelihood_and_best_path_match_brute_force(seed, states, leng
         patch.setattr(inference, "BLOCK_ROWS", block)
         np.testing.assert_allclose(inference.posterior(evidence, first, chain), marginals, atol=1e-12)
         np.testing.assert_array_equal(inference.likeliest_bins(evidence, first, chain), best)
-    assert inference.log_likelihood(evidence.exp(), first, chain).item() == pytest.approx(total)
+    assert inference.log_likelihood(np.exp(evidence), first, chain)[0] == pytest.approx(total)
 
 
 def test_intervals_of_the_bare_prior_are_the_exponentials():
     grid = Grid.up_to(12, 400)
-    gaps, variances = gap_estimates(Poisson().pmf(grid).detach()[None], grid)
+    gaps, variances = gap_estimates(Poisson().pmf(grid)[None], grid)
     assert [part[0] for part in gaps] == pytest.approx([1, -np.log(0.95), -np.log(0.05)], abs=0.01)
     assert variances[0] == pytest.approx(1, abs=0.01)
 
 
 def test_time_intervals_hold_nine_in_ten_draws_from_the_posterior():
     grid, rows = Lattice.of(), 4000
-    chances = torch.zeros(rows + 1, grid.size)
-    chances[:, 2] = torch.tensor([0.02, 0.9, 0.3, 0.05]).repeat(rows)[: rows + 1]
+    chances = np.zeros((rows + 1, grid.size), np.float32)
+    chances[:, 2] = np.resize([0.02, 0.9, 0.3, 0.05], rows + 1)
     chances[:, 1] = 1 - chances[:, 2]
     chances[0] = 0
     gaps, variances = gap_estimates(chances, grid)
-    p_lost = chances[:, 2:].sum(1).numpy()
+    p_lost = chances[:, 2:].sum(1)
     times = time_estimates(gaps.value, variances, np.zeros(rows + 1, dtype=int), p_lost, 1.0)
     rng = np.random.default_rng(0)
     odds = p_lost[1:] / (1 - p_lost[1:]) * np.exp(grid.odds_error * rng.standard_normal((4000, 1)))

@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, strategies
-from scipy import integrate, stats
+from scipy import integrate, optimize, stats
 
 from strode.data import Grid, Lattice
 from strode.data.grid import summed_pmfs
 from strode.inference.gap_posterior import likelihoods, log_likelihood
-from strode.inference.law_fitting import fit_law
+from strode.inference.law_fitting import _log_posterior, fit_law
 from strode.priors.drops import Drops, DropsInSpells
 from strode.priors.hawkes import Hawkes, hawkes_gaps
 from strode.priors.jitter import Jitter
@@ -18,7 +17,7 @@ from strode.priors.registry import CONTINUOUS, candidates
 
 def random_neural(seed):
     law = Neural()
-    law.raw.data += law.prior_sd * torch.from_numpy(np.random.default_rng(seed).standard_normal(len(law.raw)))
+    law.raw += law.prior_sd * np.random.default_rng(seed).standard_normal(len(law.raw))
     return law
 
 
@@ -38,9 +37,9 @@ def bins_of(gaps, grid):
 
 
 def exact_evidence(gaps, grid):
-    evidence = torch.full((len(gaps) + 1, grid.size), -100.0)
-    evidence[torch.arange(1, len(evidence)), bins_of(gaps, grid)] = 0
-    return evidence, torch.arange(len(evidence)) == 0
+    evidence = np.full((len(gaps) + 1, grid.size), -100.0, np.float32)
+    evidence[np.arange(1, len(evidence)), bins_of(gaps, grid)] = 0
+    return evidence, np.arange(len(evidence)) == 0
 
 
 @pytest.mark.parametrize(("law", "grid"), LAWS)
@@ -48,14 +47,14 @@ def test_chain_is_normalised(law, grid):
     initial, joint = law.chain(grid)
     assert joint.min() >= 0
     assert initial.sum().item() == pytest.approx(1)
-    np.testing.assert_allclose(joint.sum((1, 2)).detach(), 1)
+    np.testing.assert_allclose(joint.sum((1, 2)), 1)
 
 
 @pytest.mark.parametrize(("law", "grid"), LAWS)
 def test_sampler_follows_the_density(law, grid):
     """Each gap's randomised rank under its conditional distribution must be uniform and independent."""
     rng = np.random.default_rng(0)
-    state, joint = (part.detach().numpy() for part in law.chain(grid))
+    state, joint = law.chain(grid)
     ranks = []
     for cell in bins_of(law.sample(20_000, rng), grid):
         onward = np.tensordot(state, joint, 1)
@@ -71,22 +70,21 @@ def test_sampler_follows_the_density(law, grid):
 )
 def test_masses_agree_with_scipy(law, peer):
     expected = -np.diff(peer.sf(CELLS.edges[:-1]), append=0)
-    np.testing.assert_allclose(law.pmf(CELLS).detach(), expected, atol=2e-5)
+    np.testing.assert_allclose(law.pmf(CELLS), expected, atol=2e-5)
 
 
 @given(strategies.integers(0, 10_000))
 def test_the_neural_density_integrates_to_one_and_has_the_stated_mean_and_spread(seed):
     law = random_neural(seed)
     # The density steps where the tail begins, so each side is integrated alone.
-    step = (REACH * law.raw[0].exp() / law._moments()[0]).item()
-    sides = np.append(0, np.geomspace(1e-5, step * (1 - 1e-9), 7999)), np.geomspace(step * (1 + 1e-9), 2e3, 8000)
-    gaps = torch.from_numpy(np.stack(sides)).requires_grad_()
-    hazard = law.cumulative_hazard(gaps)
-    (rate,) = torch.autograd.grad(hazard.sum(), gaps)
-    assert hazard[0, 0].item() == pytest.approx(0, abs=1e-12) and rate.min() > 0
-    density, gaps = (rate * (-hazard).exp()).detach().numpy(), gaps.detach().numpy()
+    step = REACH * np.exp(law.raw[0]) / law._moment(1)
+    gaps = np.stack([np.append(0, np.geomspace(1e-5, step, 3999)), np.geomspace(step, 2e3, 4000)])
+    hazard = np.stack([law.cumulative_hazard(side) for side in gaps])
+    rate = np.stack([np.gradient(*side, edge_order=2) for side in zip(hazard, gaps, strict=True)])
+    assert hazard[0, 0] == pytest.approx(0, abs=1e-12) and rate.min() > 0
+    density = rate * np.exp(-hazard)
     total, mean, square = (integrate.simpson(density * gaps**power, x=gaps).sum() for power in range(3))
-    assert total == pytest.approx(1, abs=1e-4) and mean == pytest.approx(law.raw[0].exp().item(), rel=0.01)
+    assert total == pytest.approx(1, abs=1e-4) and mean == pytest.approx(np.exp(law.raw[0]), rel=0.01)
     assert np.sqrt(square / mean**2 - 1) == pytest.approx(law.describe()["spread"], rel=0.02)
 
 
@@ -95,7 +93,7 @@ def test_the_neural_law_learns_two_peaks_that_no_other_law_can():
     gaps = rng.gamma(60, np.where(rng.random(4000) < 0.6, 0.5, 1.75) / 60)
     fitted = fit_law(candidates("neural", *CONTINUOUS), *exact_evidence(gaps, CELLS), CELLS)
     shares = np.bincount(bins_of(gaps, CELLS), minlength=CELLS.size) / len(gaps)
-    assert isinstance(fitted, Neural) and np.abs(fitted.pmf(CELLS).detach().numpy() - shares).sum() / 2 < 0.05
+    assert isinstance(fitted, Neural) and np.abs(fitted.pmf(CELLS) - shares).sum() / 2 < 0.05
 
 
 @pytest.mark.parametrize(("base", "branching", "decay"), [(1.0, 0.5, 1.0), (10.0, 0.5, 1.0), (0.3, 0.8, 4.0)])
@@ -114,17 +112,17 @@ def test_hawkes_levels_come_close_to_the_exact_likelihood():
     law, grid = Hawkes(1.0, 0.6, 2.0), Grid.up_to(30, 1500)
     gaps = law.sample(1500, np.random.default_rng(1))
     base, branching, decay, excitation, exact = 0.4, 0.6, 0.5, 1.0, 0.0
-    for gap, width in zip(gaps, grid.edges.diff()[bins_of(gaps, grid)].tolist(), strict=True):
+    for gap, width in zip(gaps, np.diff(grid.edges)[bins_of(gaps, grid)].tolist(), strict=True):
         left = excitation * np.exp(-decay * gap)
         exact += np.log((base + branching * decay * left) * width) - base * gap - branching * (excitation - left)
         excitation = left + 1
     evidence, first = exact_evidence(gaps, grid)
-    ours = log_likelihood(likelihoods(evidence), first, law.chain(grid)).item()
+    ours = log_likelihood(likelihoods(evidence), first, law.chain(grid))[0]
     assert abs(ours - exact) / len(gaps) < 0.003
 
 
 def test_summed_masses_are_convolutions_with_an_overflow_bin():
-    pmf = Drops(0.5, 0.7).pmf(LATTICE).detach()
+    pmf = Drops(0.5, 0.7).pmf(LATTICE)
     full = np.convolve(np.convolve(pmf, pmf), pmf)
     np.testing.assert_allclose(summed_pmfs(pmf, 3)[2], [*full[:16], full[16:].sum()])
 
@@ -138,3 +136,24 @@ def test_fitting_finds_the_law_and_its_parameters(truth):
     fitted = fit_law(candidates(*names), *exact_evidence(gaps, grid), grid)
     assert type(fitted) is type(truth)
     assert fitted.describe() == pytest.approx(truth.describe(), rel=0.3)
+
+
+@pytest.mark.parametrize(("law", "grid"), LAWS)
+def test_the_fit_has_the_gradient_of_its_objective(law, grid):
+    rng = np.random.default_rng(0)
+    likelihood, first = np.exp(2 * rng.standard_normal((60, grid.size))), np.arange(60) % 25 == 0
+
+    def objective(raw):
+        return _log_posterior(law, likelihood, first, grid, 30.0 * grid.lattice, raw)
+
+    point = law.raw + 0.1
+    expected = optimize.approx_fprime(point, lambda raw: objective(raw)[0], 1e-7)
+    np.testing.assert_allclose(objective(point)[1], expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [4_000, 120_000])
+def test_cleared_gaps_count_as_gaps_that_lost_nothing(rows):
+    """Of the longer recording, only a sample is fitted."""
+    gaps = Drops(0.2).sample(rows, np.random.default_rng(0))
+    fitted = fit_law([Drops()], *exact_evidence(gaps, LATTICE), LATTICE, cleared=9 * rows)
+    assert fitted.describe()["loss"] == pytest.approx(np.mean(gaps > 1) / 10, rel=0.02)

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,8 +7,8 @@ from recordings import at_random, lossy, tones, without
 from scipy.interpolate import CubicSpline
 
 import strode
+from strode.repair import curves
 from strode.repair.covariance import Autoregressive, Matern
-from strode.repair.curves import with_flow
 from strode.repair.kriging import krige
 from strode.repair.series import Places, Series
 
@@ -72,7 +74,9 @@ def test_uneven_rows_are_resampled_on_the_anchors_clock(poisson_model):
 def test_a_trained_model_gains_a_flow_for_forecasts_and_an_untrained_one_does_not(effort, has_flow, monkeypatch):
     monkeypatch.setattr("strode.content.flow.source.TRIAL_STEPS", 2)
     timing = strode.retime(lossy(150)[0], gaps="drops", effort=effort)
-    assert ("flow" in with_flow(Series.of(timing)[0]).model.sources) == has_flow
+    with mock.patch.object(curves, "along_flow", wraps=curves.along_flow) as along_flow:
+        strode.forecast(timing, 2)
+    assert along_flow.called == has_flow
 
 
 def test_a_forecast_beats_the_last_row_and_grows_less_sure(drops_model):

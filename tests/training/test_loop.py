@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,6 @@ from recordings import lossy
 from strode import Retimer
 from strode.content.pretrained import adaptation
 from strode.errors import StrodeError
-from strode.io.model_file import write_model
 from strode.training.loop import QUICK_RECIPE, plain_adam, train
 
 
@@ -34,19 +32,6 @@ def test_a_fit_resumes_to_the_same_model(stop_in, tmp_path, monkeypatch):
     assert (tmp_path / "resumed").read_bytes() == (tmp_path / "whole").read_bytes()
     with pytest.raises(StrodeError, match="other data or settings"):
         Retimer("jitter", effort=0.06).fit(lossy(151)[0], checkpoint=tmp_path / "state")
-
-
-def test_a_released_checkpoint_goes_on_with_the_sources_that_it_began_with(tmp_path):
-    def fit(**options):
-        retimer = Retimer("drops", effort=0.02, progress=lambda stage, _: stages.add(stage))
-        return retimer.fit(rows, checkpoint=tmp_path / "state", **options)._model
-
-    rows, stages = lossy(150)[0], set()
-    job = json.dumps([fit().fitted_on, "drops", 0, 0.02])
-    write_model(tmp_path / "state", {"kind": "checkpoint", "job": job}, {})
-    assert list(fit().sources) == ["flow", "linear", "recognition"]
-    stages.clear()
-    assert "recognition" in fit().sources and "Learning to recognise gaps" not in stages
 
 
 def fit_line(spoil_batch, spoil_check):
@@ -76,5 +61,5 @@ def test_the_best_check_is_kept_unless_the_recipe_keeps_the_last(keeps_last, kep
     # Under a constant gradient, Adam moves by its learning rate at each step.
     network = torch.nn.ParameterList([torch.zeros(())])
     recipe = replace(plain_adam(check_every=1), keeps_last=keeps_last)
-    train(network, lambda own: -own[0], lambda own: own[0], steps=4, learning_rate=0.1, report=id, recipe=recipe)
+    train(network, lambda net: -net[0], lambda net: net[0], steps=4, learning_rate=0.1, report=id, recipe=recipe)
     assert network[0].item() == pytest.approx(kept)

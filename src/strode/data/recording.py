@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.interpolate import Akima1DInterpolator
 
 from strode.data.filler import suspected_filler
 from strode.data.rests import at_rest
@@ -204,5 +203,7 @@ def _interpolate_holes(channel: Floats) -> None:
     if len(known) < 2:
         channel[holes] = channel[known].sum()
     elif len(holes):
+        from scipy.interpolate import Akima1DInterpolator
+
         curve = Akima1DInterpolator(known, channel[known], method="makima")
         channel[holes] = curve(holes.clip(known[0], known[-1]))

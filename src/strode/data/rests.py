@@ -1,9 +1,9 @@
 """Stretches that say nothing of time. A model that never met a rest takes its small steps for short gaps."""
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from strode.data.types import Flags, Floats, Ints
+from strode.support.numerics import moving_mean
 
 WINDOW = 49
 LAGS = (1, 2, 3, 4)
@@ -20,6 +20,8 @@ def at_rest(channels: Floats, room: Ints) -> Flags:
 
     `room` is the number of rows from each to the nearer end of its sequence.
     """
+    from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
     still = room >= WINDOW // 2
     for values in channels.T:
         variance = uniform_filter1d(values**2, WINDOW) - uniform_filter1d(values, WINDOW) ** 2
@@ -32,6 +34,6 @@ def at_rest(channels: Floats, room: Ints) -> Flags:
 
 def silent_stretches(vague: Flags) -> Ints:
     """(stretch, 2): the first and last row of each stretch in which nearly every gap is `vague`."""
-    silent = uniform_filter1d(vague.astype(float), SILENT_ROWS) > SILENT_SHARE
+    silent = moving_mean(vague.astype(float), SILENT_ROWS // 2) > SILENT_SHARE
     stretches = np.flatnonzero(np.diff(silent, prepend=False, append=False)).reshape(-1, 2)
     return np.asarray(stretches[np.diff(stretches)[:, 0] >= min(SILENT_ROWS, len(vague))] - [0, 1])

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, median_filter
 
 from strode.data.frames import Frames, JoinedFrames, Picture, picture_pairs
 from strode.data.recording import Recording, Signal, counted
@@ -104,9 +103,13 @@ class VideoSignal(Signal):
 
     def at_rest(self) -> Flags:
         """All that changes there is compression noise, whose rhythm was set after any loss."""
+        from scipy.ndimage import maximum_filter1d
+
         return np.asarray(maximum_filter1d(self.values[:, PEAK], STILL_FRAMES) < STILL_CHANGE)
 
     def faint(self) -> Flags:
+        from scipy.ndimage import median_filter
+
         return np.asarray(median_filter(self.values[:, PEAK], STILL_FRAMES) < CLEAR_CHANGE)
 
     def steps(self) -> Floats:

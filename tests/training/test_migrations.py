@@ -1,0 +1,53 @@
+"""Retiming checkpoints of commit 003dd48. A real one takes megabytes, so these are put together in its layout."""
+
+import json
+
+import numpy as np
+import pytest
+from recordings import lossy
+
+from strode import Retimer, StrodeError
+from strode.io.model_file import read_model, write_model
+
+ROWS = lossy(150)[0]
+EFFORT = 0.02
+
+
+def released_checkpoint(path, law, donor):
+    """Today's stages for the flow, and after them the recognition network of the `donor` model, partly trained."""
+    Retimer("poisson", effort=EFFORT).fit(ROWS, checkpoint=path)
+    settings, arrays = read_model(path, "checkpoint")
+    settings["job"] = json.dumps([json.loads(settings["job"])[0], law, 0, EFFORT])
+    arrays = {key: array for key, array in arrays.items() if not key.startswith("2:")}
+    best = {key.partition(".")[2]: array for key, array in read_model(donor)[1].items() if "recognition." in key}
+    for name, array in best.items():
+        arrays |= {f"2:best/{name}": array, f"2:now/0.{name}": array + 1, f"2:now/1.{name}": array + 2}
+    write_model(path, settings, arrays)
+    return arrays, best
+
+
+@pytest.mark.parametrize("law", ["poisson", "drops"])
+def test_a_released_checkpoint_keeps_every_weight_and_trains_only_what_is_new(law, data_folder, tmp_path):
+    def fit():
+        stages = set()
+        retimer = Retimer(law, effort=EFFORT, progress=lambda stage, _: stages.add(stage))
+        sources = retimer.fit(ROWS, checkpoint=path)._model.sources
+        np.testing.assert_equal(sources["recognition"].weights, best)
+        return [*sources], stages - {"Fitting the linear model", "Weighing the evidence"}
+
+    path = tmp_path / "state"
+    before, best = released_checkpoint(path, law, data_folder / f"format1-{law}.safetensors")
+    sources = ["flow" if law == "poisson" else "linear", "pretrained", "recognition"]
+    assert fit() == (sources, {"Adapting to this recording"})
+    after = read_model(path, "checkpoint")[1]
+    for key, array in before.items():
+        np.testing.assert_array_equal(after[key.replace("2:", "recognition:")], array)
+    assert fit() == (sources, set())
+
+
+def test_a_released_checkpoint_of_another_job_is_refused_and_left_as_it_is(tmp_path):
+    write_model(tmp_path / "state", {"kind": "checkpoint", "job": json.dumps(["other rows", "drops", 0, EFFORT])}, {})
+    content = (tmp_path / "state").read_bytes()
+    with pytest.raises(StrodeError, match="other data or settings"):
+        Retimer("drops", effort=EFFORT).fit(ROWS, checkpoint=tmp_path / "state")
+    assert (tmp_path / "state").read_bytes() == content
