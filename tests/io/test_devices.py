@@ -118,9 +118,7 @@ def test_xdf_applies_clock_offsets_and_places_markers_by_them():
     xdf(Path("in.xdf"), [("EEG", 50, stamps, VALUES, -90), ("cues", 0, [5, 16, 17, 99], ["a", "b", "c", "d"], -5)])
     stream = read("in.xdf")
     np.testing.assert_allclose(stream.cells().time_stamps, stamps - 90, atol=1e-6)
-    assert (
-        stream.cells().cues[stream.cells().cues != ""].to_dict()[50] == "b" and "left out 2 markers" in stream.notes[0]
-    )
+    assert stream.read().cues[50] == "b" and "left out 2 markers" in stream.notes[0]
     assert signal(stream).columns == tuple(NAMES)
 
 

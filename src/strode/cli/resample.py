@@ -101,9 +101,9 @@ def _resample_table(job: Job, to_rate: float | None) -> None:
         else:
             words = f"Resampled to {len(even):,} rows at {to_rate:g} Hz; {invented:,} are invented."
         words += f" Of those, {empty:,} lie in outages and are left empty." * bool(empty)
-        if draft.suffix.lower() not in export.WRITERS:
+        if draft.suffix.lower() not in export.DEVICE_ENDINGS:
             return export.with_other_columns(timing, even, as_typed=to_rate is None and is_text(draft)), words
         notes = export.write_device_file(timing, even, rows, to_rate, draft)
         return None, "\n".join([words, *(f"Note: {note}." for note in notes)])
 
-    run(job, Task(added, make, own_endings=export.WRITERS))
+    run(job, Task(added, make, own_endings=export.DEVICE_ENDINGS))

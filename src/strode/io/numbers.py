@@ -29,6 +29,8 @@ EMPTY_WORDS: tuple[str, ...] = (
 EMPTY_WORDS += ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 GROUP_SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 SAMPLE_CELLS = 1000
+SURE_DIGITS = 15
+"""A float keeps any number of this many."""
 
 
 def _spelling(decimal: str, group: str) -> str:
@@ -64,20 +66,23 @@ def respelled(column: pd.Series) -> pd.Series:
     return cells.str.replace(NEGATIVES, r"-\1\2", regex=True) if cells.str.contains("[0-9.][-)]$").any() else cells
 
 
+def exact_types(text: pd.Series) -> set[str]:
+    """Those of int64 and float64 that would lose no digit or leading zero of any cell."""
+    filled = text.astype("string[pyarrow]").replace("", None).dropna()
+    exact = {"int64"} if filled.str.fullmatch("(?:0|-?[1-9][0-9]{0,17}|[1-8][0-9]{18})").all() else set()
+    if not (exact or filled.str.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?").all()):
+        return exact
+    long = filled[filled.str.len() > SURE_DIGITS]
+    long = long[long.str.replace(r"[eE].*|[-.]", "", regex=True).str.strip("0").str.len() > SURE_DIGITS]
+    return exact | {"float64"} if all(Decimal(repr(float(cell))) == Decimal(cell) for cell in long) else exact
+
+
 def as_typed(column: pd.Series) -> pd.Series:
-    """A column of text as numbers, if no digit or leading zero would be lost. Any other column is unchanged."""
-    if pd.api.types.infer_dtype(column) != "string":
+    """A column of text as numbers, if nothing would be lost. Any other column is unchanged."""
+    if pd.api.types.infer_dtype(column) != "string" or not (exact := exact_types(column)):
         return column
     cells = column.astype("string[pyarrow]").replace("", None)
-    filled = cells.dropna()
-    if filled.str.fullmatch("(?:0|-?[1-9][0-9]{0,17}|[1-8][0-9]{18})").all():
-        return cells.astype("int64[pyarrow]") if len(filled) else column
-    digits = filled.str.replace(r"[eE].*|[-.]", "", regex=True).str.strip("0").str.len()
-    if filled.str.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?").all() and digits.max() <= 17:
-        numbers = cells.astype("float64[pyarrow]")
-        if all(Decimal(repr(float(cell))) == Decimal(cell) for cell in filled[digits > 15]):
-            return numbers
-    return column
+    return cells.astype("int64[pyarrow]" if "int64" in exact else "float64[pyarrow]")
 
 
 def to_numbers(column: pd.Series, name: str) -> Floats | None:

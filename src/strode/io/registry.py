@@ -1,4 +1,4 @@
-"""Every reader. A file goes to the first that claims it."""
+"""Every reader and writer. A file goes to the first that claims it."""
 
 import os
 from collections.abc import Callable, Hashable, Sequence
@@ -10,21 +10,22 @@ from strode.data import Session, Stream
 from strode.data.session import MOST_LISTED
 from strode.data.table import listed
 from strode.errors import StrodeError
-from strode.io.formats.audio import AudioReader
-from strode.io.formats.edf import EdfReader
-from strode.io.formats.fif import FifReader
+from strode.io.formats.audio import AudioReader, AudioWriter
+from strode.io.formats.edf import EdfReader, EdfWriter
+from strode.io.formats.fif import FifReader, FifWriter
 from strode.io.formats.hdf5 import Hdf5Reader
 from strode.io.formats.json_lines import JsonLinesReader
 from strode.io.formats.matlab import MatlabReader
 from strode.io.formats.npy import NumpyReader
-from strode.io.formats.parquet import ParquetReader
-from strode.io.formats.text import TextReader
+from strode.io.formats.parquet import ParquetReader, ParquetWriter
+from strode.io.formats.text import TextReader, TextWriter
 from strode.io.formats.ulog import UlogReader
 from strode.io.formats.video import VideoReader
-from strode.io.formats.workbook import WorkbookReader
+from strode.io.formats.workbook import WorkbookReader, WorkbookWriter
 from strode.io.formats.xdf import XdfReader
 from strode.io.parsed import with_numbers
 from strode.io.reader import Reader, ReadOptions, reading
+from strode.io.writer import Writer
 
 READERS: list[Reader] = [
     VideoReader(),
@@ -41,6 +42,7 @@ READERS: list[Reader] = [
     JsonLinesReader(),
     TextReader(),
 ]
+WRITERS: list[Writer] = [TextWriter(), ParquetWriter(), WorkbookWriter(), EdfWriter(), AudioWriter(), FifWriter()]
 MISPLACED = {
     "crop": "applies to frames, and {} is a table",
     "table": "applies to frames, and {} is a table",
@@ -52,6 +54,10 @@ MISPLACED = {
 
 def reader_for(path: Path, options: ReadOptions) -> Reader:
     return next(reader for reader in READERS if reader.claims(path, options))
+
+
+def writer_for(path: Path) -> Writer | None:
+    return next((writer for writer in WRITERS if writer.claims(path)), None)
 
 
 def has_known_ending(path: Path) -> bool:

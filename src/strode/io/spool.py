@@ -20,7 +20,6 @@ MEMORY_BYTES = 128_000_000
 class _OnDisk(NamedTuple):
     offset: int
     size: int
-    schema: pyarrow.Schema
 
 
 class Spool:
@@ -62,10 +61,12 @@ class Spool:
         return file
 
     def _stored(self, block: pyarrow.Array) -> _OnDisk:
-        batch = pyarrow.record_batch([block], ["cells"])
+        batch, packed = pyarrow.record_batch([block], ["cells"]), pyarrow.BufferOutputStream()
+        with pyarrow.ipc.new_stream(packed, batch.schema) as writer:
+            writer.write_batch(batch)
         try:
             with self._lock:
-                place = _OnDisk(self._file.seek(0, 2), self._file.write(batch.serialize()), batch.schema)
+                place = _OnDisk(self._file.seek(0, 2), self._file.write(packed.getvalue()))
                 self._file.flush()
         except OSError as error:
             raise StrodeError(f"a table this long needs room for a temporary file: {error}; set TMPDIR") from error
@@ -76,4 +77,4 @@ class Spool:
             return block
         with self._lock:
             self._file.seek(block.offset)
-            return pyarrow.ipc.read_record_batch(pyarrow.py_buffer(self._file.read(block.size)), block.schema)[0]
+            return pyarrow.ipc.open_stream(self._file.read(block.size)).read_next_batch()[0]

@@ -1,6 +1,5 @@
 """A resampled recording as the command writes it: with the user's other columns, or as a device file."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,21 +10,13 @@ from strode.data import Floats, Timing
 from strode.data.table import listed, unique_names
 from strode.errors import StrodeError
 from strode.io.clocks import is_clock
-from strode.io.formats.audio import write_audio
-from strode.io.formats.edf import write_edf
-from strode.io.formats.fif import write_fif
 from strode.io.numbers import to_numbers
-from strode.io.recorded import EvenRecording
+from strode.io.registry import WRITERS, writer_for
+from strode.io.writer import DeviceWriter, EvenRecording
 from strode.repair.even_rows import LONGEST_FILLED, EvenRows
 from strode.repair.markers import marker_events
 
-WRITERS: dict[str, Callable[[EvenRecording, Path], list[str]]] = {
-    ".edf": write_edf,
-    ".bdf": write_edf,
-    ".wav": write_audio,
-    ".flac": write_audio,
-    ".fif": write_fif,
-}
+DEVICE_ENDINGS = [ending for writer in WRITERS if isinstance(writer, DeviceWriter) for ending in writer.endings]
 
 
 def with_other_columns(timing: Timing, even: pd.DataFrame, as_typed: bool) -> pd.DataFrame:
@@ -47,13 +38,15 @@ def with_other_columns(timing: Timing, even: pd.DataFrame, as_typed: bool) -> pd
 
 
 def check_device_file(path: Path, has_scale: bool) -> None:
-    if path.suffix.lower() in WRITERS and not has_scale:
+    if path.suffix.lower() in DEVICE_ENDINGS and not has_scale:
         raise StrodeError(f"a {path.suffix} file needs a rate: give --rate, --duration, --stamps or --anchors")
 
 
 def write_device_file(timing: Timing, even: pd.DataFrame, rows: EvenRows, rate: float | None, path: Path) -> list[str]:
     """Numeric columns become channels, and text markers and losses become annotations. Gives notes on what was lost."""
     basis, ending = timing._basis, path.suffix.lower()
+    writer = writer_for(path)
+    assert isinstance(writer, DeviceWriter)
     if rows.sequence[-1] > 0:
         raise StrodeError(f"one {ending} file cannot hold several sequences; write a table")
     table, rate = with_other_columns(timing, even, as_typed=False), float(f"{rate or timing.rate:.10g}")
@@ -62,7 +55,7 @@ def write_device_file(timing: Timing, even: pd.DataFrame, rows: EvenRows, rate: 
         values = None if name in basis.stream.annotations else _numbers(table[name], name)
         if values is None and name in basis.markers:
             notes.append(marker_events(timing, rows, name))
-            left_out += [name] * (WRITERS[ending] is write_audio)
+            left_out += [name] * (not writer.has_annotations)
         elif values is not None and (name in timing.columns or name in basis.markers):
             channels[name] = values if name in timing.columns else np.nan_to_num(values)
         elif values is None or np.isnan(values).all() or is_clock(name, values, rows.sequence):
@@ -73,8 +66,8 @@ def write_device_file(timing: Timing, even: pd.DataFrame, rows: EvenRows, rate: 
     annotations = pd.DataFrame(
         {"onset": spans.start / rate, "duration": (spans.stop - spans.start) / rate, "text": spans.text}
     )
-    written = WRITERS[ending](
-        EvenRecording(pd.DataFrame(channels), rate, annotations, basis.stream.header, basis.markers), path
+    written = writer.write(
+        EvenRecording([pd.DataFrame(channels)], rate, annotations, basis.stream.header, basis.markers), path
     )
     return written + [f"the {ending} file has no place for {listed(left_out)}"] * bool(left_out)
 

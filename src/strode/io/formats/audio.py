@@ -1,18 +1,22 @@
 """WAV and FLAC. Samples are read as fractions of full scale."""
 
 import re
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from strode.data import Floats, Stream, Table
 from strode.data.stream import Header
 from strode.errors import StrodeError
 from strode.io.reader import Reader, ReadOptions, parsing
-from strode.io.recorded import EvenRecording
+from strode.io.writer import DeviceWriter, EvenRecording
 from strode.support.extras import require_device_library
 
 KIND = "a WAV or FLAC"
+MOST_WAV_BYTES = 2**32 - 2**16
 MOST_RATE_ROUNDING = 1e-3
 
 
@@ -46,27 +50,50 @@ def is_cut_short(log: str) -> bool:
     return short or "lacks an end-of-stream bit" in log
 
 
-def write_audio(recording: EvenRecording, path: Path) -> list[str]:
-    """In the input's own sample type where it has one. Otherwise WAV holds the values as they are, in 64 bits."""
-    require_device_library("WAV and FLAC files", "soundfile")
-    import soundfile
+class AudioWriter(DeviceWriter):
+    endings = AudioReader.endings
+    has_annotations = False
 
-    kind, rate, values = path.suffix[1:].upper(), round(recording.rate), recording.channels.to_numpy(float)
-    if abs(rate / recording.rate - 1) > MOST_RATE_ROUNDING:
-        raise StrodeError(f"{kind} needs a whole number of hertz, and the rate is {recording.rate:.6g}; give --to-rate")
-    subtype = recording.header.sample_type
-    if subtype is None or not soundfile.check_format(kind, subtype) or not re.match("PCM|FLOAT|DOUBLE", subtype):
-        subtype = "DOUBLE" if kind == "WAV" else "PCM_24"
-    if kind == "FLAC" and recording.header.sample_type is None and np.nanmax(np.abs(values)) > 1:
-        raise StrodeError("FLAC holds only values from -1 to 1; write .wav")
-    samples = np.nan_to_num(values)
-    if subtype.startswith("PCM"):
-        # libsndfile scales floats by another factor when it writes than when it reads.
-        levels = 2 ** (int(re.sub("[^0-9]", "", subtype)) - 1)
-        samples = ((samples * levels).round().clip(-levels, levels - 1) * (2**31 // levels)).astype(np.int32)
-    try:
-        soundfile.write(path, samples, rate, subtype, format=kind)
-    except soundfile.LibsndfileError as error:
-        raise OSError(error.error_string) from error
-    lost = f"{kind} has no annotations, so --events alone lists what was repaired"
-    return [lost, *["empty cells are written as 0"] * bool(np.isnan(values).any())]
+    def write(self, recording: EvenRecording, path: Path) -> list[str]:
+        """In the input's own sample type where it has one. Otherwise WAV holds the values as they are, in 64 bits."""
+        require_device_library("WAV and FLAC files", "soundfile")
+        import soundfile
+
+        kind = path.suffix[1:].upper()
+        rate = round(recording.rate)
+        if abs(rate / recording.rate - 1) > MOST_RATE_ROUNDING:
+            raise StrodeError(
+                f"{kind} needs a whole number of hertz, and the rate is {recording.rate:.6g}; give --to-rate"
+            )
+        subtype = recording.header.sample_type
+        if subtype is None or not soundfile.check_format(kind, subtype) or not re.match("PCM|FLOAT|DOUBLE", subtype):
+            subtype = "DOUBLE" if kind == "WAV" else "PCM_24"
+        blocks = (block.to_numpy(float) for block in recording.channels)
+        first = next(blocks)
+        has_empty_cells, written_bytes = False, 0
+        try:
+            with soundfile.SoundFile(path, "w", rate, first.shape[1], subtype, format=kind) as file:
+                for values in chain([first], blocks):
+                    if kind == "FLAC" and recording.header.sample_type is None and (np.abs(values) > 1).any():
+                        raise StrodeError("FLAC holds only values from -1 to 1; write .wav")
+                    written_bytes += values.size * _bits(subtype) // 8
+                    if kind == "WAV" and written_bytes > MOST_WAV_BYTES:
+                        raise StrodeError("WAV holds at most 4 GB; write .flac or .parquet")
+                    has_empty_cells |= bool(np.isnan(values).any())
+                    file.write(_samples(np.nan_to_num(values), subtype))
+        except soundfile.LibsndfileError as error:
+            raise OSError(error.error_string) from error
+        lost = f"{kind} has no annotations, so --events alone lists what was repaired"
+        return [lost, *["empty cells are written as 0"] * has_empty_cells]
+
+
+def _bits(subtype: str) -> int:
+    return {"FLOAT": 32, "DOUBLE": 64}.get(subtype) or int(re.sub("[^0-9]", "", subtype))
+
+
+def _samples(values: Floats, subtype: str) -> NDArray[Any]:
+    """libsndfile scales floats by another factor when it writes than when it reads."""
+    if not subtype.startswith("PCM"):
+        return values
+    levels = 2 ** (_bits(subtype) - 1)
+    return np.asarray((values * levels).round().clip(-levels, levels - 1) * (2**31 // levels), np.int32)

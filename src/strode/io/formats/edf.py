@@ -21,7 +21,7 @@ from strode.data.table import BLOCK_CELLS, spans, unique_names
 from strode.errors import StrodeError
 from strode.io.annotations import annotated
 from strode.io.reader import Reader, ReadOptions, Streams, parsing
-from strode.io.recorded import EvenRecording
+from strode.io.writer import DeviceWriter, EvenRecording
 from strode.support.extras import require_device_library
 
 KIND = "an EDF or BDF"
@@ -162,33 +162,38 @@ def _start(edf: Any) -> datetime | None:
     return None
 
 
-def write_edf(recording: EvenRecording, path: Path) -> list[str]:
-    """A channel from such a file keeps its scale, and so its real samples keep every bit."""
-    require_device_library("EDF and BDF files", "edfio")
-    import edfio
+class EdfWriter(DeviceWriter):
+    endings = EdfReader.endings
 
-    kinds: dict[str, Any] = {".edf": (edfio.Edf, edfio.EdfSignal, 16), ".bdf": (edfio.Bdf, edfio.BdfSignal, 24)}
-    (file_type, signal_type, bits), (channels, rate, annotations, header, _) = kinds[path.suffix.lower()], recording
-    per_record, duration = _record_size(len(channels), rate)
-    padding, notes, timed = -len(channels) % per_record, [], annotations.to_numpy().tolist()
-    if padding:
-        timed.append([len(channels) / rate, padding / rate, "BAD_padding"])
-        notes.append(f"the last record is padded with {padding:,} samples")
-    timed = [edfio.EdfAnnotation(round(onset, 6), round(length, 6) or None, text) for onset, length, text in timed]
-    start = header.start if header.start and 1985 <= header.start.year <= 2084 else None
-    dated = {"recording": edfio.Recording(startdate=start.date()), "starttime": start.time()} if start else {}
-    try:
-        signals = []
-        for name, cells in channels.items():
-            values = np.pad(cells.to_numpy(float), (0, padding), "edge")
-            values = values % 2**16 if name == "Status" and bits == 16 and np.abs(values).max() >= 2**16 else values
-            fields = _signal_fields(str(name), values, header.channels.get(str(name), {}), bits, notes)
-            values = np.nan_to_num(values).clip(*sorted(fields["physical_range"]))
-            signals.append(signal_type(values, per_record / duration, **fields))
-        file_type(signals, data_record_duration=duration, annotations=timed, **dated).write(path)
-    except ValueError as error:
-        raise StrodeError(f"this recording does not fit {path.suffix[1:].upper()}: {error}") from error
-    return [*dict.fromkeys(notes), *["empty cells are written as 0"] * bool(channels.isna().any(axis=None))]
+    def write(self, recording: EvenRecording, path: Path) -> list[str]:
+        """A channel from such a file keeps its scale, and so its real samples keep every bit."""
+        require_device_library("EDF and BDF files", "edfio")
+        import edfio
+
+        kinds: dict[str, Any] = {".edf": (edfio.Edf, edfio.EdfSignal, 16), ".bdf": (edfio.Bdf, edfio.BdfSignal, 24)}
+        file_type, signal_type, bits = kinds[path.suffix.lower()]
+        _, rate, annotations, header, _ = recording
+        channels = recording.whole()
+        per_record, duration = _record_size(len(channels), rate)
+        padding, notes, timed = -len(channels) % per_record, [], annotations.to_numpy().tolist()
+        if padding:
+            timed.append([len(channels) / rate, padding / rate, "BAD_padding"])
+            notes.append(f"the last record is padded with {padding:,} samples")
+        timed = [edfio.EdfAnnotation(round(onset, 6), round(length, 6) or None, text) for onset, length, text in timed]
+        start = header.start if header.start and 1985 <= header.start.year <= 2084 else None
+        dated = {"recording": edfio.Recording(startdate=start.date()), "starttime": start.time()} if start else {}
+        try:
+            signals = []
+            for name, cells in channels.items():
+                values = np.pad(cells.to_numpy(float), (0, padding), "edge")
+                values = values % 2**16 if name == "Status" and bits == 16 and np.abs(values).max() >= 2**16 else values
+                fields = _signal_fields(str(name), values, header.channels.get(str(name), {}), bits, notes)
+                values = np.nan_to_num(values).clip(*sorted(fields["physical_range"]))
+                signals.append(signal_type(values, per_record / duration, **fields))
+            file_type(signals, data_record_duration=duration, annotations=timed, **dated).write(path)
+        except ValueError as error:
+            raise StrodeError(f"this recording does not fit {path.suffix[1:].upper()}: {error}") from error
+        return [*dict.fromkeys(notes), *["empty cells are written as 0"] * bool(channels.isna().any(axis=None))]
 
 
 def _signal_fields(name: str, values: Floats, own: Mapping[str, Any], bits: int, notes: list[str]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from strode.data import Floats, Stream, Table
 from strode.data.stream import Header, Roles
 from strode.io.annotations import annotated
 from strode.io.reader import Reader, ReadOptions, parsing
-from strode.io.recorded import EvenRecording
+from strode.io.writer import DeviceWriter, EvenRecording
 from strode.support.extras import require_mne
 
 IN_VOLTS = ("eeg", "ecg", "emg", "eog", "ecog", "seeg", "dbs")
@@ -60,24 +60,30 @@ def raw_stream(raw: Any, guard: Callable[[], AbstractContextManager[None]] = nul
     return annotated(stream, "annotations", clock, onsets, notes.duration, [*map(str, notes.description)])
 
 
-def write_fif(recording: EvenRecording, path: Path) -> list[str]:
-    """Channels in a unit of volts become EEG in volts, as MNE expects."""
-    require_mne()
-    import mne
+class FifWriter(DeviceWriter):
+    endings = FifReader.endings
 
-    channels, rate, annotations, header, markers = recording
-    names = [*map(str, channels.columns)]
-    described = [header.channels.get(name, {}) for name in names]
-    volts = [VOLTS.get(own.get("unit", "").casefold()) for own in described]
-    kinds = [
-        own.get("kind") or ("stim" if name in markers else "eeg" if scale else "misc")
-        for name, own, scale in zip(names, described, volts, strict=True)
-    ]
-    values = channels.to_numpy(float) * [1 if kind == "stim" else v or 1 for v, kind in zip(volts, kinds, strict=True)]
-    with mne.use_log_level("error"):
-        raw = mne.io.RawArray(np.nan_to_num(values).T, mne.create_info(names, rate, kinds))
-        raw.info["bads"] = [name for name, own in zip(names, described, strict=True) if own.get("bad")]
-        raw.set_meas_date(header.start and header.start.replace(tzinfo=header.start.tzinfo or UTC))
-        raw.set_annotations(mne.Annotations(annotations.onset, annotations.duration, [*annotations.text]))
-        raw.save(path, fmt="double", overwrite=True)
-    return ["empty cells are written as 0"] * bool(np.isnan(values).any())
+    def write(self, recording: EvenRecording, path: Path) -> list[str]:
+        """Channels in a unit of volts become EEG in volts, as MNE expects."""
+        require_mne()
+        import mne
+
+        _, rate, annotations, header, markers = recording
+        channels = recording.whole()
+        names = [*map(str, channels.columns)]
+        described = [header.channels.get(name, {}) for name in names]
+        volts = [VOLTS.get(own.get("unit", "").casefold()) for own in described]
+        kinds = [
+            own.get("kind") or ("stim" if name in markers else "eeg" if scale else "misc")
+            for name, own, scale in zip(names, described, volts, strict=True)
+        ]
+        values = channels.to_numpy(float) * [
+            1 if kind == "stim" else v or 1 for v, kind in zip(volts, kinds, strict=True)
+        ]
+        with mne.use_log_level("error"):
+            raw = mne.io.RawArray(np.nan_to_num(values).T, mne.create_info(names, rate, kinds))
+            raw.info["bads"] = [name for name, own in zip(names, described, strict=True) if own.get("bad")]
+            raw.set_meas_date(header.start and header.start.replace(tzinfo=header.start.tzinfo or UTC))
+            raw.set_annotations(mne.Annotations(annotations.onset, annotations.duration, [*annotations.text]))
+            raw.save(path, fmt="double", overwrite=True)
+        return ["empty cells are written as 0"] * bool(np.isnan(values).any())

@@ -2,8 +2,8 @@
 
 import threading
 from bisect import bisect_right
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
@@ -12,12 +12,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow
+import pyarrow.compute as pc
 from pyarrow import types
 
 from strode.data import Stream, Table
-from strode.data.table import Column, unique_names
-from strode.io.numbers import as_typed
+from strode.data.table import Column, spans, unique_names
+from strode.io.numbers import exact_types
 from strode.io.reader import Reader, ReadOptions, parsing
+from strode.io.spool import Spool
+from strode.io.writer import TableWriter
 
 PARQUET = (".parquet", ".pq")
 KIND = "a Parquet"
@@ -25,6 +28,8 @@ BATCH_ROWS = 1 << 17
 BUFFER_BYTES = 1 << 18
 KEPT_CELLS = 1 << 23
 """Of the rows last read, so that a block which overlaps them is not decoded from the start of its row group."""
+GROUP_ROWS, GROUP_CELLS = 1 << 20, 1 << 24
+TEXT = (pyarrow.string(), pyarrow.large_string())
 VIEWS = {"string_view": pyarrow.large_string(), "binary_view": pyarrow.large_binary()}
 
 
@@ -131,19 +136,74 @@ def _plain_type(kind: pyarrow.DataType) -> pyarrow.DataType:
     return pyarrow.struct(plain) if types.is_struct(kind) else pyarrow.large_list(plain[0])
 
 
-def write_parquet(table: pd.DataFrame, path: Path) -> None:
-    import pyarrow.parquet
+class ParquetWriter(TableWriter):
+    endings = PARQUET
 
-    columns = zip(unique_names(list(table.columns)), table.items(), strict=True)
-    with path.open("wb") as file:
-        pyarrow.parquet.write_table(pyarrow.table({name: _arrow(cells) for name, (_, cells) in columns}), file)
+    def write(self, blocks: Iterable[pd.DataFrame], path: Path) -> None:
+        """The file begins with its types, which only the last block settles. So the blocks wait in a spool."""
+        import pyarrow.parquet
+
+        spool = Spool()
+        kinds: dict[str, _ColumnType] = defaultdict(_ColumnType)
+        for block in blocks:
+            for place, name in enumerate(unique_names(block.columns)):
+                spool.add(place, kinds[name].including(block.iloc[:, place]))
+        schema = pyarrow.schema({name: kind.common() for name, kind in kinds.items()})
+        with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
+            for span in spans(0, spool.rows(0), min(GROUP_ROWS, 1 + GROUP_CELLS // max(1, len(schema)))):
+                columns = [_joined(spool.pieces(place, *span), kind) for place, kind in enumerate(schema.types)]
+                writer.write_table(pyarrow.table(columns, schema=schema))
+
+    def column_names(self, path: Path) -> list[str]:
+        import pyarrow.parquet
+
+        return list(pyarrow.parquet.read_schema(path).names)
+
+
+class _ColumnType:
+    """The type that holds every block of a column. Text that was typed becomes numbers, if nothing would be lost."""
+
+    def __init__(self) -> None:
+        self._types: set[pyarrow.DataType] = set()
+        self._exact = {"int64", "float64"}
+        self._has_text = False
+        self._has_filled_text = False
+
+    def including(self, cells: pd.Series) -> pyarrow.Array:
+        array = _arrow(cells)
+        if isinstance(cells.dtype, pd.StringDtype):
+            self._exact = self._exact and self._exact & exact_types(cells)
+            self._has_text = True
+            self._has_filled_text = self._has_filled_text or bool(cells.str.len().gt(0).any())
+        else:
+            self._types.add(array.type)
+        return array
+
+    def common(self) -> pyarrow.DataType:
+        kinds = set(self._types)
+        if self._has_filled_text or (self._has_text and not kinds):
+            exact = self._exact if self._has_filled_text else set()
+            kinds.add("int64" if "int64" in exact else "float64" if exact else "large_string")
+        try:
+            schemas = [pyarrow.schema({"cells": kind}) for kind in kinds]
+            return pyarrow.unify_schemas(schemas, promote_options="permissive").types[0]
+        except pyarrow.ArrowException:
+            return pyarrow.large_string()
 
 
 def _arrow(cells: pd.Series) -> pyarrow.Array:
     """Cells from a workbook may mix types, and then only text holds them all."""
-    if cells.dtype != object:
-        return pyarrow.array(cells if isinstance(cells.dtype, pd.ArrowDtype) else as_typed(cells))
     try:
-        return pyarrow.array(cells.where(cells.ne(""), None))
+        array = pyarrow.array(cells.where(cells.ne(""), None) if cells.dtype == object else cells)
     except pyarrow.ArrowException:
-        return pyarrow.array(cells.astype(str))
+        array = pyarrow.array(cells.astype(str))
+    return array.combine_chunks() if isinstance(array, pyarrow.ChunkedArray) else array
+
+
+def _joined(pieces: list[pyarrow.Array], kind: pyarrow.DataType) -> pyarrow.ChunkedArray:
+    def cast(piece: pyarrow.Array) -> pyarrow.Array:
+        if piece.type in TEXT and kind not in TEXT:
+            piece = pc.if_else(pc.equal(piece, ""), None, piece)
+        return pyarrow.nulls(len(piece), kind) if piece.null_count == len(piece) else piece.cast(kind, safe=False)
+
+    return pyarrow.chunked_array([piece if piece.type == kind else cast(piece) for piece in pieces], kind)

@@ -11,7 +11,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -27,6 +26,7 @@ from strode.io.text.decoding import CUT_NOTE, Lines
 from strode.io.text.layout import HEAD_LINES, Remarks, find_start, headed
 from strode.io.text.preamble import VICON_SECTION, VICON_TITLE
 from strode.io.text.separator import find_separator, named_separator
+from strode.io.writer import TableWriter
 
 WRITTEN_ROWS = 100_000
 TAIL_BYTES = 100_000
@@ -173,21 +173,49 @@ def _cells(block: bytes, separator: str, width: int, blanks_are_cells: bool, is_
     return [cells.combine_chunks() for cells in table.columns]
 
 
-def write_text(table: pd.DataFrame, file: BinaryIO | gzip.GzipFile, separator: str) -> None:
+class TextWriter(TableWriter):
+    endings = (".csv", ".tsv", ".txt", "")
+
+    def claims(self, path: Path) -> bool:
+        return _ending(path) in self.endings
+
+    def write(self, blocks: Iterable[pd.DataFrame], path: Path) -> None:
+        with path.open("wb") as file:
+            # With no name or date inside it, the same table gives the same bytes.
+            packed = gzip.GzipFile("", "wb", 6, file, mtime=0) if path.suffix.lower() == ".gz" else file
+            with packed, ThreadPoolExecutor(pyarrow.cpu_count()) as pool:
+                for index, block in enumerate(blocks):
+                    if index == 0:
+                        packed.write(_quoted(block.head(0), _separator(path), header=True))
+                    for start in range(0, len(block), WRITTEN_ROWS):
+                        columns = [cells for _, cells in block.iloc[start : start + WRITTEN_ROWS].items()]
+                        packed.write(_lines([*pool.map(_as_text, columns)], _separator(path)))
+
+    def column_names(self, path: Path) -> list[str]:
+        return list(pd.read_csv(path, sep=_separator(path), nrows=0).columns)
+
+
+def _ending(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _separator(path: Path) -> str:
+    return "\t" if _ending(path) == ".tsv" else ","
+
+
+def _lines(columns: list[pyarrow.Array], separator: str) -> bytes:
     """Arrow writes many times faster than pandas, but quotes either every cell or none."""
-    options: dict[str, Any] = {"sep": separator, "index": False, "lineterminator": "\n"}
+    table = pyarrow.table(columns, [*map(str, range(len(columns)))])
     unquoted = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style="none")
-    table.head(0).to_csv(file, **options)
-    with ThreadPoolExecutor(pyarrow.cpu_count()) as pool:
-        for start in range(0, len(table), WRITTEN_ROWS):
-            columns = list(pool.map(_as_text, [cells for _, cells in table.iloc[start : start + WRITTEN_ROWS].items()]))
-            part, lines = pyarrow.table(columns, list(map(str, range(len(columns))))), io.BytesIO()
-            try:
-                pyarrow.csv.write_csv(part, lines, unquoted)
-            except pyarrow.ArrowInvalid:
-                part.to_pandas().to_csv(file, header=False, **options)
-            else:
-                file.write(lines.getbuffer())
+    try:
+        pyarrow.csv.write_csv(table, lines := io.BytesIO(), unquoted)
+    except pyarrow.ArrowInvalid:
+        return _quoted(table.to_pandas(), separator, header=False)
+    return lines.getvalue()
+
+
+def _quoted(table: pd.DataFrame, separator: str, header: bool) -> bytes:
+    return table.to_csv(sep=separator, header=header, index=False, lineterminator="\n").encode()
 
 
 def _as_text(cells: pd.Series) -> pyarrow.Array:

@@ -6,6 +6,7 @@ import math
 import tempfile
 import traceback
 import zipfile
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,7 @@ from strode.io.limits import check_size
 from strode.io.numbers import as_typed
 from strode.io.reader import Reader, ReadOptions
 from strode.io.text.layout import HEAD_LINES, Remarks, find_start, headed
+from strode.io.writer import TableWriter
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
@@ -88,9 +90,23 @@ def _whole_if_it_is(cell: object) -> object:
     return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < MOST_EXACT_INTEGER else cell
 
 
-def check_fits_a_sheet(rows: int, columns: int) -> None:
-    if rows > MOST_SHEET_ROWS or columns > MOST_SHEET_COLUMNS:
-        raise StrodeError(f"{rows:,} rows of {columns:,} columns do not fit an Excel sheet; write .csv or .parquet")
+class WorkbookWriter(TableWriter):
+    endings = (".xlsx",)
+
+    def check_size(self, rows: int, columns: int) -> None:
+        if rows > MOST_SHEET_ROWS or columns > MOST_SHEET_COLUMNS:
+            raise StrodeError(f"{rows:,} rows of {columns:,} columns do not fit an Excel sheet; write .csv or .parquet")
+
+    def write(self, blocks: Iterable[pd.DataFrame], path: Path) -> None:
+        """A sheet is short enough to be held whole, and each column's type depends on all its cells."""
+        kept = []
+        for block in blocks:
+            kept.append(block)
+            self.check_size(sum(map(len, kept)), block.shape[1])
+        _write_sheet(pd.concat(kept), path)
+
+    def column_names(self, path: Path) -> list[str]:
+        return [*map(str, read_workbook(path, None).source.labels)]
 
 
 class _EveryDigit(float):
@@ -100,10 +116,9 @@ class _EveryDigit(float):
         return float.__repr__(self)
 
 
-def write_workbook(table: pd.DataFrame, path: Path) -> None:
+def _write_sheet(table: pd.DataFrame, path: Path) -> None:
     import xlsxwriter  # Here, since its import would slow every command.
 
-    check_fits_a_sheet(*table.shape)
     # Zipped in memory: XlsxWriter leaves its archive open after an error, and that writes again when it is collected.
     packed = io.BytesIO()
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent, ignore_cleanup_errors=True) as parts:

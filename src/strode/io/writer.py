@@ -1,0 +1,61 @@
+"""What every writer provides. Rows come in blocks, of which there is at least one, and all have the same columns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+import pandas as pd
+
+from strode.data.stream import Header
+from strode.errors import StrodeError
+from strode.io.limits import MOST_BYTES
+
+
+class EvenRecording(NamedTuple):
+    channels: Iterable[pd.DataFrame]
+    """Blocks of numbers, with NaN in an outage."""
+    rate: float
+    annotations: pd.DataFrame
+    """`onset` and `duration` in seconds, and `text`."""
+    header: Header
+    markers: tuple[str, ...]
+    """The channels that hold codes, and must not be rescaled."""
+
+    def whole(self) -> pd.DataFrame:
+        """All the blocks, for a library that writes only from memory."""
+        blocks, cells = [], 0
+        for block in self.channels:
+            blocks.append(block)
+            if 8 * (cells := cells + block.size) > MOST_BYTES:
+                raise StrodeError(f"this format is written whole, up to {MOST_BYTES / 1e9:g} GB; write .parquet")
+        return pd.concat(blocks, ignore_index=True)
+
+
+class Writer:
+    """One format of file. It writes straight to the path, so give it a draft from `whole_file`."""
+
+    endings: ClassVar[Collection[str]] = ()
+
+    def claims(self, path: Path) -> bool:
+        return path.suffix.lower() in self.endings
+
+
+class TableWriter(Writer, ABC):
+    def check_size(self, rows: int, columns: int) -> None:
+        """Refuse a table that the format cannot hold."""
+
+    @abstractmethod
+    def write(self, blocks: Iterable[pd.DataFrame], path: Path) -> None: ...
+
+    @abstractmethod
+    def column_names(self, path: Path) -> list[str]:
+        """Of a file that it wrote."""
+
+
+class DeviceWriter(Writer, ABC):
+    has_annotations: ClassVar[bool] = True
+
+    @abstractmethod
+    def write(self, recording: EvenRecording, path: Path) -> list[str]:
+        """Gives notes on what the format could not keep."""
