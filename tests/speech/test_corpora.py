@@ -71,7 +71,7 @@ def test_every_unusable_utterance_is_named_and_counted():
     segments = {"backwards": "u00 0.3 0.1", "late": "u00 50 51", "blip": "u00 0 0.03", "wordy": "u00 0 0.2"}
     segments |= {"orphan": "u99 0 1", **{name: f"{name} 0 -1" for name in [*files, "u00", "u01", "u02"]}}
     append(data / "wav.scp", *(f"{name} {name}.wav" for name in files))
-    append(data / "segments", *(f"{name} {rest}" for name, rest in segments.items()), "untold u00 0 0.3")
+    append(data / "segments", *(f"{name} {rest}" for name, rest in segments.items()), "untranscribed u00 0 0.3")
     append(data / "text", *(f"{name} LOW LOW LOW" for name in [*segments, "unlisted"] if not name.startswith("u0")))
     corpus = open_corpus([data])
     examples, _ = read_examples(corpus, silent)
@@ -82,7 +82,7 @@ def test_every_unusable_utterance_is_named_and_counted():
         "1 for missing audio: absent",
         "2 for empty audio: nothing (nothing.wav), header",
         "1 for a transcript too long for its audio: wordy (needs 5 steps of 40 ms, and has 4)",
-        *(f": {name}" for name in ["prose", "nan", "hour", "late", "blip", "orphan", "untold", "unlisted"]),
+        *(f": {name}" for name in ["prose", "nan", "hour", "late", "blip", "orphan", "untranscribed", "unlisted"]),
     ]:
         assert expected in notes
 
@@ -112,8 +112,8 @@ def test_context_is_only_what_had_ended():
 
 def chime(version, entries=None):
     def clock(seconds):
-        own = {name: f"0:00:{seconds + shift:05.2f}" for name, shift in [("original", 0), ("P05", 0), ("U02", 0.25)]}
-        return own if version == 5 else own["original"]
+        times = {name: f"0:00:{seconds + shift:05.2f}" for name, shift in [("original", 0), ("P05", 0), ("U02", 0.25)]}
+        return times if version == 5 else times["original"]
 
     def entry(words, start, end):
         times = {"start_time": clock(start), "end_time": clock(end)}
@@ -146,14 +146,24 @@ def test_chime_text():
     assert normalise('"So - [inaudible 0:00:58.96]  ye-; what?"') == ("so", "[inaudible]", "ye-", "what")
 
 
-def read_or_refuse(folder, lines):
-    """Each entry is used or counted, unless the whole is refused with a message."""
-    with suppress(StrodeError):
-        corpus = open_corpus([folder])
-        assert len(corpus.utterances) + sum(map(len, corpus.omissions.by_cause.values())) == lines
-        for utterance in corpus.utterances:
-            with suppress(StrodeError):
-                assert utterance_frames(utterance).isfinite().all()
+def read_and_counted(folder, lines):
+    """The corpus, in which each of so many entries must be used or counted."""
+    corpus = open_corpus([folder])
+    assert len(corpus.utterances) + sum(map(len, corpus.omissions.by_cause.values())) == lines
+    for utterance in corpus.utterances:
+        with suppress(StrodeError):
+            assert utterance_frames(utterance).isfinite().all()
+    return corpus
+
+
+SPANS = st.lists(st.lists(st.integers(0, 200), min_size=2, max_size=2, unique=True), max_size=4, unique_by=tuple)
+"""Starts and ends, in hundredths of a second. Some run backwards."""
+
+
+def assert_holds_the_forward_spans(corpus, spans):
+    expected = [RAMP[160 * start : 160 * end] for start, end in spans if start < end]
+    for utterance, stretch in zip(corpus.utterances, expected, strict=True):
+        np.testing.assert_array_equal(samples(utterance), stretch)
 
 
 FIELDS = st.sampled_from(
@@ -167,9 +177,20 @@ def test_any_kaldi_lists_are_read_or_refused(segments, source):
     soundfile.write("a.wav", RAMP, 16_000)
     Path("wav.scp").write_text(f"rec a.wav\n0 {source}\n")
     Path("segments").write_text(
-        "".join(f"u{n} {'rec' if n else 0} {' '.join(own)}\n" for n, own in enumerate(segments))
+        "".join(f"u{n} {'rec' if n else 0} {' '.join(rest)}\n" for n, rest in enumerate(segments))
     )
-    read_or_refuse(Path(), len(segments))
+    with suppress(StrodeError):
+        read_and_counted(Path(), len(segments))
+
+
+@REUSING_THE_FOLDER
+@given(SPANS, st.sampled_from([" ", "\t", "  "]))
+def test_any_valid_kaldi_segments_give_their_samples(spans, space):
+    soundfile.write("a.wav", RAMP, 16_000)
+    Path("wav.scp").write_text("rec a.wav\n")
+    lines = [f"u{n} rec {start / 100} {end / 100}\n" for n, (start, end) in enumerate(spans)]
+    Path("segments").write_text("".join(lines).replace(" ", space))
+    assert_holds_the_forward_spans(read_and_counted(Path(), len(spans)), spans)
 
 
 CLOCKS = st.sampled_from(["0:00:00.5", "0:0:1", "999:99:99.", "1:2", "", None, 1.5, ["0:00:01"]])
@@ -179,6 +200,14 @@ ENTRIES = {"session_id": st.just("S02") | LABELS, "speaker": st.just("P05") | LA
 
 
 @REUSING_THE_FOLDER
-@given(st.lists(st.fixed_dictionaries({**ENTRIES, "start_time": TIMES}, optional={"end_time": TIMES}), max_size=4))
-def test_any_chime_entries_are_read_or_counted(entries):
-    read_or_refuse(chime(6, entries), len(entries))
+@given(
+    st.lists(st.fixed_dictionaries({**ENTRIES, "start_time": TIMES}, optional={"end_time": TIMES}), max_size=4), SPANS
+)
+def test_any_chime_entries_are_read_or_counted_and_spoil_no_valid_one(entries, spans):
+    said = {"session_id": "S02", "speaker": "P06", "words": "Yes."}
+    valid = [said | {"start_time": f"0:00:{start / 100}", "end_time": f"0:00:{end / 100}"} for start, end in spans]
+    part = chime(6, entries + valid)
+    soundfile.write(part / "S02_P06.wav", RAMP, 16_000)
+    corpus = read_and_counted(part, len(entries) + len(spans))
+    corpus.utterances = [utterance for utterance in corpus.utterances if utterance.speaker == "P06"]
+    assert_holds_the_forward_spans(corpus, spans)

@@ -1,6 +1,5 @@
 """The speech model's numerics, and its causality."""
 
-import itertools
 import math
 
 import numpy as np
@@ -18,9 +17,9 @@ from strode.speech.corpora.corpus import Utterance
 from strode.speech.examples import Example, Split
 from strode.speech.features import BANDS, LogMel
 from strode.speech.layers import padded
-from strode.speech.losses import FEATURE_WEIGHT, PREDICTED_STEPS, Student, feature_loss, output_loss
+from strode.speech.losses import PREDICTED_STEPS, Student, output_loss
 from strode.speech.network import Network, matched_shape
-from strode.speech.postdiction import EDGES, GRID, STEPS_AHEAD, quantile
+from strode.speech.postdiction import EDGES, GRID, quantile
 from strode.speech.readout import softmax_by_range
 from strode.speech.relations import edge_mean, poisson_kl, scaled_normal_kl, sketch
 from strode.speech.settings import MODELS, SIZES, STEP, Design, Shape
@@ -168,17 +167,12 @@ def test_divergences_agree_with_torch():
 
 
 @pytest.mark.parametrize("ahead", [0, 2])
-def test_the_feature_loss_by_brute_force(ahead):
+def test_the_ode_starts_from_the_latest_step_heard(ahead):
     network = untrained(Design(lookahead_ms=40 * ahead))
     batch = make_batch(network, split_of(SOUND[:9000]), [0])
     future = network.encode(batch.frames, batch.history, {}).future
-    real, expected = batch.frames[0].view(-1, 4, BANDS).mean(1), torch.zeros(future.ranges.shape[1])
+    real = batch.frames[0].view(-1, 4, BANDS).mean(1)
     torch.testing.assert_close(future.read(torch.zeros(1))[0, :, 0], real[ahead:])
-    for step, later in itertools.product(range(len(expected)), range(1, STEPS_AHEAD + 1)):
-        if step + ahead + later < batch.heard_steps[0]:
-            generated = future.read(torch.tensor([later * STEP]))[0, step, 0]
-            expected[step] += (generated - real[step + ahead + later]).square().mean() / STEPS_AHEAD
-    torch.testing.assert_close(feature_loss(future, None, batch)[0], FEATURE_WEIGHT * expected)
 
 
 @pytest.mark.parametrize("ahead", [0, 2])

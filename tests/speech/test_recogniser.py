@@ -1,5 +1,6 @@
 """Training and using a recogniser, from Python and from the command line."""
 
+import copy
 import os
 import shutil
 from pathlib import Path
@@ -11,10 +12,12 @@ import torch
 from command import strode
 from voices import append, kaldi_folder, spoken
 
+from strode.io.model_file import read_model, write_model
 from strode.speech import Recogniser, batches, settings, training
 from strode.speech.examples import Split
 from strode.speech.features import LogMel
 from strode.speech.stream import Steps
+from strode.training.state import TrainingState
 
 
 @pytest.fixture(autouse=True)
@@ -68,17 +71,62 @@ def test_an_interrupted_training_resumes_to_the_same_model(monkeypatch, interrup
     assert "other data or settings" in strode("speech", "train", "test", "-o", "m", "--checkpoint", "state").stderr
 
 
-def test_a_format_1_checkpoint_resumes_to_the_model_that_its_release_gave(data_folder, monkeypatch):
+@pytest.fixture
+def released(data_folder, monkeypatch):
+    """The arrays of a checkpoint that commit 003dd48 wrote after 2 of its 4 updates. A copy is at `state`."""
     monkeypatch.setitem(settings.SIZES, "small", settings.Size(2, 2, 1e-2, {"strode": 8}))
     monkeypatch.setattr(training, "UPDATES_PER_CHECK", 2)
     # The real fingerprint hashes features, whose rounding differs between machines.
     monkeypatch.setattr(Split, "fingerprint", lambda _: "voices")
     shutil.copy(data_folder / "format1-speech.checkpoint", "state")
-    reports = []
+    return read_model(Path("state"), "checkpoint")[1]
+
+
+def test_a_format_1_checkpoint_is_taken_up_whole_and_goes_on(released, monkeypatch):
+    def resumed(stage, networks, optimiser, resume=TrainingState.resumed):
+        state = resume(stage, networks, optimiser)
+        taken.append(copy.deepcopy((state.stage(networks, optimiser), networks[0])))
+        return state
+
+    def numbered(module):
+        return sorted(module.parameters(), key=lambda parameter: parameter.ndim <= 1)
+
+    monkeypatch.setattr(TrainingState, "resumed", resumed)
+    taken, reports = [], []
     recogniser = Recogniser(progress=lambda *report: reports.append(report)).fit("test", epochs=4, checkpoint="state")
-    assert [done for stage, done in reports if stage.startswith("Training")] == [0.75, 1.0]
-    for name, expected in np.load(data_folder / "format1-speech-resumed.npz").items():
-        np.testing.assert_allclose(recogniser._fitted()[0].state_dict()[name], expected, atol=1e-4)
+    [(stage, student)] = taken
+    numbers = {parameter: number for number, parameter in enumerate(numbered(student))}
+    for key, expected in released.items():
+        part, _, name = key.partition("/")
+        if part.isdigit():
+            found = stage.arrays[f"{numbers[numbered(student.network)[int(part)]]}/{name}"]
+        else:
+            [found] = [array for other, array in stage.arrays.items() if other.replace("network.", "") == key]
+        np.testing.assert_array_equal(found, expected, strict=True)
+    bases = [array for key, array in stage.arrays.items() if key.endswith(("/left", "/right"))]
+    assert bases and all(np.array_equal(basis, np.eye(len(basis))) for basis in bases)
+    assert stage.counts == {"step": 2, "stale": 0, "best_loss": pytest.approx(9.35654)}
+    assert [done for name, done in reports if name == "Training"] == [0.75, 1.0]
+    weights = recogniser._fitted()[0].state_dict()
+    moved = [np.abs(weights[name].numpy() - released[f"now/0.{name}"]).max() for name in weights]
+    # Two updates, each at a learning rate near 1e-3.
+    assert 0 < np.median(moved) <= max(moved) < 3e-3
+
+
+@pytest.mark.parametrize("options", ["--epochs 5", "--epochs 4 --seed 1", "--epochs 4 --model rnn", ""])
+def test_a_format_1_checkpoint_of_other_settings_is_refused(released, options):
+    before = Path("state").read_bytes()
+    result = strode("speech", "train", "test", "-o", "model", "--checkpoint", "state", *options.split())
+    assert "other data or settings" in result.stderr and Path("state").read_bytes() == before
+
+
+def test_a_format_1_checkpoint_of_the_default_length_goes_on_by_default(released, monkeypatch):
+    monkeypatch.setattr("strode.speech.recogniser.usual_epochs", lambda _: 3)
+    saved = read_model(Path("state"), "checkpoint")[0]
+    write_model(Path("state"), saved | {"job": saved["job"].replace(" 4,", " 3000,")}, released)
+    reports = []
+    Recogniser(progress=lambda *report: reports.append(report)).fit("test", checkpoint="state")
+    assert [done for stage, done in reports if stage == "Training"] == [1.0]
 
 
 def test_a_format_1_model_still_gives_its_outputs(data_folder):

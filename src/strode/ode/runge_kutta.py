@@ -54,7 +54,8 @@ def solve(field: Field, start: Tensor, span: Tensor, steps: int, method: Method 
 
 def solve_to_end(field: Field, start: Tensor, span: Tensor, steps: int, method: Method = RK4) -> Tensor:
     """`solve(...).end` without the cost of dense output."""
-    step, state = (span / steps).to(start.dtype).unsqueeze(-1), start
+    step = (span / steps).to(start.dtype).unsqueeze(-1)
+    state = start
     for _ in range(steps):
         state = method.advance(field, state, field(state), step)
     return state
@@ -63,10 +64,13 @@ def solve_to_end(field: Field, start: Tensor, span: Tensor, steps: int, method: 
 def solve_each(field: Field, start: Tensor, span: Tensor, longest_step: float, method: Method = RK4) -> Tensor:
     """The end states. Each sample takes the fewest equal steps that its own span needs, and then leaves the batch."""
     counts, order = (span.detach().abs() / longest_step).ceil().clamp(min=1).long().sort(descending=True)
-    state, step, ended = start[order], (span[order] / counts).to(start.dtype).unsqueeze(-1), list[Tensor]()
+    state = start[order]
+    step = (span[order] / counts).to(start.dtype).unsqueeze(-1)
+    ended = list[Tensor]()
     for active in (len(counts) - counts.bincount().cumsum(0)[:-1]).tolist():
         if active < len(state):
-            (state, done), step = state.split([active, len(state) - active]), step[:active]
+            state, done = state.split([active, len(state) - active])
+            step = step[:active]
             ended.insert(0, done)
         state = method.advance(field, state, field(state), step)
     return torch.cat([state, *ended])[order.argsort()]

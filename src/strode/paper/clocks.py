@@ -73,5 +73,6 @@ class Clock(nn.Module):
         """a(t) = weights . tanh(gain t + bias) + offset, since no activation parts its first two layers."""
         net = self.of_time
         gain = net.second.weight @ net.first.weight[:, 0]
-        bias, offset = net.second(net.first(gain.new_zeros(1))), net.last(torch.zeros_like(gain))
+        bias = net.second(net.first(gain.new_zeros(1)))
+        offset = net.last(torch.zeros_like(gain))
         return gain, bias, net.last.weight[0], offset

@@ -66,7 +66,8 @@ class _ImageEncoder(nn.Module):
 class _ImageDecoder(nn.Module):
     def __init__(self, shape: tuple[int, ...], width: int) -> None:
         super().__init__()
-        self.shape, self.layers = shape, nn.Sequential()
+        self.shape = shape
+        self.layers = nn.Sequential()
         for convolution in (
             nn.ConvTranspose2d(4 * width, 4 * width, _smallest_map(shape), bias=False),
             nn.ConvTranspose2d(4 * width, 2 * width, 4, 2, 1, bias=False),

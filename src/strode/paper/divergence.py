@@ -22,8 +22,12 @@ LogDensity = Callable[[Tensor], Tensor]
 def kl_bound(log_q: LogDensity, log_p: LogDensity, *, epsilon: float = EPSILON, refinement: int = 1) -> Tensor:
     """G(-epsilon) + |G(-2 epsilon) - G(-epsilon)|, as stated. At a finite epsilon it can be below the KL.
 
-    Each function maps a float64 vector of times to log densities, along its last axis. G takes `refinement`
-    midpoint steps for each epsilon; Euler's first step would need g at t = 0, where the published q is infinite.
+    G takes midpoint steps, since Euler's first would need g at t = 0, where the published q is infinite.
+
+    Args:
+        log_q, log_p: Each maps float64 times (point,) to log densities (..., point). The result is (...), in nats.
+        epsilon: Where the integral stops short of m = 0. It is 1/2, 1/3, 1/4 and so on.
+        refinement: Steps for each epsilon.
     """
     check_positive(epsilon or 0, "epsilon")
     pieces = round(1 / epsilon)
@@ -33,9 +37,13 @@ def kl_bound(log_q: LogDensity, log_p: LogDensity, *, epsilon: float = EPSILON, 
     step = epsilon / refinement
     minus_m = 1 - step * (torch.arange((pieces - 1) * refinement, dtype=torch.float64) + 0.5)
     times = -minus_m.log()
-    own = log_q(times)
+    log_densities = log_q(times)
     # Where q is 0, so is q log q.
-    gains = own.exp() * (own - log_p(times)).masked_fill(own.isneginf(), 0) * (step / minus_m).to(own)
+    gains = (
+        log_densities.exp()
+        * (log_densities - log_p(times)).masked_fill(log_densities.isneginf(), 0)
+        * (step / minus_m).to(log_densities)
+    )
     return gains.sum(-1) + gains[..., -int(refinement) :].sum(-1).abs()
 
 

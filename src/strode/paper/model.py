@@ -72,10 +72,15 @@ class _Fitted(NamedTuple):
 
 
 class Model:
-    """The model "strode", "strode-rnn", "node" or "ode-rnn", as published.
+    """One of the paper's models, as published.
 
-    `settings` replace the published ones, which are the sine experiment's for vectors and the digits' for images:
-    width, time_width, learning_rate, batch, epochs, kl ("coded" or "stated"), kl_weight, kl_floor, standardise.
+    Args:
+        name: "strode", "strode-rnn", "node" or "ode-rnn".
+        seed: Of the weights and the batches.
+        device: A torch device, such as "cpu" or "cuda".
+        progress: Called with a stage's name and its share done, from 0 to 1.
+        settings: These replace the sine experiment's for vectors, and the digits' for images: width, time_width,
+            learning_rate, batch, epochs, kl ("coded" or "stated"), kl_weight, kl_floor, standardise.
     """
 
     def __init__(
@@ -91,7 +96,8 @@ class Model:
         if self.name not in VARIANTS:
             raise StrodeError(f"the model must be one of {', '.join(VARIANTS)}; got {name!r}")
         FOR_VECTORS.changed(settings)
-        self._changes, self._progress = settings, progress or silent
+        self._changes = settings
+        self._progress = progress or silent
         self._seed, self._device = checked_seed(seed), checked_device(device)
         self._learned: _Fitted | None = None
 
@@ -104,13 +110,19 @@ class Model:
         validation_times: Data | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> Model:
-        """Train on (sequence, time, ...), and keep the epoch that does best on `validation` or on a tenth held out.
+        """Train, and keep the epoch that does best on held-out sequences.
 
-        `times` make "node" and "ode-rnn" supervised. `checkpoint` is a file, written each epoch and resumed from.
+        Args:
+            sequences: (sequence, time), with a further (channel), (y, x) or (y, x, colour) if need be. Any unit.
+            validation: Held-out sequences of the same layout and unit. None holds out a tenth of `sequences`.
+            times: (sequence, time), in any one unit. They make "node" and "ode-rnn" supervised.
+            validation_times: The same for `validation`.
+            checkpoint: A file, written each epoch and resumed from.
         """
         training, held = self._split(sequences, times, validation, validation_times)
         settings = (FOR_IMAGES if training.sequences.ndim > 3 else FOR_VECTORS).changed(self._changes)
-        scaling, count = Scaling.of(training.sequences, settings.standardise), len(training.sequences)
+        scaling = Scaling.of(training.sequences, settings.standardise)
+        count = len(training.sequences)
         saved = None
         if checkpoint is not None:
             check_outputs([Path(checkpoint)])
@@ -133,10 +145,11 @@ class Model:
 
         with seeded(self._seed):
             network = Network(VARIANTS[self.name], scaling.network_shape, settings).to(self._device)
-            batches, per_epoch = shuffled(), math.ceil(count / settings.batch)
+            batches = shuffled()
+            per_epoch = math.ceil(count / settings.batch)
             train(
                 network,
-                lambda network: shared_loss(next(batches), lambda own: loss(network, own)),
+                lambda network: shared_loss(next(batches), lambda share: loss(network, share)),
                 held_out_error,
                 steps=settings.epochs * per_epoch,
                 learning_rate=settings.learning_rate,
@@ -151,7 +164,12 @@ class Model:
         return self
 
     def infer(self, sequences: Data, *, times: Data | None = None) -> Inference:
-        """Times and next observations. Sequences may have any one length. A supervised model needs their `times`."""
+        """Times and next observations.
+
+        Args:
+            sequences: (sequence, time, ...), in the layout and unit that `fit` had, and of any one length.
+            times: (sequence, time), in the unit that `fit` had. For a supervised model only.
+        """
         network, scaling, supervised, usual_gaps = self._fitted()
         examples = self._matching(sequences, times)
         if supervised != (times is not None):
@@ -171,7 +189,12 @@ class Model:
         return Inference(inferred, predictions, forecast, inferred + gaps)
 
     def densities(self, sequences: Data, at: Data) -> tuple[Floats, Floats]:
-        """STRODE's posterior q and prior p at positive times, each (sequence, time, at). Neither is normalised."""
+        """STRODE's posterior q and prior p, each (sequence, time, at). Neither is normalised.
+
+        Args:
+            sequences: As for `infer`.
+            at: (at,) positive times, in the unit of those that `infer` gives.
+        """
         network, scaling, *_ = self._fitted()
         if not network.variant.infers_times:
             raise StrodeError(f"{self.name} has no densities over time; only strode and strode-rnn do")
@@ -187,7 +210,7 @@ class Model:
         return posterior, prior
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model as a safetensors file."""
+        """Write the fitted model to `path`, as a safetensors file."""
         network, scaling, supervised, usual_gaps = self._fitted()
         settings = {
             "kind": "paper",
@@ -203,7 +226,7 @@ class Model:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, device: str | torch.device = "cpu") -> Model:
-        """Open a saved model, ready for `infer`."""
+        """Open the model saved at `path` on a torch `device`, ready for `infer`."""
         device = checked_device(device)
         saved, arrays = read_model(Path(path), "paper")
         try:

@@ -38,7 +38,9 @@ class Network(nn.Module):
 
     def __init__(self, variant: Variant, shape: tuple[int, ...], settings: Settings) -> None:
         super().__init__()
-        self.variant, self.settings, size = variant, settings, coders.state_size(shape, settings.width)
+        self.variant = variant
+        self.settings = settings
+        size = coders.state_size(shape, settings.width)
         self.encoder, self.decoder = coders.encoder(shape, settings.width), coders.decoder(shape, settings.width)
         self.field = TanhField(size)
         self.memory = nn.ModuleList(SimpleRecurrentUnit(size) for _ in range(MEMORY_LAYERS * variant.recurrent))
@@ -54,7 +56,9 @@ class Network(nn.Module):
 
     def forward(self, observations: Tensor, times: Tensor | None = None) -> Pass:
         """`times` are the true ones, for a supervised baseline. Without them a baseline counts 0, 1, 2."""
-        states, slopes, cells = self.encoder(observations), None, []
+        states = self.encoder(observations)
+        slopes = None
+        cells = []
         if self.variant.infers_times:
             times, slopes = self.posterior.chained(states)
         elif times is None:

@@ -46,7 +46,8 @@ class Faults:
         def maybe(chance: float, *values: Any) -> Any:
             return values[rng.integers(len(values))] if rng.random() < chance else type(values[0])()
 
-        stamped, packet = rng.choice(["arrival", "spread", "device"]), maybe(0.6, 2, 4, 10, 20) or 1
+        stamped = rng.choice(["arrival", "spread", "device"])
+        packet = maybe(0.6, 2, 4, 10, 20) or 1
         exact = stamped == "device"
         return cls(
             rate=rng.choice([25.0, 100.0, 256.0]) * (1 + maybe(0.5, 1e-4, -0.003, 0.08)),

@@ -15,9 +15,16 @@ NOISE = 0.1
 
 
 def sine_waves(law: str = "poisson", *, sizes: Sequence[int] = (5000, 100, 100), seed: int = 0) -> Splits:
-    """sin(2 pi t) at 10 "poisson" or "hawkes" times, plus U(0, 0.1) on all points but the first."""
+    """sin(2 pi t) at 10 times, plus U(0, 0.1) on all points but the first. Sequences are (sequence, 10, 1).
+
+    Args:
+        law: Of the times: "poisson" or "hawkes".
+        sizes: How many sequences are for training, validation and test.
+        seed: Of the times and the noise.
+    """
     check_request(law, LAWS, sizes)
-    branching, splits = JUMP / DECAY if law == "hawkes" else 0.0, []
+    branching = JUMP / DECAY if law == "hawkes" else 0.0
+    splits = []
     for size, rng in zip(map(int, sizes), np.random.default_rng(checked_seed(seed)).spawn(3), strict=True):
         gaps = [np.fromiter(hawkes_gaps(RATE, branching, DECAY, rng), float, POINTS) for _ in range(size)]
         times = np.cumsum(gaps, axis=1)

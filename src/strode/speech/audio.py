@@ -52,7 +52,8 @@ def opened(utterance: Utterance, cut_short: list[str] | None = None) -> Iterator
 
 
 def _stretch(file: soundfile.SoundFile, utterance: Utterance) -> tuple[int, int]:
-    rate, path = file.samplerate, utterance.audio
+    rate = file.samplerate
+    path = utterance.audio
     if not LOWEST_RATE <= rate <= HIGHEST_RATE:
         raise Unusable(f"a sample rate outside {LOWEST_RATE:,} to {HIGHEST_RATE:,} Hz", f"{path}: {rate:,} Hz")
     if utterance.channel is not None and not 0 <= utterance.channel < file.channels:

@@ -29,7 +29,8 @@ def at_another_tempo(frames: Tensor) -> Tensor:
 
 def in_another_voice(frames: Tensor) -> Tensor:
     """Each row of (batch, time, band) gets another vocal tract, loudness and microphone."""
-    count, bands = len(frames), torch.arange(BANDS)
+    count = len(frames)
+    bands = torch.arange(BANDS)
     sources = (bands * _within(WARP, count, 1).exp()).clamp(max=BANDS - 1)
     warp = (1 - (sources.unsqueeze(1) - bands.unsqueeze(1)).abs()).clamp(min=0)
     cosines = (math.pi / BANDS * torch.arange(1, TILT_TERMS + 1)[:, None] * (bands + 0.5)).cos()

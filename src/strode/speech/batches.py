@@ -22,7 +22,6 @@ LENGTH_JITTER = 0.1
 class Batch(NamedTuple):
     frames: Tensor
     """Normalised, with zeros after each utterance's end."""
-    heard_steps: Tensor
     output_steps: Tensor
     history: History
     labels: list[list[int]]
@@ -30,9 +29,10 @@ class Batch(NamedTuple):
 
 def make_batch(network: Network, split: Split, chosen: Sequence[int]) -> Batch:
     """Augmented if the network is training."""
-    examples, varied = [split.examples[index] for index in chosen], network.training
-    utterances = [at_another_tempo(own.frames) if varied else own.frames.float() for own in examples]
-    lengths = torch.tensor([len(own) for own in utterances])
+    examples = [split.examples[index] for index in chosen]
+    varied = network.training
+    utterances = [at_another_tempo(example.frames) if varied else example.frames.float() for example in examples]
+    lengths = torch.tensor([len(frames) for frames in utterances])
     # A network that could count on the flush might keep its last word until then.
     flush = torch.randint(FLUSH_FRAMES + 1, lengths.shape) if varied else FLUSH_FRAMES
     output_steps = ((lengths + flush) / FRAMES_PER_STEP).ceil().long()
@@ -45,7 +45,7 @@ def make_batch(network: Network, split: Split, chosen: Sequence[int]) -> Batch:
     together = network.normalised(in_another_voice(together) if varied else together)
     frames = together[:, :length] * (torch.arange(length) < lengths[:, None]).unsqueeze(-1).to(together)
     history = History(together[:, length:].reshape(sketches.shape), present.to(together.device))
-    return Batch(frames, lengths // FRAMES_PER_STEP, output_steps, history, [own.labels for own in examples])
+    return Batch(frames, output_steps, history, [example.labels for example in examples])
 
 
 def batch_count(split: Split) -> int:

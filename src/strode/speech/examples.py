@@ -52,9 +52,11 @@ def read_examples(corpus: Corpus, progress: Progress) -> tuple[list[Example], Un
             heard.append((utterance, utterance_frames(utterance, corpus.omissions.cut_short).half()))
         except Unusable as fault:
             corpus.omissions.add(utterance.name, fault.cause, fault.detail)
-    units, examples = Units.of(word for utterance, _ in heard for word in utterance.words or ()), []
+    units = Units.of(word for utterance, _ in heard for word in utterance.words or ())
+    examples = []
     for utterance, frames in heard:
-        labels, steps = units.encode(utterance.words or ()), len(frames) // FRAMES_PER_STEP
+        labels = units.encode(utterance.words or ())
+        steps = len(frames) // FRAMES_PER_STEP
         # CTC needs a blank between two equal units.
         if (needed := len(labels) + sum(one == other for one, other in pairwise(labels))) > steps:
             detail = f"needs {needed:,} steps of {STEP_MS} ms, and has {steps:,}"
@@ -78,7 +80,8 @@ def utterance_frames(utterance: Utterance, cut_short: list[str] | None = None) -
 
 def split_by_speaker(examples: Sequence[Example]) -> tuple[Split, Split, list[str]]:
     """The training part, the validation part, and a note if that is not of other speakers. No seed changes it."""
-    groups, notes = [example.utterance.speaker or example.utterance.name for example in examples], []
+    groups = [example.utterance.speaker or example.utterance.name for example in examples]
+    notes = []
     if len(set(groups)) < 3 or not any(example.utterance.speaker for example in examples):
         groups = [example.utterance.name for example in examples]
         notes = [

@@ -21,8 +21,11 @@ FLOOR = 4.0
 class LogMel:
     def __init__(self, rate: int) -> None:
         options = kaldi_native_fbank.FbankOptions()
-        options.frame_opts.samp_freq, options.frame_opts.dither, options.mel_opts.num_bins = RATE, 0.0, BANDS
-        self._bank, self._given = kaldi_native_fbank.OnlineFbank(options), 0
+        options.frame_opts.samp_freq = RATE
+        options.frame_opts.dither = 0.0
+        options.mel_opts.num_bins = BANDS
+        self._bank = kaldi_native_fbank.OnlineFbank(options)
+        self._given = 0
         self._resampler = None if rate == RATE else soxr.ResampleStream(rate, RATE, 1, quality="MQ")
 
     def frames(self, samples: Samples, last: bool = False) -> Tensor:

@@ -25,7 +25,8 @@ def draw(readout: Readout) -> Figure:
 
 
 def _ranges(panel: Axes, readout: Readout) -> None:
-    seconds, ends = len(readout.frames) * HOP, STEP * np.arange(1, len(readout.ranges) + 1)
+    seconds = len(readout.frames) * HOP
+    ends = STEP * np.arange(1, len(readout.ranges) + 1)
     panel.imshow(readout.frames.T, "Greys", origin="lower", aspect="auto", extent=(0, seconds, 0, BANDS), alpha=0.6)
     panel.set(xlabel="Time (s)", ylabel="Mel band")
     panel.set_title(f"{readout.name}: the range of each step, and the words as given", loc="left", parse_math=False)

@@ -66,7 +66,8 @@ class Window(nn.Module):
         super().__init__()
         self.ahead = ahead
         self.taps = nn.Conv2d(width, width, (1, STEPS_BEHIND + 1 + ahead), groups=width)
-        self.norm, self.drop = nn.LayerNorm(width), Dropout()
+        self.norm = nn.LayerNorm(width)
+        self.drop = Dropout()
         self.widen, self.narrow = nn.Linear(width, 2 * width), nn.Linear(width, width)
 
     def forward(self, values: Tensor, memory: Memory) -> Tensor:
@@ -79,7 +80,9 @@ class Window(nn.Module):
 class Recurrent(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.norm, self.cell, self.drop = nn.LayerNorm(width), nn.LSTM(width, width, batch_first=True), Dropout()
+        self.norm = nn.LayerNorm(width)
+        self.cell = nn.LSTM(width, width, batch_first=True)
+        self.drop = Dropout()
 
     def forward(self, values: Tensor, memory: Memory) -> Tensor:
         states, memory[self] = self.cell(self.norm(values), memory.get(self))

@@ -1,8 +1,5 @@
 """What the recogniser is trained to do: give the transcript, and predict a teacher that has heard the future."""
 
-from collections.abc import Callable
-from functools import partial
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool1d, ctc_loss, layer_norm
@@ -11,12 +8,11 @@ from strode.speech.augmentation import masked
 from strode.speech.batches import Batch
 from strode.speech.features import BANDS
 from strode.speech.layers import Memory, padded
-from strode.speech.network import Network, step_means
-from strode.speech.postdiction import STEPS_AHEAD, Future
+from strode.speech.network import Network
+from strode.speech.postdiction import Future
 from strode.speech.settings import FRAMES_PER_STEP, STEP, TEACHER_STEPS
 
 KL_WEIGHT = 0.01
-FEATURE_WEIGHT = 0.1
 STATE_WEIGHT = 1.0
 PREDICTED_STEPS = (2, 4, 6)
 """How far ahead the ODE is compared with the teacher."""
@@ -25,13 +21,10 @@ SHIFT = 1
 """A student gives a word this many steps after its teacher's spike. That is the delay of a network trained alone."""
 SMOOTHED_STEPS = 3
 
-Auxiliary = Callable[[Future, Tensor, Batch], Tensor]
-"""A loss for each (utterance, step) of a network that generates, from its future and its log probabilities."""
-
 
 def transcript_loss(log_probabilities: Tensor, batch: Batch) -> Tensor:
-    labels = torch.tensor([label for own in batch.labels for label in own], dtype=torch.long)
-    counts = torch.tensor([len(own) for own in batch.labels])
+    labels = torch.tensor([label for transcript in batch.labels for label in transcript], dtype=torch.long)
+    counts = torch.tensor([len(transcript) for transcript in batch.labels])
     # A faster tempo can leave too few steps for a transcript that only just fitted.
     return ctc_loss(
         log_probabilities.transpose(0, 1),
@@ -43,16 +36,18 @@ def transcript_loss(log_probabilities: Tensor, batch: Batch) -> Tensor:
     )
 
 
-def training_loss(network: Network, batch: Batch, auxiliary: Auxiliary) -> Tensor:
+def training_loss(network: Network, batch: Batch) -> Tensor:
+    """For a network with no teacher."""
+    return _masked_pass(network, batch)[0] / len(batch.labels)
+
+
+def _masked_pass(network: Network, batch: Batch) -> tuple[Tensor, Future | None, Tensor]:
+    """The summed loss that every network has, its generated future, and its log probabilities."""
     memory: Memory = {}
     encoding = network.encode(masked(batch.frames), batch.history, memory)
     log_probabilities = network.decode(encoding, memory)
     loss = transcript_loss(log_probabilities, batch) + KL_WEIGHT * encoding.graph_kl.sum()
-    if (future := encoding.future) is not None:
-        within = (torch.arange(future.ranges.shape[1]) < batch.output_steps[:, None]).to(loss)
-        each = KL_WEIGHT * network.postdiction.kl(future) + auxiliary(future, log_probabilities, batch)
-        loss = loss + (within * each).sum()
-    return loss / len(batch.labels)
+    return loss, encoding.future, log_probabilities
 
 
 class Student(nn.Module):
@@ -60,10 +55,16 @@ class Student(nn.Module):
 
     def __init__(self, network: Network, teacher_width: int) -> None:
         super().__init__()
-        self.network, self.to_teacher = network, nn.Linear(BANDS, teacher_width).to(network.centre)
+        self.network = network
+        self.to_teacher = nn.Linear(BANDS, teacher_width).to(network.centre)
 
     def loss(self, teacher: Network, batch: Batch) -> Tensor:
-        return training_loss(self.network, batch, partial(self._distillation, teacher))
+        loss, future, log_probabilities = _masked_pass(self.network, batch)
+        assert future is not None
+        within = (torch.arange(future.ranges.shape[1]) < batch.output_steps[:, None]).to(loss)
+        each = KL_WEIGHT * self.network.postdiction.kl(future)
+        each = each + self._distillation(teacher, future, log_probabilities, batch)
+        return (loss + (within * each).sum()) / len(batch.labels)
 
     def _distillation(self, teacher: Network, future: Future, log_probabilities: Tensor, batch: Batch) -> Tensor:
         """The teacher hears the batch with no masks."""
@@ -79,7 +80,8 @@ class Student(nn.Module):
 
         The ranges count alike. Weighted by the posterior, the error would pull each range to 0.
         """
-        steps, ahead = states.shape[1], torch.tensor(PREDICTED_STEPS, device=states.device)
+        steps = states.shape[1]
+        ahead = torch.tensor(PREDICTED_STEPS, device=states.device)
         places = (torch.arange(steps, device=states.device)[:, None] + ahead - TEACHER_STEPS).clamp(0, steps - 1)
         errors: Tensor = self.to_teacher(future.read(STEP * ahead)) - layer_norm(states, states.shape[-1:])[:, places]
         return errors.square().mean((-2, -1))
@@ -88,19 +90,11 @@ class Student(nn.Module):
 def output_loss(log_probabilities: Tensor, taught: Tensor) -> Tensor:
     """KL(teacher || student) at each step. CTC's spikes move between models, so both are first smoothed over time."""
     shifted = taught[:, (torch.arange(taught.shape[1], device=taught.device) - SHIFT).clamp(min=0)]
-    teacher, student = _smoothed(shifted), _smoothed(log_probabilities)
+    teacher = _smoothed(shifted)
+    student = _smoothed(log_probabilities)
     return (teacher * (teacher.log() - student.log())).sum(-1)
 
 
 def _smoothed(log_probabilities: Tensor) -> Tensor:
     softened = (log_probabilities / TEMPERATURE).softmax(-1)
     return avg_pool1d(softened.mT, SMOOTHED_STEPS, 1, SMOOTHED_STEPS // 2, count_include_pad=False).mT + 1e-7
-
-
-def feature_loss(future: Future, _: Tensor, batch: Batch) -> Tensor:
-    """The ODE predicts the real features, up to the utterance's end. Checkpoints of commit 003dd48 go on with this."""
-    steps, real = future.ranges.shape[1], step_means(batch.frames)
-    ahead = torch.arange(1, STEPS_AHEAD + 1, device=real.device)
-    places = torch.arange(real.shape[1] - steps, real.shape[1], device=real.device)[:, None] + ahead
-    errors = (future.read(STEP * ahead) - real[:, places.clamp(max=real.shape[1] - 1)]).square().mean(-1)
-    return FEATURE_WEIGHT * (errors * (places < batch.heard_steps.to(places)[:, None, None])).mean(-1)

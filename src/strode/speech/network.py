@@ -31,7 +31,9 @@ class Network(nn.Module):
 
     def __init__(self, design: Design, shape: Shape) -> None:
         super().__init__()
-        self.design, self.shape, width = design, shape, shape.width
+        self.design = design
+        self.shape = shape
+        width = shape.width
         layer = Window if design.model == "dnn" else Recurrent
         self.register_buffer("centre", torch.zeros(BANDS))
         self.register_buffer("spread", torch.ones(()))
@@ -42,7 +44,8 @@ class Network(nn.Module):
         self.out = nn.Sequential(nn.LayerNorm(width), Dropout(), nn.Linear(width, shape.units))
         # To append an input and then mix is the same as to add a linear map of it.
         if design.relates:
-            self.relations, self.from_relations = Relations(), nn.Linear(relations.SIZE, width, bias=False)
+            self.relations = Relations()
+            self.from_relations = nn.Linear(relations.SIZE, width, bias=False)
         if design.generates:
             self.postdiction = Postdiction(width, infers_range=design.model == "strode")
             self.from_future = nn.Linear(BANDS, width, bias=False)
@@ -56,7 +59,8 @@ class Network(nn.Module):
 
     def encode(self, frames: Tensor, history: History, memory: Memory) -> Encoding:
         """From whole steps of normalised frames (batch, time, band). A first piece must outlast the look-ahead."""
-        states, graph_kl = self.front(frames, memory), frames.new_zeros(len(frames))
+        states = self.front(frames, memory)
+        graph_kl = frames.new_zeros(len(frames))
         for layer in self.windows:
             states = layer(states, memory)
         if self.design.relates:
@@ -100,7 +104,8 @@ def matched_shape(design: Design, size: Size, units: int) -> Shape:
     width = size.widths.get(design.model)
     if width is None:
         model, its_width = next(iter(size.widths.items()))
-        wanted, widths = count(Design(model), its_width), range(4, 3 * its_width)
+        wanted = count(Design(model), its_width)
+        widths = range(4, 3 * its_width)
         above = bisect_left(widths, wanted, key=lambda width: count(design, width))
         width = min(widths[max(0, above - 1) : above + 1], key=lambda width: abs(count(design, width) - wanted))
     return Shape(width, size.layers, size.channels, units)

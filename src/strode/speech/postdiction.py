@@ -50,7 +50,8 @@ class Postdiction(nn.Module):
     def __init__(self, width: int, infers_range: bool) -> None:
         super().__init__()
         hidden = width // 4
-        self.norm, self.start = nn.LayerNorm(width), nn.Linear(width, hidden)
+        self.norm = nn.LayerNorm(width)
+        self.start = nn.Linear(width, hidden)
         self.field = nn.Sequential(nn.Linear(BANDS + hidden, width), nn.SiLU(), nn.Linear(width, BANDS + hidden))
         self.evidence = nn.Linear(width, GRID.size) if infers_range else None
         self.prior = LearnedLaw(Neural()) if infers_range else None

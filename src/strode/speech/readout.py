@@ -44,12 +44,14 @@ class Readout:
 def read_out(network: Network, units: Units, corpus: Corpus, name: str | None, at: float | None) -> Readout:
     """Of the first utterance, and at the step whose softmax moves most, unless told others."""
     index = _find(corpus, name)
-    name, past = corpus.utterances[index].name, Pasts(network, corpus.utterances).before(index)
+    name = corpus.utterances[index].name
+    past = Pasts(network, corpus.utterances).before(index)
     try:
         frames = utterance_frames(corpus.utterances[index], corpus.omissions.cut_short)
     except Unusable as fault:
         raise StrodeError(f"cannot draw {name}: {fault}") from fault
-    steps, ahead = len(frames) // FRAMES_PER_STEP, network.design.steps_ahead
+    steps = len(frames) // FRAMES_PER_STEP
+    ahead = network.design.steps_ahead
     whole = padded(network.normalised(frames), FRAMES_PER_STEP * ahead)[None, : FRAMES_PER_STEP * (steps + ahead)]
     encoding = network.encode(whole, network.normalised_history(History.of([past])), Memory())
     if (future := encoding.future) is None:
@@ -60,11 +62,14 @@ def read_out(network: Network, units: Units, corpus: Corpus, name: str | None, a
     softmax = softmax_by_range(network, encoding, times)
     step = int((softmax.amax(1) - softmax.amin(1)).amax(1).argmax()) if at is None else min(int(at / STEP), steps - 1)
 
-    bounds, density = future.ranges.expand(2, -1), None
+    bounds = future.ranges.expand(2, -1)
+    density = None
     if future.log_posterior is not None:
         masses = future.log_posterior[0].exp()
-        bounds, density = quantile(masses, torch.tensor([[0.1], [0.9]]).to(masses)), masses[step].cpu() / EDGES.diff()
-    decoder, likeliest = Decoder(units), Steps(network, past).hear(frames, last=True).argmax(-1).tolist()
+        bounds = quantile(masses, torch.tensor([[0.1], [0.9]]).to(masses))
+        density = masses[step].cpu() / EDGES.diff()
+    decoder = Decoder(units)
+    likeliest = Steps(network, past).hear(frames, last=True).argmax(-1).tolist()
     words = [(place, word) for place, word in enumerate([*map(decoder.step, likeliest), decoder.flush()]) if word]
     ranges, bounds, times, softmax = (part.cpu() for part in (future.ranges[0], bounds, times, softmax[step]))
     return Readout(name, frames, words, ranges, bounds, step, times, softmax, density, units.spellings)
@@ -74,10 +79,11 @@ def softmax_by_range(network: Network, encoding: Encoding, times: Tensor) -> Ten
     """(step, time, unit). One step is changed at a time: those before it keep their own ranges."""
     assert encoding.future is not None
     ranges = torch.cat([encoding.future.ranges[..., None], times.expand(*encoding.future.ranges.shape, -1)], -1)
-    memory, rows = Memory(), []
+    memory = Memory()
+    rows = []
     for states, generated in zip(encoding.states[0], encoding.future.read(ranges)[0], strict=True):
         rows.append(network.respond(states[None, None], generated.unsqueeze(1), memory)[1:, 0].exp())
-        memory = {layer: [own[:, :1].expand_as(own).contiguous() for own in kept] for layer, kept in memory.items()}
+        memory = {layer: [part[:, :1].expand_as(part).contiguous() for part in kept] for layer, kept in memory.items()}
     return torch.stack(rows)
 
 

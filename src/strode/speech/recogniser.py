@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 import warnings
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,12 +16,13 @@ import torch
 from strode.errors import StrodeError
 from strode.io.atomic import check_outputs
 from strode.io.model_file import read_model, write_model
+from strode.speech.batches import batch_count
 from strode.speech.corpora.chime import WORN
 from strode.speech.corpora.corpus import Corpus, Omissions
 from strode.speech.corpora.opening import open_corpus
 from strode.speech.examples import read_examples, split_by_speaker
 from strode.speech.features import RATE
-from strode.speech.network import Network
+from strode.speech.network import Network, matched_shape
 from strode.speech.scoring import Score
 from strode.speech.settings import SIZES, Design, Shape, checked_choice
 from strode.speech.stream import Stream
@@ -34,6 +35,7 @@ from strode.support.progress import Progress, silent
 from strode.support.tensors import arrays_of, tensors_of
 from strode.training.checkpoint import Checkpoint
 from strode.training.distributed import all_gather
+from strode.training.migrations import speech_checkpoint, speech_job
 from strode.training.setting import checked_device, checked_seed, seeded
 
 if TYPE_CHECKING:
@@ -45,9 +47,17 @@ MOST_EPOCHS = 100_000
 
 
 class Recogniser:
-    """The model "strode", "ode-rnn", "rtn", "rnn" or "dnn". The first two stand on the `base` "rnn" or "rtn".
+    """A streaming speech recogniser.
 
-    `warn` is given a line for each cause that left utterances out, with their count and names.
+    Args:
+        model: "strode", "ode-rnn", "rtn", "rnn" or "dnn".
+        base: "rnn" or "rtn", on which the first two stand.
+        lookahead_ms: Milliseconds of real audio to wait for, as a multiple of 40.
+        size: "small", or "paper" for the published widths.
+        seed: Of the weights, the batches and their augmentation.
+        device: A torch device, such as "cpu" or "cuda".
+        progress: Called with a stage's name and its share done, from 0 to 1.
+        warn: Given a line for each cause that left utterances out, with their count and names.
     """
 
     def __init__(
@@ -62,9 +72,11 @@ class Recogniser:
         progress: Progress | None = None,
         warn: Callable[[str], None] = warnings.warn,
     ) -> None:
-        self._design, self._size = Design.checked(model, base, lookahead_ms), checked_choice(size, "--size", [*SIZES])
+        self._design = Design.checked(model, base, lookahead_ms)
+        self._size = checked_choice(size, "--size", [*SIZES])
         self._seed, self._device = checked_seed(seed), checked_device(device)
-        self._progress, self._warn = progress or silent, warn
+        self._progress = progress or silent
+        self._warn = warn
         self._learned: tuple[Network, Units] | None = None
         self.validation: Score | None = None
         """How `fit` did on the speakers that it held out."""
@@ -76,12 +88,20 @@ class Recogniser:
     def fit(
         self, data: PathLike, *, microphone: str = WORN, epochs: int | None = None, checkpoint: PathLike | None = None
     ) -> Recogniser:
-        """Train on a Kaldi data folder or a part of CHiME. `checkpoint` is a file, written often and resumed from."""
+        """Train, with a tenth of the speakers held out.
+
+        Args:
+            data: A Kaldi data folder, or a part of CHiME.
+            microphone: For CHiME: "worn", "ref", or an array such as "U01".
+            epochs: Passes over the data. None is about 1,500 updates, and at least 10 passes.
+            checkpoint: A file, written often and resumed from.
+        """
         if epochs is not None:
             check_count(epochs, "--epochs", 1, MOST_EPOCHS)
         if not Path(data).exists():
             raise StrodeError(f"there is no folder {data}")
-        corpus, size = _opened(data, microphone), SIZES[self._size]
+        corpus = _opened(data, microphone)
+        size = SIZES[self._size]
         if checkpoint is not None:
             check_outputs([Path(checkpoint)], corpus.files)
         if corpus.utterances and all(utterance.words is None for utterance in corpus.utterances):
@@ -92,24 +112,40 @@ class Recogniser:
         training, validation, notes = split_by_speaker(examples)
         for note in corpus.omissions.notes() + notes:
             self._warn(note)
-        epochs, saved = usual_epochs(training) if epochs is None else int(epochs), None
+        default = usual_epochs(training)
+        epoch_count = default if epochs is None else int(epochs)
+        saved = None
         if checkpoint is not None:
-            model = [asdict(self._design), self._size, self._seed]
             splits = [training.fingerprint(), validation.fingerprint()]
-            saved = Checkpoint(Path(checkpoint), json.dumps(["distilled", *model, epochs, *splits]))
+            job = speech_job(asdict(self._design), self._size, self._seed, epoch_count, splits)
+            teacher = matched_shape(self._design.teacher, size, len(units))
+            migrate = partial(
+                speech_checkpoint,
+                batches=batch_count(training),
+                default_epochs=default if epochs is None else None,
+                teacher_width=teacher.width if self._design.generates else None,
+                rotated=size.rotated,
+            )
+            saved = Checkpoint(Path(checkpoint), job, migrate)
         trainer = Trainer(
-            training, validation, len(units), size, epochs, self._seed, self._device, self._progress, saved
+            training, validation, len(units), size, epoch_count, self._seed, self._device, self._progress, saved
         )
         network = trainer.fit(self._design)
-        self._learned, self.validation = (network, units), validation_score(network, units, validation)
+        self._learned = (network, units)
+        self.validation = validation_score(network, units, validation)
         return self
 
     def transcribe(self, source: Source, *, microphone: str = WORN) -> dict[str, str]:
-        """The words for each id, from a data folder, a part of CHiME, or audio files."""
-        (network, units), corpus = self._fitted(), _opened(source, microphone)
-        heard = transcribed(network, units, corpus, self._progress)
-        texts = ChainMap(*all_gather({own.name: " ".join(word.text for word in words) for own, words in heard}))
-        transcripts = {own.name: texts[own.name] for own in corpus.utterances if own.name in texts}
+        """The words for each id, from `source`: a data folder, audio files, or a part of CHiME by `microphone`."""
+        network, units = self._fitted()
+        corpus = _opened(source, microphone)
+        results = transcribed(network, units, corpus, self._progress)
+        texts = ChainMap(
+            *all_gather({utterance.name: " ".join(word.text for word in words) for utterance, words in results})
+        )
+        transcripts = {
+            utterance.name: texts[utterance.name] for utterance in corpus.utterances if utterance.name in texts
+        }
         if not transcripts:
             raise corpus.omissions.refusal("there is no audio to transcribe")
         for note in corpus.omissions.notes():
@@ -123,18 +159,25 @@ class Recogniser:
     def postdict(
         self, source: Source, *, utterance: str | None = None, at: float | None = None, microphone: str = WORN
     ) -> Figure:
-        """Draw one utterance's inferred ranges, and the softmax `at` one time as the ODE is read further ahead."""
+        """Draw one utterance's inferred ranges, and one step's softmax as the ODE is read further ahead.
+
+        Args:
+            source, microphone: As for `transcribe`.
+            utterance: Its id. None is the first.
+            at: The step's time, in seconds of the utterance. None is where the softmax moves most.
+        """
         from strode.speech.figure import draw
         from strode.speech.readout import read_out
 
-        (network, units), corpus = self._fitted(), _opened(source, microphone)
+        network, units = self._fitted()
+        corpus = _opened(source, microphone)
         readout = read_out(network, units, corpus, utterance, at)
         for note in Omissions(cut_short=corpus.omissions.cut_short).notes():
             self._warn(note)
         return draw(readout)
 
     def save(self, path: PathLike) -> None:
-        """Write the fitted model as a safetensors file."""
+        """Write the fitted model to `path`, as a safetensors file."""
         network, units = self._fitted()
         settings = {
             "kind": "speech",
@@ -154,14 +197,14 @@ class Recogniser:
         progress: Progress | None = None,
         warn: Callable[[str], None] = warnings.warn,
     ) -> Recogniser:
-        """Open a saved model, ready to transcribe."""
+        """Open the model saved at `path`, ready to transcribe. The other arguments are the constructor's."""
         device = checked_device(device)
-        saved, tensors = read_model(Path(path), "speech")
+        saved, arrays = read_model(Path(path), "speech")
         try:
             recogniser = cls(**saved["design"], size=saved["size"], device=device, progress=progress, warn=warn)
             with seeded(0):
                 network = Network(recogniser._design, Shape(**saved["shape"]))
-            network.load_state_dict(tensors_of(tensors))
+            network.load_state_dict(tensors_of(arrays))
             recogniser._learned = network.to(device).eval(), Units(saved["units"])
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise StrodeError(f"{path} is damaged: its settings and weights do not make a model") from error

@@ -72,8 +72,10 @@ class Relations(nn.Module):
         shares = present[:, later] / present[:, later].sum(1, keepdim=True).clamp(min=1)
 
         posterior, prior = self.posterior(pairs), self.prior(pairs)
-        strength, (spread, count, count_spread) = posterior[..., 0], (softplus(posterior[..., 1:]) + TINY).unbind(-1)
-        mean, prior_mean = edge_mean(count, count_spread) + TINY, 0.4 * prior[..., 2].sigmoid() + TINY
+        strength = posterior[..., 0]
+        spread, count, count_spread = (softplus(posterior[..., 1:]) + TINY).unbind(-1)
+        mean = edge_mean(count, count_spread) + TINY
+        prior_mean = 0.4 * prior[..., 2].sigmoid() + TINY
         first, second = torch.randn(2, *mean.shape).to(mean) if self.training else (0.0, 0.0)
         edge = softplus(mean + (mean * (1 - mean)).sqrt() * first)
         weights = ((edge * strength + edge.sqrt() * spread * second) * edge).relu()

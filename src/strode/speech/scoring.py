@@ -21,6 +21,8 @@ TAG = re.compile(r"\[[^\[\]]*\]|<[^<>]*>")
 
 @dataclass(frozen=True)
 class Score:
+    """Counts of words, where `words` is the reference's. `wer` and its `interval` are shares of those."""
+
     words: int
     substitutions: int
     deletions: int
@@ -41,7 +43,12 @@ class Score:
 
 
 def score(reference: Transcripts | str | os.PathLike[str], hypothesis: Transcripts | str | os.PathLike[str]) -> Score:
-    """Each is a file of `id words`, a data folder, or a mapping. Letter case and tags such as [noise] are ignored."""
+    """The word error rate. Letter case and tags such as [noise] are ignored.
+
+    Args:
+        reference: What was said: a file of `id words`, a data folder, or a mapping from each id to its words.
+        hypothesis: What was recognised, in any of the same forms.
+    """
     chime = not isinstance(reference, Mapping) and transcription_folder(Path(reference)) is not None
     notes: list[str] = []
     said, heard = (_scored_words(given, HUMS if chime else {}, notes) for given in (reference, hypothesis))
@@ -61,7 +68,8 @@ def score(reference: Transcripts | str | os.PathLike[str], hypothesis: Transcrip
 
 def bootstrap_interval(errors: Sequence[float], words: Sequence[int]) -> tuple[float, float]:
     """Of the sum of errors over the sum of words. Errors come in runs, so utterances are drawn, not words."""
-    pairs, rng = np.column_stack([errors, words]), np.random.default_rng(0)
+    pairs = np.column_stack([errors, words])
+    rng = np.random.default_rng(0)
     sums = np.array([pairs[rng.integers(len(pairs), size=len(pairs))].sum(0) for _ in range(RESAMPLES)])
     low, high = np.quantile(sums[:, 0] / sums[:, 1].clip(min=1), [0.025, 0.975]).tolist()
     return low, high
@@ -86,5 +94,5 @@ def _read(path: Path, notes: list[str]) -> Transcripts:
     if transcriptions := transcription_folder(path):
         corpus = read_chime(transcriptions, WORN)
         notes += corpus.omissions.notes()
-        return {own.name: own.words or () for own in corpus.utterances}
+        return {utterance.name: utterance.words or () for utterance in corpus.utterances}
     return read_transcripts(path / "text" if path.is_dir() else path)

@@ -32,13 +32,15 @@ class Steps:
     """One utterance's log probabilities (step, unit), from its log-mel frames in pieces of any length."""
 
     def __init__(self, network: Network, past: Iterable[Tensor] = ()) -> None:
-        self._network, self._memory = network, Memory()
+        self._network = network
+        self._memory = Memory()
         self._history = network.normalised_history(History.of([list(past)]))
         self._waiting = network.centre.new_zeros(0, BANDS)
 
     @torch.no_grad()
     def hear(self, frames: Tensor, last: bool = False) -> Tensor:
-        network, ahead = self._network, FRAMES_PER_STEP * self._network.design.steps_ahead
+        network = self._network
+        ahead = FRAMES_PER_STEP * self._network.design.steps_ahead
         waiting = torch.cat([self._waiting, network.normalised(frames)])
         if last and (self._memory or len(waiting)):
             waiting = padded(waiting, FLUSH_FRAMES + ahead + FRAMES_PER_STEP - 1)
@@ -55,12 +57,16 @@ class Stream:
 
     def __init__(self, network: Network, units: Units, rate: int, past: Iterable[Tensor] = ()) -> None:
         check_count(rate, "the sample rate", LOWEST_RATE, HIGHEST_RATE)
-        self._network, self._units, self._rate, self._past = network, units, int(rate), deque(past, RECENT)
+        self._network = network
+        self._units = units
+        self._rate = int(rate)
+        self._past = deque(past, RECENT)
         self._begin()
 
     def feed(self, samples: ArrayLike | Tensor) -> list[Word]:
         """The words that these samples, (time,) or (time, channel), complete: floats within 1 of 0, or int16."""
-        mono, block = _mono(samples), BLOCK_SECONDS * self._rate
+        mono = _mono(samples)
+        block = BLOCK_SECONDS * self._rate
         return [word for start in range(0, len(mono), block) for word in self._hear(mono[start : start + block])]
 
     def finish(self) -> list[Word]:
@@ -74,15 +80,16 @@ class Stream:
         return words
 
     def _begin(self) -> None:
-        self._bank, self._steps, self._decoder = (
-            LogMel(self._rate),
-            Steps(self._network, self._past),
-            Decoder(self._units),
-        )
-        self._samples, self._step, self._latest = 0, self._network.design.steps_ahead, torch.zeros(0, BANDS)
+        self._bank = LogMel(self._rate)
+        self._steps = Steps(self._network, self._past)
+        self._decoder = Decoder(self._units)
+        self._samples = 0
+        self._step = self._network.design.steps_ahead
+        self._latest = torch.zeros(0, BANDS)
 
     def _hear(self, samples: Samples, last: bool = False) -> list[Word]:
-        frames, words = self._bank.frames(samples, last), []
+        frames = self._bank.frames(samples, last)
+        words = []
         self._samples += len(samples)
         if self._network.design.relates:
             self._latest = torch.cat([self._latest, frames])[-SKETCHED_FRAMES:]

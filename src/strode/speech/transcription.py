@@ -27,7 +27,7 @@ class Pasts:
         self._sketch = lru_cache(10_000)(self._read)
 
     def before(self, index: int) -> list[Tensor]:
-        return [own for own in map(self._sketch, self._earlier[index]) if own is not None]
+        return [past for past in map(self._sketch, self._earlier[index]) if past is not None]
 
     def _read(self, index: int) -> Tensor | None:
         # Its fault is named when its own turn comes.
@@ -41,7 +41,9 @@ def transcribed(
     network: Network, units: Units, corpus: Corpus, progress: Progress
 ) -> Iterator[tuple[Utterance, list[Word]]]:
     """This process's share of the utterances. Whatever cannot be heard goes into the corpus's omissions."""
-    pasts, faults, cut_short = Pasts(network, corpus.utterances), [], list[str]()
+    pasts = Pasts(network, corpus.utterances)
+    faults = []
+    cut_short = list[str]()
     for index, utterance in own_share([*enumerate(corpus.utterances)]):
         progress("Transcribing", index / len(corpus.utterances))
         try:

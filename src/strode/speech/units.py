@@ -17,7 +17,9 @@ class Units:
     @classmethod
     def of(cls, words: Iterable[str], most_words: int = MOST_WORDS) -> "Units":
         """Letter case makes no new word: each keeps its commonest spelling."""
-        written, counts, usual = Counter(words), Counter[str](), dict[str, str]()
+        written = Counter(words)
+        counts = Counter[str]()
+        usual = dict[str, str]()
         for word, count in written.most_common():
             counts[usual.setdefault(word.lower(), word)] += count
         ranked = [word for word, _ in counts.most_common()]
@@ -42,7 +44,9 @@ class Decoder:
     """Greedy CTC decoding, a step at a time. It never takes a word back."""
 
     def __init__(self, units: Units) -> None:
-        self._spellings, self._previous, self._letters = units.spellings, BLANK, ""
+        self._spellings = units.spellings
+        self._previous = BLANK
+        self._letters = ""
 
     def step(self, unit: int) -> str | None:
         """The word that this step's likeliest unit completes."""
@@ -52,7 +56,8 @@ class Decoder:
         return self.flush() if self._letters.endswith(" ") else None
 
     def flush(self) -> str | None:
-        word, self._letters = self._letters.strip(), ""
+        word = self._letters.strip()
+        self._letters = ""
         return word or None
 
     def words(self, units: Iterable[int]) -> list[str]:

@@ -17,7 +17,8 @@ from strode.speech.units import Decoder, Units
 def outputs(network: Network, split: Split) -> Iterator[tuple[list[int], Batch, Tensor]]:
     """Which examples, their batch, and its log probabilities."""
     for chosen in by_length(split):
-        batch, memory = make_batch(network, split, chosen), Memory()
+        batch = make_batch(network, split, chosen)
+        memory = Memory()
         yield chosen, batch, network.decode(network.encode(batch.frames, batch.history, memory), memory)
 
 

@@ -23,7 +23,8 @@ def default_frames_answer(retimer: Retimer, validation: Array, test: Array) -> A
     """A forecast is the advected frame, averaged over the gaps inferred at its place in validation."""
     with warnings.catch_warnings(action="ignore", category=WeakTimingWarning):
         usual, timing = (retimer.infer(as_video(clips)) for clips in (validation, test))
-    advection, (count, length) = model_of(timing).sources[Advection.name], test.shape[:2]
+    advection = model_of(timing).sources[Advection.name]
+    count, length = test.shape[:2]
     assert isinstance(advection, Advection)
     waits = np.quantile(usual.gap_est.reshape(-1, length)[:, 1:], QUANTILES, axis=0).T
     inferred = np.nan_to_num(np.roll(timing.gap_est, -1)).reshape(count, length, 1)

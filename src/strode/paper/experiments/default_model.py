@@ -40,7 +40,8 @@ def _over_inferred_gaps(timing: Timing, tested: int) -> Floats:
     origins = np.flatnonzero(signal.after > 0)
     gaps = np.diff(series.clock)[origins, None, None]
     predictions = predict_ahead(series, learn_covariances(series, forwards=True), origins, gaps)
-    is_test, classes = signal.sequence[origins] < tested, np.zeros_like(origins)
+    is_test = signal.sequence[origins] < tested
+    classes = np.zeros_like(origins)
     known = signal.observed[origins + 1] & ~is_test[:, None]
     ensemble = Ensemble.fit(predictions, signal.values[origins + 1], known, classes, 1)
     return series.in_units(*ensemble.combine(predictions, classes))[0][is_test]

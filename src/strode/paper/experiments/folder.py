@@ -25,7 +25,8 @@ class Folder:
         self.path, self.plan = path, plan
         digits = plan.mnist and fingerprint(*read_digits(plan.mnist))
         described = {"experiment": plan.experiment, "sizes": plan.sizes, "settings": plan.settings, "mnist": digits}
-        marker, content = path / "runs" / "plan.json", json.dumps(described, sort_keys=True).encode()
+        marker = path / "runs" / "plan.json"
+        content = json.dumps(described, sort_keys=True).encode()
         make_folder(marker.parent)
         try:
             # A plan that came to nothing, such as one that lacked its digits, binds no later one.

@@ -36,7 +36,8 @@ class Plan:
 
     def models(self, names: list[str]) -> list[str]:
         """The controls always run, and first, since they take no time."""
-        allowed, wanted = (*USUAL, *SUPERVISED), [name.strip().lower() for name in names]
+        allowed = (*USUAL, *SUPERVISED)
+        wanted = [name.strip().lower() for name in names]
         if unknown := [name for name in wanted if name not in (*allowed, "controls")]:
             raise StrodeError(f"--model must be one of {', '.join(allowed)}, controls; got {unknown[0]!r}")
         return [*CONTROLS, *(name for name in allowed if name in (wanted or USUAL))]

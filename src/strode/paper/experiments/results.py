@@ -48,7 +48,8 @@ def table(rows: list[Row]) -> str:
 
 def write_figures(folder: Folder) -> list[Path]:
     """For each data set, from the lowest seed that has the most trained models."""
-    finished, paths = folder.finished(), []
+    finished = folder.finished()
+    paths = []
     for dataset in folder.plan.datasets:
         trained = [run for run in finished if run.dataset == dataset and run.model not in CONTROLS]
         if not trained:

@@ -38,7 +38,9 @@ def run_missing(
 
 
 def _trained(folder: Folder, run: Run, data: Splits, device: str, progress: Progress) -> Model | Retimer | None:
-    training, validation, checkpoint = data.train.sequences, data.validation.sequences, folder.file(run, ".checkpoint")
+    training = data.train.sequences
+    validation = data.validation.sequences
+    checkpoint = folder.file(run, ".checkpoint")
     if run.model in CONTROLS:
         return None
     if run.model == DEFAULT:

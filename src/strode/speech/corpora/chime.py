@@ -40,7 +40,8 @@ def normalise(words: str) -> tuple[str, ...]:
 def read_chime(transcriptions: Path, microphone: str) -> Corpus:
     audio = transcriptions.parent.parent / "audio" / transcriptions.name
     sessions = sorted(transcriptions.glob("[!.]*.json"))
-    corpus, names = Corpus(files=[*sessions, *audio.glob("*.wav")]), set()
+    corpus = Corpus(files=[*sessions, *audio.glob("*.wav")])
+    names = set()
     for session in sessions:
         for number, entry in enumerate(_entries(session), 1):
             try:
@@ -75,10 +76,12 @@ def _utterance(entry: dict[str, Any], audio: Path, microphone: str) -> Utterance
     session, speaker = _label(entry, "session_id"), _label(entry, "speaker")
     # Named on the original clock, so that one reference scores every microphone.
     start, end = _span(entry, "original")
-    name, file = f"{speaker}_{session}-{round(100 * start):07d}-{round(100 * end):07d}", f"{session}_{speaker}.wav"
+    name = f"{speaker}_{session}-{round(100 * start):07d}-{round(100 * end):07d}"
+    file = f"{session}_{speaker}.wav"
     if microphone != WORN:
         array = _label(entry, "ref") if microphone == REFERENCE else microphone.upper()
-        (start, end), file = _span(entry, array), f"{session}_{array}.CH1.wav"
+        start, end = _span(entry, array)
+        file = f"{session}_{array}.CH1.wav"
     return Utterance(name, audio / file, speaker, session, normalise(words), start, end)
 
 

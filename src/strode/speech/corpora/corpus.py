@@ -8,7 +8,6 @@ from pathlib import Path
 from strode.errors import StrodeError
 
 ENDS_BEFORE_START = "a segment that ends before it starts"
-NO_LINE = "no line in"
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,8 @@ class Unusable(StrodeError):
 
     def __init__(self, cause: str, detail: object) -> None:
         super().__init__(f"{cause}: {detail}" if detail else cause)
-        self.cause, self.detail = cause, str(detail)
+        self.cause = cause
+        self.detail = str(detail)
 
 
 @dataclass
@@ -40,14 +40,15 @@ class Omissions:
 
     by_cause: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     cut_short: list[str] = field(default_factory=list)
+    unlisted: int = 0
+    """How many are named, but given no audio. A corpus's own redactions and slips are no failure to hear it."""
 
     def add(self, name: str, cause: str, detail: str = "") -> None:
         self.by_cause[cause].append(f"{name} ({detail})" if detail else name)
 
-    @property
-    def unlisted(self) -> int:
-        """Those that are named, but given no audio. A corpus's own redactions and slips are no failure to hear it."""
-        return sum(len(names) for cause, names in self.by_cause.items() if cause.startswith(NO_LINE))
+    def add_unlisted(self, name: str, list_name: str, detail: str = "") -> None:
+        self.add(name, f"no line in {list_name}", detail)
+        self.unlisted += 1
 
     def notes(self) -> list[str]:
         notes = [f"left out {len(names):,} for {cause}: {', '.join(names)}" for cause, names in self.by_cause.items()]
@@ -77,17 +78,17 @@ def predecessors(utterances: Sequence[Utterance], most: int) -> list[list[int]]:
     so_far: dict[str, list[int]] = defaultdict(list)
     found: list[list[int]] = [[] for _ in utterances]
     for index in spoken_order(utterances):
-        own = utterances[index]
-        if own.conversation is None:
+        utterance = utterances[index]
+        if utterance.conversation is None:
             continue
-        for earlier in reversed(so_far[own.conversation]):
+        for earlier in reversed(so_far[utterance.conversation]):
             other = utterances[earlier]
-            whole_files = other.end is None and other.audio != own.audio
-            if whole_files or (other.end is not None and other.end <= own.start):
+            whole_files = other.end is None and other.audio != utterance.audio
+            if whole_files or (other.end is not None and other.end <= utterance.start):
                 found[index].insert(0, earlier)
             if len(found[index]) == most:
                 break
-        so_far[own.conversation].append(index)
+        so_far[utterance.conversation].append(index)
     return found
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from strode.errors import StrodeError
-from strode.speech.corpora.corpus import ENDS_BEFORE_START, NO_LINE, Corpus, Utterance
+from strode.speech.corpora.corpus import ENDS_BEFORE_START, Corpus, Utterance
 
 MOST_BYTES = 2**30
 
@@ -58,11 +58,13 @@ def read_kaldi(folder: Path) -> Corpus:
     else:
         listed = dict.fromkeys(recordings, "")
         found = [Utterance(name, audio, conversation=speakers.get(name) or None) for name, audio in recordings.items()]
-    for own in found:
-        corpus.utterances.append(replace(own, speaker=speakers.get(own.name) or None, words=transcripts.get(own.name)))
+    for utterance in found:
+        corpus.utterances.append(
+            replace(utterance, speaker=speakers.get(utterance.name) or None, words=transcripts.get(utterance.name))
+        )
     for name in transcripts:
         if name not in listed:
-            corpus.omissions.add(name, f"{NO_LINE} {segments.name if segments.exists() else scp.name}")
+            corpus.omissions.add_unlisted(name, segments.name if segments.exists() else scp.name)
     return corpus
 
 
@@ -87,7 +89,7 @@ def _segments(
                 f"{path}: {name} needs a recording, then a start and an end in seconds such as 1.25; got {entry[:80]!r}"
             ) from error
         if recording not in recordings:
-            corpus.omissions.add(name, f"{NO_LINE} wav.scp", recording)
+            corpus.omissions.add_unlisted(name, "wav.scp", recording)
         elif start < 0:
             corpus.omissions.add(name, "a segment that starts before its recording", f"{start:g} s")
         elif end is not None and end < start:
