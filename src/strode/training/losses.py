@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from strode.data import Floats, Grid
 from strode.data.grid import summed_pmfs
 from strode.priors.law import RenewalLaw
-from strode.training.thinning import MOST_SPANNED, TINY
+from strode.training.thinning import MOST_SPANNED, SHARPEST_BUMP, TINY
 
 
 def span_log_chance(evidence: Tensor, spans: Tensor, chances: Tensor, prior: Tensor | Floats) -> Tensor:
@@ -21,9 +21,9 @@ def span_log_chance(evidence: Tensor, spans: Tensor, chances: Tensor, prior: Ten
 
 
 def one_bump(outputs: Tensor, grid: Grid) -> Tensor:
-    """Evidence from a network's two outputs. Thinning shows a continuous gap only through sums, which fix no more."""
+    """`thinning.one_bump` with a gradient in `outputs` (..., 2)."""
     centre = 1 + outputs[..., :1] / 2
-    sharpness = outputs[..., 1:].clamp(max=3).exp()
+    sharpness = outputs[..., 1:].clamp(max=SHARPEST_BUMP).exp()
     return -4 * (sharpness * (outputs.new_tensor(np.sqrt(grid.values)) - centre)).square().log1p()
 
 

@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 from strode.content.linear import beam
 from strode.content.linear.beam import RANK, Decoded, FilterBank
 from strode.content.linear.windows import windows
 from strode.data import Floats, Grid, Signal, Singles
 from strode.io.model_file import Arrays
-from strode.training.threads import thread_count
 
 
 class Autoregression:
@@ -57,7 +57,9 @@ class Autoregression:
             for target, part in zip(whole, parts, strict=True):
                 target[keep_from:keep_to] = part[keep_from - first : keep_to - first]
 
-        with ThreadPoolExecutor(thread_count()) as pool:
+        # As many as the numerical libraries use, so that OMP_NUM_THREADS holds here too.
+        threads = max((library["num_threads"] for library in threadpool_info()), default=1)
+        with ThreadPoolExecutor(threads) as pool:
             list(pool.map(search, windows(signal).tolist()))
         return whole
 
