@@ -19,7 +19,7 @@ print(double(10), len(double.signatures), sum(double.stats.cache_hits.values()))
 """
 PACKAGE = Path(strode.__file__).parent
 SOURCES = {path: path.read_text() for path in PACKAGE.rglob("*.py")}
-COMPILED = [path for path, source in SOURCES.items() if "\n@compiled" in source and path.parent.name != "linear"]
+COMPILED = [path for path, source in SOURCES.items() if "\n@compiled" in source]
 
 
 @pytest.mark.parametrize("writable", [True, False])
