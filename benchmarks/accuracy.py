@@ -26,7 +26,7 @@ from strode.training.thinning import hide_rows
 
 def ablations(model: Model, data: pipeline.Dataset) -> dict[str, Timing]:
     """Each fitted source, weighed afresh on its own."""
-    real = data.recording.without(data.recording.suspected_filler())
+    real = data.recording.without(data.recording.suspected_filler)
     test = hide_rows(model.signal(real), model.unseen_rows(real), seed=0)
     alone = {
         name: calibrate({name: source}, test, model.grid, model.prior, len(real.values))

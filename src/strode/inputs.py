@@ -1,7 +1,7 @@
 """What Python programs pass as `data` and as keywords."""
 
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,18 +13,63 @@ from strode.io.arrays import Data
 from strode.io.formats.video import Video, video_stream
 from strode.io.memory import memory_stream
 from strode.io.reader import ReadOptions
-from strode.io.registry import open_session, with_options
+from strode.io.registry import has_known_ending, open_session, with_options
+from strode.io.video import IMAGE_ENDINGS
+from strode.training.holdout import FEWEST_GAPS
 
 Input: TypeAlias = "Data | Video | Session | Stream | str | os.PathLike[str]"
 """Also an `mne.io.Raw` or a polars frame, whose libraries are never imported for this."""
+Inputs: TypeAlias = "Sequence[str | os.PathLike[str]]"
+FRAME_SHARE = 0.9
 FILE_KEYWORDS = ("stream", "separator", "sheet")
 READ_KEYWORDS = (*FILE_KEYWORDS, "markers", "decimal")
 
 
-def opened(data: Input, by: Hashable | None, keywords: Mapping[str, Any]) -> tuple[Session, Hints]:
-    """The streams that could be meant, and the keywords that are hints."""
+def options_of(by: Hashable | None, keywords: Mapping[str, Any]) -> tuple[ReadOptions, Hints]:
+    """The keywords that say how to read, and those that are hints."""
     hints = Hints.of({name: value for name, value in keywords.items() if name not in READ_KEYWORDS})
-    options = ReadOptions(by, **{name: keywords.get(name) for name in READ_KEYWORDS})
+    return ReadOptions(by, **{name: keywords.get(name) for name in READ_KEYWORDS}), hints
+
+
+def is_many(data: object) -> bool:
+    return isinstance(data, list | tuple) and bool(data) and all(isinstance(path, str | os.PathLike) for path in data)
+
+
+def listed_files(data: Any, always: bool) -> list[Path] | None:
+    """The files in a list of paths or in a folder of recordings. Unless `always`, None for any single input."""
+    if is_many(data):
+        return [file for path in data for file in files_in(Path(path))]
+    if not isinstance(data, str | os.PathLike):
+        return None
+    files = files_in(Path(data))
+    return files if always or files != [Path(data)] else None
+
+
+def files_in(source: Path) -> list[Path]:
+    """In a folder and below it: the files with a known ending, and each folder that holds only frames.
+
+    A linked folder is followed, once.
+    """
+    if not source.is_dir():
+        return [source]
+    found, visited = [], {source.resolve()}
+    for folder, below, names in os.walk(source, followlinks=True):
+        places = {Path(folder, name).resolve(): name for name in sorted(below, reverse=True) if name[0] != "."}
+        below[:] = sorted(name for place, name in places.items() if place not in visited)
+        visited |= places.keys()
+        paths = [Path(folder, name) for name in sorted(names) if not name.startswith((".", "~$"))]
+        # A few images beside the recordings are figures.
+        images = sum(path.suffix.lower() in IMAGE_ENDINGS for path in paths)
+        is_film = images > max(FEWEST_GAPS, FRAME_SHARE * len(paths))
+        found += [Path(folder)] if is_film else [*filter(has_known_ending, paths)]
+    if not (found or any(path.suffix.lower() in IMAGE_ENDINGS for path in source.iterdir())):
+        raise StrodeError(f"{source} holds no file of a kind that Strode reads; name the files themselves")
+    return found or [source]
+
+
+def opened(data: Any, by: Hashable | None, keywords: Mapping[str, Any]) -> tuple[Session, Hints]:
+    """The streams that could be meant, and the keywords that are hints."""
+    options, hints = options_of(by, keywords)
     if isinstance(data, str | os.PathLike):
         return open_session(Path(data), options), hints
     if misplaced := [name for name in FILE_KEYWORDS if keywords.get(name) is not None]:

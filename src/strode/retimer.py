@@ -1,16 +1,23 @@
 """The public estimator, a thin face on `pipeline`."""
 
 import os
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from strode import pipeline
+from strode.analysis.dataset import Dataset
+from strode.analysis.settings import Settings
 from strode.content.model import Model
 from strode.data import Timing
-from strode.errors import StrodeError
-from strode.inputs import Input, opened
+from strode.errors import StrodeError, reason_for
+from strode.inputs import Input, Inputs, is_many, listed_files, opened
 from strode.support.progress import Progress, silent
+from strode.workers import Folder, in_order
 
 if TYPE_CHECKING:
     import torch
@@ -19,8 +26,7 @@ if TYPE_CHECKING:
 class Retimer:
     """Learns a recording's dynamics without its times, then infers the times of that or a similar recording.
 
-    `gaps` is the gap law: "auto", "drops", "jitter", "poisson", "hawkes" or "neural". `effort` scales
-    the training, and 0 trains nothing. `progress` is called with a stage's name and the share that is done.
+    The arguments are those of `retime`.
     """
 
     def __init__(
@@ -32,7 +38,7 @@ class Retimer:
         effort: float = 1.0,
         progress: Progress | None = None,
     ) -> None:
-        self._settings = pipeline.Settings(gaps, seed, device, effort, progress or silent)
+        self._settings = Settings.of(gaps, seed, device, effort, progress)
         self._model: Model | None = None
 
     def fit(
@@ -44,40 +50,20 @@ class Retimer:
         checkpoint: str | os.PathLike[str] | None = None,
         **hints: Any,
     ) -> "Retimer":
-        """Learn from a file, a `Video`, an MNE `Raw`, or a frame, array or tensor whose rows are in time order.
+        """Learn from `data`. No time reaches training: a clock says only whether the sampling is steady.
 
-        `by` names a column that separates independent sequences. `columns` names the signal;
-        by default it is every numeric column that is not a clock or a row number.
-        `checkpoint` is a file, written as it trains and resumed from.
+        Args:
+            checkpoint: A file that is written as it trains, and resumed from.
 
-        The hints are those of `infer`. No time in them reaches training: they are checked, their columns
-        are kept out of the signal, and a count of samples implies a steady clock.
+        The other arguments are those of `retime`.
         """
-        prepared = _prepared(data, by, hints, columns)
-        self._model = pipeline.fit(
-            prepared.arranged(), self._settings, None if checkpoint is None else Path(checkpoint)
-        )
+        settings = replace(self._settings, checkpoint=None if checkpoint is None else Path(checkpoint))
+        self._model = pipeline.learn(_dataset(data, by, hints, columns), settings)
         return self
 
     def infer(self, data: Input, *, by: Hashable | None = None, **hints: Any) -> Timing:
-        """The timing of `data`, which has the columns that were fitted.
-
-        The hints say what else is known, and may be combined:
-
-        - `rate`: in hertz, the nominal rate under drops, else the mean rate.
-        - `duration`: seconds from the first row to the last.
-        - `missing`: samples lost between the first row and the last.
-        - `stamps`, `counter`, `anchors`: unreliable times, a sample counter, and trusted times on a few rows.
-          Each is a column's name, or one value for each row.
-        - `packet`: the rows in a packet, if the stamps or counter do not show it.
-        - `hints`: "auto" finds the table's own stamp and counter columns.
-        - `reorder`: give swapped rows their own times, which then do not rise from row to row.
-        - `time_unit`, `date_format`: how to read stamps and anchors, where that is in doubt.
-
-        `stream`, `markers`, `separator`, `decimal` and `sheet` say how to read `data`, as on the command line.
-        """
-        model = self._fitted()
-        return pipeline.infer(model, _prepared(data, by, hints, model), self._settings.budget.progress)
+        """The timing of `data`, which has the columns that were fitted. The arguments are those of `retime`."""
+        return _with_warnings(pipeline.analyse(_dataset(data, by, hints, self._fitted()), self._settings))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model as a safetensors file."""
@@ -90,7 +76,7 @@ class Retimer:
         """Open a saved model, ready for `infer`."""
         retimer = cls(device=device, progress=progress)
         retimer._model = Model.load(Path(path), retimer._settings.budget.device)
-        retimer._settings.gaps = retimer._model.law
+        retimer._settings = replace(retimer._settings, gaps=retimer._model.law)
         return retimer
 
     @property
@@ -110,7 +96,7 @@ class Retimer:
 
 
 def retime(
-    data: Input,
+    data: "Input | Inputs",
     *,
     gaps: str = "auto",
     by: Hashable | None = None,
@@ -119,16 +105,66 @@ def retime(
     device: "str | torch.device" = "cpu",
     effort: float = 1.0,
     progress: Progress | None = None,
+    executor: Executor | None = None,
     **hints: Any,
+) -> Any:
+    """When each row happened, as a `Timing`: by the data's own clock and, where that leaves doubt, by its signal.
+
+    Args:
+        data: A path, a `Stream`, a `Video`, an MNE `Raw`, a frame, or an array or tensor shaped (rows,),
+            (rows, channels) or (sequences, rows, channels), with its rows in time order. A list of paths gives a list,
+            with a `StrodeError` in the place of each file that cannot be used.
+        gaps: The gap law: "auto", "drops", "jitter", "poisson", "hawkes" or "neural".
+        by: The column that separates independent sequences.
+        columns: The signal's columns. By default, every numeric one that is no clock, row number or marker.
+        seed: The same seed gives the same result.
+        device: Where the networks train, such as "cpu" or "cuda".
+        effort: Scales the training. At 0 nothing is trained.
+        progress: Is called with a stage's name and the share of it that is done, from 0 to 1.
+        executor: Any `concurrent.futures` executor, over which a list of paths is spread.
+        **hints: What else is known, and how to read `data`:
+
+            - `hints`: "auto", the default, finds the data's own stamps and counter. "none" reads the signal alone.
+            - `stamps`, `counter`, `anchors`: unreliable times, a sample counter, and trusted times on a few rows.
+              Each is a column's name, or values shaped (rows,) with NaN where none is known.
+            - `rate`: in hertz, the nominal rate under drops, else the mean rate.
+            - `duration`: seconds from the first row to the last.
+            - `missing`: samples lost between the first row and the last.
+            - `packet`: the rows in a packet, if the stamps or counter do not show it.
+            - `reorder`: give swapped rows their own times, which then do not rise from row to row.
+            - `time_unit`, `date_format`: how to read stamps and anchors, where that is in doubt.
+            - `stream`, `markers`, `separator`, `decimal`, `sheet`: as for `strode.open`.
+    """
+    settings = Settings.of(gaps, seed, device, effort, progress)
+    if not is_many(data):
+        return _with_warnings(pipeline.analyse(_dataset(data, by, hints, columns), settings))
+    files = listed_files(data, always=True) or []
+    work = partial(_retime_file, Folder(Path.cwd()), by, hints, columns, settings.telling(silent))
+    results = in_order(work, files, executor, settings.budget.progress, "File")
+    return [
+        _with_warnings(result) if isinstance(result, Timing) else StrodeError(reason_for(result)) for result in results
+    ]
+
+
+def _retime_file(
+    folder: Folder,
+    by: Hashable | None,
+    hints: Mapping[str, Any],
+    columns: Sequence[Hashable] | None,
+    settings: Settings,
+    file: Path,
 ) -> Timing:
-    """Fit a `Retimer` to `data`, and infer when each of its rows happened. `Retimer.infer` lists the hints."""
-    settings = pipeline.Settings(gaps, seed, device, effort, progress or silent)
-    streams, given = opened(data, by, hints)
-    return pipeline.fit_and_infer(streams.only(), given, columns, settings)
+    return pipeline.analyse(_dataset(folder.locate(file), by, hints, columns), settings)
 
 
-def _prepared(
-    data: Input, by: Hashable | None, hints: Mapping[str, Any], columns: Sequence[Hashable] | Model | None
-) -> pipeline.Dataset:
+def _dataset(
+    data: Input, by: Hashable | None, hints: Mapping[str, Any], signal: Sequence[Hashable] | Model | None
+) -> Dataset:
     streams, given = opened(data, by, hints)
-    return pipeline.prepare(streams.only(), given, columns)
+    return Dataset(streams.only(), given, signal)
+
+
+def _with_warnings(timing: Timing) -> Timing:
+    for warning in timing._warnings:
+        warnings.warn(warning, stacklevel=3)
+    return timing

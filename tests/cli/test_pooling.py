@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 from footage import as_video, lossy_ticks, panning
 from recordings import lossy
+from strode.cli.pooling import pooled, share_of
 
 from strode import pipeline
-from strode.cli.pooling import pooled, share_of
 from strode.clock.hints.base import Hints
 from strode.data import Recording, Stream, Table
 from strode.io.formats.video import video_stream

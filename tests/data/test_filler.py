@@ -27,4 +27,4 @@ def test_a_row_sent_twice_comes_just_after_its_twin(drops_model):
 def test_a_signal_that_repeats_its_values_is_not_filler(shape):
     values = shape(tones(np.arange(3000.0))[:, 0])
     assert np.mean(np.diff(values) == 0) > 0.2
-    assert not Columns(pd.DataFrame(values), None).choose(None).suspected_filler().any()
+    assert not Columns(pd.DataFrame(values), None).choose(None).suspected_filler.any()

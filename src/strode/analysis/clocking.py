@@ -12,19 +12,18 @@ from strode.analysis.questions import questioned, standing_in
 from strode.analysis.settings import Settings
 from strode.clock.counts import Counts, read_counts
 from strode.clock.hints.registry import Trait
-from strode.clock.order import FURTHEST
 from strode.clock.settling import Settlement, is_scheduled, settle
 from strode.clock.straight import straight_pieces
 from strode.content.model import Model
 from strode.data import TABLE, Flags, Readings
-from strode.data.events import run_edges, widened
+from strode.data.events import MOST_DISPLACED, run_edges, widened
 from strode.data.types import IRREGULAR, STEADY
 from strode.priors.drops import Drops
 from strode.priors.jitter import Jitter
 from strode.priors.poisson import Poisson
 from strode.training.holdout import FEWEST_GAPS
 
-MARGIN_ROWS = FURTHEST
+MARGIN_ROWS = MOST_DISPLACED
 """The posterior sees so many settled rows on each side of a doubt. They show it the clock's rate and noise."""
 WIDEST_JITTER = 0.9
 """Gaps that vary more, for their mean, are described as Poisson's."""
@@ -143,7 +142,10 @@ def _by_rate(block: Block, start: Readings | None) -> Block:
     is_long = block.start + block.rows > FEWEST_SCREENED_ROWS and block.recording.kind == TABLE
     if start is None or not is_long or len(block.recording.lengths) > 1 or block.recording.by is not None:
         return block
-    if set(block.hints.that(Trait.POSITIONS)) - {"stamps", "counter"} or straight_pieces(block.hints["stamps"], block.recording.sequence).any():  # type: ignore[union-attr]
+    if (
+        set(block.hints.that(Trait.POSITIONS)) - {"stamps", "counter"}
+        or straight_pieces(block.hints["stamps"], block.recording.sequence).any()
+    ):  # type: ignore[union-attr]
         return block
     note = "the stamps rise evenly, as if computed from the row number, so they give only the start and the rate"
     hints = block.hints.without("stamps").with_values(rate=block.hints["rate"] or 1 / float(np.diff(start.seconds)[0]))

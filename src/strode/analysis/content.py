@@ -81,6 +81,13 @@ class Content:
             self.law = self.model.law
         return self.model
 
+    @property
+    def is_trained(self) -> bool:
+        """Whether the model had any effort spent on it, or would have if one were needed."""
+        if self.model is None:
+            return self.settings.budget.effort > 0
+        return any(source.needs_training for source in self.model.sources.values())
+
     @cached_property
     def real(self) -> Recording:
         """The sample of the rows, without filler."""
@@ -112,7 +119,9 @@ class Content:
             evidence = model.evidence(model.signal(recording), progress)
         elif asked.any() and model.used:
             context = model.signal(recording.spread(PILOT_ROWS, PILOT_ROWS // 8))
-            evidence[shown] = model.evidence(replace(model.signal(recording.stretches(shown)), context=context), progress)
+            evidence[shown] = model.evidence(
+                replace(model.signal(recording.stretches(shown)), context=context), progress
+            )
         evidence[~asked] = 0
         return evidence
 

@@ -60,26 +60,32 @@ class Dataset:
         self.is_coupled = bool(set(self.hints.that(Trait.POSITIONS)) - COLUMN_HINTS)
         is_held = self.is_coupled or stream.by is not None or stream.frames is not None
         if is_held and stream.frames is None:
-            check_held(stream.rows, len(stream.columns), self.hints.flags(*self.hints.that(Trait.POSITIONS)) if self.is_coupled else "--by")
+            check_held(
+                stream.rows,
+                len(stream.columns),
+                self.hints.flags(*self.hints.that(Trait.POSITIONS)) if self.is_coupled else "--by",
+            )
         self.block_rows = int(np.clip(BLOCK_CELLS // max(1, len(stream.columns)), FEWEST_BLOCK_ROWS, BLOCK_ROWS))
         self.block_rows = stream.rows if self.is_coupled or stream.frames else self.block_rows
 
         is_whole = is_held or stream.rows <= SAMPLE_STRETCHES * STRETCH_ROWS
         table = columns_of(stream) if is_whole else _sampled_columns(stream)
         self.names = table.names
-        self._clock_columns = self.hints.named_columns(table)
-        self._sample = self._signal_of(table)
+        self.clock_names = self.hints.named_columns(table)
+        self._clock_columns = list(dict.fromkeys(self.clock_names.values()))
+        self.template = self._signal_of(table)
+        """The signal on the rows by which the columns were judged."""
         self._columns = table.needed_for([*self.columns, *self._clock_columns]) if not is_whole else []
         self.markers = table.markers([*self.columns, *self._clock_columns])
-        self.notes = [*stream.notes, *self._sample.notes]
+        self.notes = [*stream.notes, *self.template.notes]
         self._weigh_declared_rate()
-        self._whole = Block(0, self._sample, self._parsed(table)) if is_whole else None
+        self._whole = Block(0, self.template, self._parsed(table)) if is_whole else None
         if self._whole is None and stream.rows <= self.block_rows:
             self._whole = self.block(0, stream.rows)
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return self._sample.columns
+        return self.template.columns
 
     @property
     def rows(self) -> int:
@@ -99,7 +105,7 @@ class Dataset:
         table = Columns(frame, None, self.stream.roles._replace(markers=(), aliases=()))
         hints = self._parsed(table)
         if earlier and (stamps := hints["stamps"]):
-            hints = hints.with_values(stamps=stamps.following(earlier.hints["stamps"].take(slice(start - earlier.start, None))))
+            hints = hints.with_values(stamps=stamps.following(earlier.hints["stamps"][start - earlier.start :]))
         return Block(start, table.recording(self.columns if signal else ()), hints)
 
     @cached_property
@@ -108,8 +114,8 @@ class Dataset:
         if self._whole and self.rows <= self.block_rows:
             return self._whole.arranged()
         if self._whole:
-            return Block(0, self._sample.spread(SAMPLE_STRETCHES * STRETCH_ROWS, STRETCH_ROWS), Hints())
-        return Block(0, self._sample, Hints())
+            return Block(0, self.template.spread(SAMPLE_STRETCHES * STRETCH_ROWS, STRETCH_ROWS), Hints())
+        return Block(0, self.template, Hints())
 
     def loaded(self, start: int, stop: int) -> tuple[Recording, Readings | None]:
         """Those rows and their stamps, for a repair or a report."""
@@ -130,7 +136,7 @@ class Dataset:
         rate = self.hints["rate"]
         if rate and not self.given["rate"]:
             is_measured = self.hints["stamps"] is not None
-            self.notes.append(f"the file declares {rate:.6g} Hz" if is_measured else self._sample.describe_rate(rate))
+            self.notes.append(f"the file declares {rate:.6g} Hz" if is_measured else self.template.describe_rate(rate))
 
     def _parsed(self, table: Columns) -> Hints:
         hints = self.hints.parsed(table)

@@ -18,8 +18,8 @@ from strode.inference.gap_posterior import GapPosterior
 from strode.inference.intervals import MOST_LOST
 from strode.inference.law_fitting import fit_law
 from strode.inference.position_model import PositionModel
-from strode.inference.timeline import Timeline, timeline_from_gaps, timeline_from_positions
 from strode.inference.positions import PositionTransitions
+from strode.inference.timeline import Timeline, timeline_from_gaps, timeline_from_positions
 from strode.priors.drops import Drops
 from strode.priors.registry import candidates
 
@@ -82,7 +82,9 @@ def place_doubtful(block: Block, doubt: Flags, content: Content) -> Piece:
     notes += _notes(recording, arrangement, hints, vague[np.cumsum(filler.timed) - 1], line)
     noticed = model.calibration.noticed and model.calibration.noticed * power
     parameters = law.describe() if screened or asked.all() else None
-    return Piece(segments, events, line.step, steps, witnesses, noticed, gaps.information, parameters, (*content.notes, *notes))
+    return Piece(
+        segments, events, line.step, steps, witnesses, noticed, gaps.information, parameters, (*content.notes, *notes)
+    )
 
 
 def under_law(law: str, hints: Hints) -> Hints:
@@ -101,7 +103,9 @@ def under_law(law: str, hints: Hints) -> Hints:
 def _with_hints(gaps: GapPosterior, hints: Hints, input_rows: Ints, is_rearranged: bool) -> tuple[Timeline, list[str]]:
     """Hints speak of sums of gaps, so each in turn weighs the rows' positions in time."""
     if hints.that(Trait.POSITIONS):
-        positions = PositionModel(PositionTransitions.of(gaps.pmfs, gaps.sequence, gaps.grid), gaps, input_rows, is_rearranged)
+        positions = PositionModel(
+            PositionTransitions.of(gaps.pmfs, gaps.sequence, gaps.grid), gaps, input_rows, is_rearranged
+        )
         for _, hint in hints:
             positions = hint.weigh(positions, hints)
         line, notes = timeline_from_positions(positions), positions.notes

@@ -1,6 +1,5 @@
 """Joining the pieces of a stream into one `Timing`. Time, ticks and doubt run on from each piece to the next."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +15,7 @@ from strode.data.piece import Piece
 from strode.data.segments import Segments, SegmentStore
 from strode.data.timing import Layout
 from strode.data.verdict import WEAK, Grounds
-from strode.errors import StrodeError, WeakTimingWarning
+from strode.errors import Caution, HintWarning, StrodeError, WeakTimingWarning
 from strode.priors.drops import Drops
 
 MOST_NOTES = 30
@@ -92,11 +91,9 @@ class Joiner:
         noticed = [piece.noticed for piece in asked if piece.noticed is not None]
         witnesses = [piece.witnesses for piece in pieces]
         clocks = tuple(dict.fromkeys(name for names in witnesses for name in names)) if all(witnesses) else ()
-        grounds = Grounds(clocks, min(noticed, default=None), (*hints.values,), is_steady and dataset.stream.steady, information)
-        if information is not None and information < WEAK and len(asked) == len(pieces):
-            left = "the hints alone" if hints.that(Trait.POSITIONS) else "even spacing"
-            message = f"the content carries next to no timing, so these times are little more than {left}"
-            warnings.warn(message, WeakTimingWarning, stacklevel=4)
+        grounds = Grounds(
+            clocks, min(noticed, default=None), (*hints.values,), is_steady and dataset.stream.steady, information
+        )
 
         notes = [*dataset.notes, *(note for piece in pieces for note in piece.notes)]
         notes += [f"empty cells count as unobserved ({self._empty_cells:,} of them)"] * bool(self._empty_cells)
@@ -106,6 +103,12 @@ class Joiner:
         changes = any(event.kind == "rate" for event in events)
         notes += rate_notes(hints if dataset.given["rate"] else hints.without("rate"), 1 / step, is_steady, changes)
 
+        is_weak = len(asked) == len(pieces) and (information or 0) < WEAK
+        left = "the hints alone" if hints.that(Trait.POSITIONS) else "even spacing"
+        cautions: list[Warning] = [HintWarning(note) for note in notes if isinstance(note, Caution)]
+        cautions += [
+            WeakTimingWarning(f"the content carries next to no timing, so these times are little more than {left}")
+        ] * is_weak
         layout = Layout(dataset.stream, dataset.template, dataset.markers, self._clock, step, grounds)
         fitted = next((piece.law_parameters for piece in pieces if piece.law_parameters is not None), None)
         return Timing(
@@ -113,6 +116,7 @@ class Joiner:
             law=content.law,
             law_parameters=fitted if fitted is not None else self._counted_law(events, is_steady),
             notes=tuple(notes),
+            _warnings=tuple(cautions),
             _layout=layout,
             _segments=self._store,
             _events=_table(events, layout),
@@ -125,20 +129,27 @@ class Joiner:
             count, total, squares = self._gap_moments
             return {"spread": float(np.sqrt(max(count * squares / total**2 - 1, 1e-4)))}
         sizes = np.nan_to_num([event.size for event in events if event.kind == "loss" and event.is_likely], nan=1)
-        return {"loss": len(sizes) / self._content.dataset.rows, "burst": float(1 - len(sizes) / sizes.sum()) if len(sizes) else 0.0}
+        return {
+            "loss": len(sizes) / self._content.dataset.rows,
+            "burst": float(1 - len(sizes) / sizes.sum()) if len(sizes) else 0.0,
+        }
 
 
 def _times(segments: Segments, events: list[Event]) -> list[float]:
     """Each event begins a segment. A run of swapped rows has the time of the row that belongs in its first place."""
     places = np.searchsorted(segments.row, [event.row for event in events], "right") - 1
     is_order = np.array([event.kind == "order" for event in events], bool)
-    times: list[float] = segments.time[places + np.broadcast_to(segments.moved, segments.row.shape)[places] * is_order].tolist()
+    times: list[float] = segments.time[
+        places + np.broadcast_to(segments.moved, segments.row.shape)[places] * is_order
+    ].tolist()
     return times
 
 
 def _table(events: list[Event], layout: Layout) -> pd.DataFrame:
     """In the order of the input's rows, which it names."""
-    rows, kinds, sizes, probabilities, times, likely = zip(*events, strict=True) if events else [()] * len(Event._fields)
+    rows, kinds, sizes, probabilities, times, likely = (
+        zip(*events, strict=True) if events else [()] * len(Event._fields)
+    )
     input_rows = layout.input_rows(np.array(rows, np.int64))
     order = np.argsort(input_rows, kind="stable")
     columns = {

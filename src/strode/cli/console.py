@@ -1,7 +1,6 @@
 """What every command shares: the progress bar, and errors and warnings as single lines."""
 
 import os
-import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -9,11 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
-import rich.console
-import rich.progress
 import typer
 
-from strode.errors import HintWarning, StrodeError, WeakTimingWarning
+from strode.errors import HintWarning, WeakTimingWarning, known_reason, reason_for
 from strode.support.progress import Progress, silent
 
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same output.")]
@@ -22,8 +19,6 @@ CheckpointFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Written as it trains. Name it again to resume.")
 ]
 Effort = Annotated[float, typer.Option(metavar="X", help="Scales the training: 0 for none, 2 for more.")]
-TORCH_MEMORY = "^OutOfMemoryError|DefaultCPUAllocator|std::bad_alloc"
-"""Known by their words, since torch's allocator has no error class on the CPU."""
 
 
 @contextmanager
@@ -35,25 +30,12 @@ def plain_messages() -> Iterator[None]:
             yield
         except Exception as error:
             # typer ends quietly when the reader of a pipe has gone.
-            if isinstance(error, BrokenPipeError) or _known_reason(error) is None:
+            if isinstance(error, BrokenPipeError) or known_reason(error) is None:
                 raise
             complain(reason_for(error))
             raise typer.Exit(1) from error
     for warning in caught:
         warn(str(warning.message))
-
-
-def reason_for(error: Exception) -> str:
-    return _known_reason(error) or f"a fault in Strode itself, {error!r}"
-
-
-def _known_reason(error: Exception) -> str | None:
-    """For an error that the input or the machine caused."""
-    if isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and re.search(TORCH_MEMORY, repr(error))):
-        return "out of memory; split the recording"
-    if isinstance(error, OSError) and error.strerror:
-        return f"cannot use {error.filename}: {error.strerror}" if error.filename else error.strerror
-    return str(error) if isinstance(error, StrodeError) else None
 
 
 def complain(reason: str) -> None:
@@ -83,6 +65,9 @@ def progress_bar() -> Iterator[Progress]:
     if not sys.stderr.isatty() or os.environ.get("LOCAL_RANK", "0") != "0":
         yield silent
         return
+    import rich.console
+    import rich.progress
+
     columns = (
         rich.progress.TextColumn("{task.description:<28}"),
         rich.progress.BarColumn(),

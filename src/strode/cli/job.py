@@ -1,55 +1,50 @@
 """From the inputs of retime, resample or forecast to their outputs."""
 
-import warnings
-from collections.abc import Callable, Collection, Sequence
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-import pandas as pd
 import typer
 
 from strode import pipeline
-from strode.cli.console import complain, progress_bar, reason_for, warn
+from strode.analysis.content import Content, content_of, fit_own_model
+from strode.analysis.dataset import Dataset
+from strode.analysis.pooling import Share, fit_pooled, spread_order
+from strode.analysis.settings import Settings
+from strode.cli.console import complain, progress_bar, warn
 from strode.cli.options import Job
-from strode.cli.pooling import pooled, share_of, spread_order
 from strode.cli.targets import Target, checked_targets, is_batch
+from strode.cli.tasks import Task
 from strode.clock.hints.base import Hints
 from strode.clock.hints.registry import Trait
 from strode.content.model import Model
-from strode.data import FRAMES, Stream, Timing
+from strode.data import FRAMES
 from strode.data.recording import counted
 from strode.data.timing import DATE_COLUMN
-from strode.errors import HintWarning, StrodeError, WeakTimingWarning
+from strode.errors import StrodeError, reason_for
 from strode.io.atomic import make_folder, whole_file
 from strode.io.columns import check_names
 from strode.io.reader import ReadOptions
 from strode.io.registry import read_stream, reader_for
 from strode.io.tables import check_table_name, write_table
-from strode.training import distributed
-
-Product = tuple[pd.DataFrame | None, str]
-"""The table to write, if there is one, and a line for the summary."""
+from strode.support.progress import silent
+from strode.workers import Folder, executor_for, in_order
 
 
-class Task(NamedTuple):
-    """What one command makes of an input and its timing."""
+class Outcome(NamedTuple):
+    """What to tell the user of one input."""
 
-    added: Callable[[Stream, Hints, Target], list[str]]
-    """Names the columns that `make` adds, so that a clash is refused before any training."""
-    make: Callable[[pd.DataFrame, Timing, Path], Product]
-    """Is also given the draft of the output, in case it writes a video or a device file there."""
-    writes_video: bool = False
-    own_endings: Collection[str] = ()
-    """Of the device files that `make` writes itself."""
-    events: Callable[[Timing], pd.DataFrame] = lambda timing: timing.events
+    summary: str = ""
+    warnings: tuple[str, ...] = ()
+    error: str | None = None
 
 
-def read_options(job: Job) -> ReadOptions:
-    beside = read_stream(job.table, ReadOptions(sheet=job.sheet, separator=job.separator)) if job.table else None
-    shared = job.by, job.wanted_columns, job.decimal, job.sheet, job.axes, job.crop
-    return ReadOptions(*shared, beside, None if beside else job.separator, job.stream, job.markers)
+class _ModelNeeded(Exception):
+    """An input has places in doubt, and the inputs' shared model is not yet fitted."""
 
 
 def mostly_frames(job: Job) -> bool:
@@ -58,60 +53,108 @@ def mostly_frames(job: Job) -> bool:
 
 
 def run(job: Job, task: Task) -> None:
-    targets = checked_targets(job, task.writes_video, task.own_endings)
-    hints = Hints.of(job.known)
-    with progress_bar() as progress:
-        settings = pipeline.Settings(job.gaps, job.seed, job.device, job.effort, progress)
+    """Under torchrun, each process takes its share of the inputs, and the first writes what they have in common."""
+    is_launched = "TORCHELASTIC_RUN_ID" in os.environ
+    rank, size = (int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])) if is_launched else (0, 1)
+    targets = checked_targets(job, task.writes_video, task.device_endings)
+    device = f"cuda:{os.environ['LOCAL_RANK']}" if is_launched and job.device == "cuda" else job.device
+    job = replace(job, save_model=None, checkpoint=None) if rank else job
+    with progress_bar() as progress, executor_for(job.jobs, job.scheduler, len(targets)) as executor:
+        settings = Settings.of(job.gaps, job.seed, device, job.effort, progress)
+        settings = replace(settings, checkpoint=job.checkpoint, presumes_steady=task.presumes_steady)
         model = Model.load(job.model, settings.budget.device) if job.model else None
         if model:
             _check_agreement(model, job.gaps, job.wanted_columns)
         progress("Reading", 0.0)
-        runner = _Runner(job, task, hints, settings)
-        lines = runner.batch(targets, model) if is_batch(job) else runner.one(targets[0], model)
-    if distributed.is_leader():
+        runner = _Runner(job, task, Hints.of(job.known), settings, model)
+        if is_batch(job):
+            lines = runner.batch(targets, targets[rank::size], executor)
+        else:
+            lines = "" if rank else runner.one(targets[0], executor)
+    if lines:
         typer.echo(lines)
 
 
 @dataclass(frozen=True)
 class _Runner:
+    """Makes one input's outputs when it is called. It can be sent to another process."""
+
     job: Job
     task: Task
     hints: Hints
-    settings: pipeline.Settings
+    settings: Settings
+    model: Model | None
+    shares_model: bool = False
+    folder: Folder = field(default_factory=lambda: Folder(Path.cwd()))
 
-    def one(self, target: Target, model: Model | None) -> str:
-        job, stream = self.job, self._read(target)
-        model = model or pipeline.fit(
-            pipeline.prepare(stream, self.hints, job.wanted_columns).arranged(), self.settings, job.checkpoint
-        )
-        if not distributed.is_leader():
-            return ""
-        with ExitStack() as drafts:
-            summary = self._draft(target, stream, model, drafts)
-            if job.save_model:
-                model.save(drafts.enter_context(whole_file(job.save_model)))
-        return f"{summary}\nWrote {', '.join(map(str, filter(None, [*target.written, job.save_model])))}."
+    def one(self, target: Target, executor: Executor | None) -> str:
+        outcome = next(self._outcomes([target], executor)) or Outcome() if executor else self._made(target)
+        if outcome.error:
+            raise StrodeError(outcome.error)
+        for warning in outcome.warnings:
+            warn(warning)
+        return f"{outcome.summary}\nWrote {', '.join(map(str, filter(None, [*target.written, self.job.save_model])))}."
 
-    def batch(self, targets: Sequence[Target], model: Model | None) -> str:
-        job = self.job
-        model = model or pipeline.fit(self._pool(targets), self.settings, job.checkpoint)
-        if job.save_model and distributed.is_leader():
-            model.save(job.save_model)
-        done = sum(distributed.all_gather(sum(self._attempt(own, model) for own in distributed.own_share(targets))))
-        if done < len(targets) and distributed.is_leader():
+    def batch(self, targets: Sequence[Target], mine: Sequence[Target], executor: Executor | None) -> str:
+        """Whatever goes wrong with one input, the others still get their results."""
+        job, failures = self.job, 0
+        for target, (summary, warnings, error) in zip(mine, self._in_two_rounds(targets, mine, executor), strict=True):
+            if error:
+                complain(f"{target.source}: {error}")
+                failures += 1
+                continue
+            with suppress(BrokenPipeError):
+                print(f"{target.source}: {summary}\n", flush=True)
+            for warning in warnings:
+                warn(f"{target.source}: {warning}")
+        if failures:
             raise StrodeError(
-                f"{len(targets) - done:,} of {len(targets):,} inputs failed; {done:,} are in {job.output}"
+                f"{failures:,} of {len(mine):,} inputs failed; {len(mine) - failures:,} are in {job.output}"
             )
-        return f"Wrote the results of {counted(done, 'input')} in {job.output}."
+        return f"Wrote the results of {counted(len(mine), 'input')} in {job.output}."
 
-    def _pool(self, targets: Sequence[Target]) -> pipeline.Dataset:
+    def _in_two_rounds(
+        self, targets: Sequence[Target], mine: Sequence[Target], executor: Executor | None
+    ) -> Iterator[Outcome]:
+        """Inputs that their clocks settle need no model. If any other is met, one is fitted for all of those."""
+        job, shared = self.job, self.model
+        if job.save_model:
+            shared = shared or self._pooled_model(targets)
+            shared.save(job.save_model)
+        # With no training there is nothing to share.
+        runner = replace(self, job=replace(job, save_model=None), shares_model=bool(job.effort or job.save_model))
+        first = runner._outcomes(mine, executor)
+        for done, outcome in enumerate(first):
+            if outcome is None:
+                rest = [None, *first]
+                left = [target for target, known in zip(mine[done:], rest, strict=True) if known is None]
+                second = replace(runner, model=shared or self._pooled_model(targets))._outcomes(left, executor)
+                yield from (known or next(second) or Outcome() for known in rest)
+            else:
+                yield outcome
+
+    def _outcomes(self, targets: Sequence[Target], executor: Executor | None) -> Iterator[Outcome | None]:
+        """None for an input that needs the shared model."""
+        work = replace(self, settings=self.settings.telling(silent)) if executor or len(targets) > 1 else self
+        for outcome in in_order(work, targets, executor, self.settings.budget.progress, "File"):
+            yield Outcome(error=reason_for(outcome)) if isinstance(outcome, Exception) else outcome
+
+    def __call__(self, target: Target) -> Outcome | None:
+        try:
+            return self._made(Target._make(path and self.folder.locate(path) for path in target))
+        except _ModelNeeded:
+            return None
+        except Exception as error:
+            return Outcome(error=self.folder.as_typed(reason_for(error)))
+
+    def _pooled_model(self, targets: Sequence[Target]) -> Model:
         """An input that cannot be read is passed over here, and named when its turn comes."""
         shares, filled, faults = {}, 0.0, []
         for index in spread_order(len(targets)):
             self.settings.budget.progress("Reading", filled)
             try:
-                whole = pipeline.prepare(self._read(targets[index]), self.hints, self.job.wanted_columns)
-                shares[index] = share = share_of(whole.arranged(), len(targets))
+                content = pipeline.clocked(self._dataset(targets[index]), self.settings.telling(silent))
+                shares[index] = share = Share.of(content, len(targets))
             except Exception as error:
                 faults.append(f"{targets[index].source}: {reason_for(error)}")
                 continue
@@ -119,53 +162,48 @@ class _Runner:
                 break
         if not shares:
             raise StrodeError(f"no input can be used, such as {faults[0]}")
-        return pooled([shares[index] for index in sorted(shares)])
+        return fit_pooled([shares[index] for index in sorted(shares)], self.settings)
 
-    def _attempt(self, target: Target, model: Model) -> bool:
-        """Whatever goes wrong with one input, the others still get their results."""
-        try:
-            with warnings.catch_warnings(record=True) as caught, ExitStack() as drafts:
-                warnings.simplefilter("always", WeakTimingWarning)
-                warnings.simplefilter("always", HintWarning)
-                stream = self._read(target)
-                for path in target.written:
-                    make_folder(path.parent)
-                summary = self._draft(target, stream, model, drafts)
-        except Exception as error:
-            complain(f"{target.source}: {reason_for(error)}")
-            return False
-        with suppress(BrokenPipeError):
-            print(f"{target.source}: {summary}\n", flush=True)
-        for warning in caught:
-            warn(f"{target.source}: {warning.message}")
-        return True
-
-    def _read(self, target: Target) -> Stream:
+    def _dataset(self, target: Target) -> Dataset:
+        """What would make the output impossible is refused here, before any work."""
         job = self.job
-        stream = read_stream(target.source, read_options(job))
-        hints = self.hints.with_declared(stream)
-        new = [*self.task.added(stream, hints, target), *([DATE_COLUMN] if hints.that(Trait.TIMES) else [])]
+        stream = read_stream(target.source, job.read_options(self.folder.locate))
+        check_names(stream.columns, [job.prefix + name for name in self.task.added(stream)])
+        dataset = Dataset(stream, self.hints, self.model or job.wanted_columns)
+        self.task.check(dataset, target)
+        new = [*self.task.added(stream), *[DATE_COLUMN] * bool(dataset.hints.that(Trait.TIMES))]
         check_names(stream.columns, [job.prefix + name for name in new])
-        if target.table.suffix.lower() not in self.task.own_endings:
+        if target.table.suffix.lower() not in self.task.device_endings:
             check_table_name(target.table, stream.rows, len(stream.columns) + len(new))
-        return stream
+        return dataset
 
-    def _draft(self, target: Target, stream: Stream, model: Model, drafts: ExitStack) -> str:
-        """Write one input's outputs, which appear when `drafts` closes, and return its summary."""
-        progress = self.settings.budget.progress
-        timing = pipeline.infer(model, pipeline.prepare(stream, self.hints, model), progress)
-        progress("Writing", 0.0)
-        draft = drafts.enter_context(whole_file(target.output))
-        table, words = self.task.make(stream.cells(), timing, draft)
-        if table is not None:
-            write_table(table, drafts.enter_context(whole_file(target.table)) if self.task.writes_video else draft)
-        if target.events:
-            write_table(self.task.events(timing), drafts.enter_context(whole_file(target.events)))
-        if target.report:
-            from strode.report.page import write_report
+    def _fit(self, content: Content) -> Model:
+        if self.shares_model:
+            raise _ModelNeeded
+        return fit_own_model(content)
 
-            write_report(timing, drafts.enter_context(whole_file(target.report)), title=target.source.name)
-        return "\n".join(filter(None, [timing.summary(), words]))
+    def _made(self, target: Target) -> Outcome:
+        """The outputs appear together, once all are written."""
+        job, locate = self.job, self.folder.locate
+        settings = replace(self.settings, checkpoint=job.checkpoint and locate(job.checkpoint))
+        timing = pipeline.analyse(self._dataset(target), settings, self._fit)
+        settings.budget.progress("Writing", 0.0)
+        with ExitStack() as drafts:
+            for path in target.written:
+                make_folder(path.parent)
+            drafted = {
+                path: drafts.enter_context(whole_file(path)) for path in dict.fromkeys((target.output, target.table))
+            }
+            words = self.task.write(timing, drafted[target.output], drafted[target.table], settings.budget.progress)
+            if target.events:
+                write_table(self.task.events(timing), drafts.enter_context(whole_file(target.events)))
+            if target.report:
+                from strode.report.page import write_report
+
+                write_report(timing, drafts.enter_context(whole_file(target.report)), title=target.source.name)
+            if job.save_model:
+                content_of(timing).fitted().save(drafts.enter_context(whole_file(locate(job.save_model))))
+        return Outcome("\n".join(filter(None, [timing.summary(), words])), tuple(map(str, timing._warnings)))
 
 
 def _check_agreement(model: Model, gaps: str, wanted: list[str] | None) -> None:

@@ -6,13 +6,16 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from strode.cli.console import CheckpointFile, Device, Effort, Seed, plain_messages, process_group
+from strode.cli.console import CheckpointFile, Device, Effort, Seed, plain_messages
 from strode.clock.hints.registry import HINTS
 from strode.io.atomic import make_folder
+
+if TYPE_CHECKING:
+    from strode.io.reader import ReadOptions
 
 
 def _option(metavar: str, words: str, *names: str) -> Any:
@@ -55,10 +58,20 @@ class Job:
     seed: Seed = 0
     effort: Effort = 1.0
     device: Device = "cpu"
+    jobs: Annotated[int, _option("N", "Spread the inputs over so many processes.")] = 1
+    scheduler: Annotated[str | None, _option("ADDRESS", "Send the inputs to this Dask cluster.")] = None
 
     @property
     def wanted_columns(self) -> list[str] | None:
         return None if self.columns is None else [name.strip() for name in self.columns.split(",") if name.strip()]
+
+    def read_options(self, locate: Callable[[Path], Path] = Path) -> "ReadOptions":
+        from strode.io.reader import ReadOptions
+        from strode.io.registry import read_stream
+
+        beside = self.table and read_stream(locate(self.table), ReadOptions(sheet=self.sheet, separator=self.separator))
+        shared = self.by, self.wanted_columns, self.decimal, self.sheet, self.axes, self.crop
+        return ReadOptions(*shared, beside, None if beside else self.separator, self.stream, self.markers)
 
 
 def with_job_options(command: Callable[..., None], **fixed: Any) -> Callable[..., None]:
@@ -72,7 +85,7 @@ def with_job_options(command: Callable[..., None], **fixed: Any) -> Callable[...
 
     @functools.wraps(command)
     def wrapped(**given: Any) -> None:
-        with plain_messages(), process_group(given["device"]):
+        with plain_messages():
             given |= fixed
             if given["output"].endswith(os.sep):
                 make_folder(Path(given["output"]))

@@ -23,7 +23,7 @@ from strode.clock.search import (
 )
 from strode.clock.smoother import Track
 from strode.data import Floats, Ints
-from strode.training.holdout import spread_sample
+from strode.data.recording import spread_sample
 
 SAMPLE_STAMPS, SAMPLE_ROWS = 3000, (6000, 40_000)
 RAREST_LOSS, MOST_LOSS = 1e-4, 0.6

@@ -9,10 +9,8 @@ import pandas as pd
 from strode.clock.counts import find_wrap
 from strode.clock.stamps import RUSH, find_bursts, spacing
 from strode.data import Flags, Floats, Ints, Readings, Recording, known_pairs
-from strode.data.events import Arrangement
+from strode.data.events import MOST_DISPLACED, Arrangement
 
-FURTHEST = 2048
-"""Rows by which a packet may be displaced."""
 EDIT_NATS = 10.0
 """The prior odds against an edit."""
 MOST_COST, FORWARD_COST, UNUSUAL_COST = 12.0, 9.0, 2.0
@@ -46,7 +44,7 @@ def arrange(recording: Recording, counter: Floats | None, stamps: Readings | Non
 
     table = pd.DataFrame(recording.values).assign(sequence=sequence)
     moves = table.diff().fillna(0).ne(0).any(axis=1).to_numpy()
-    suspects = recording.suspected_filler()
+    suspects = recording.suspected_filler
     copies = _copies(table.assign(key=key), moves, suspects, cost, packet)
     if not (stamps and stamps.monotonic):
         copies |= _copies(table, moves, suspects, cost, packet)
@@ -94,7 +92,7 @@ def _copies(compared: pd.DataFrame, moves: Flags, suspects: Flags, cost: Cost, p
     """Flags on runs of rows that repeat an earlier run in every `compared` column. The signal `moves` on some."""
     rows = np.arange(len(compared))
     lag = pd.Series(rows).groupby(pd.util.hash_pandas_object(compared, index=False).to_numpy()).diff().to_numpy()
-    lag = np.where(lag <= FURTHEST, lag, 0)
+    lag = np.where(lag <= MOST_DISPLACED, lag, 0)
     edges = np.flatnonzero(np.diff(lag, prepend=0, append=0))
     start, stop = edges[:-1][lag[edges[:-1]] > 0], edges[1:][lag[edges[:-1]] > 0]
     # A run that follows the signal's every move is no coincidence, unless the signal often repeats itself.
@@ -135,7 +133,7 @@ def _unswapped(rows: Ints, recording: Recording, cost: Cost) -> Ints:
         moves = list[tuple[float, list[int]]]()
         for offsets in [(0, *later) for later in combinations(range(1, NEIGHBOURS), 2)] + [(0, 1, 2, 3)]:
             cuts = odd[np.array(offsets)[:, None] + np.arange(len(odd) - offsets[-1])]
-            near = (cuts[-1] - cuts[0] <= FURTHEST) & (
+            near = (cuts[-1] - cuts[0] <= MOST_DISPLACED) & (
                 np.diff(recording.sequence[rows[cuts[[0, -1]] - [[0], [1]]]], axis=0)[0] == 0
             )
             cuts = cuts[:, near & (costs[cuts].max(0, initial=0) > FORWARD_COST)]

@@ -16,6 +16,7 @@ from strode.clock.smoother import Clock, Track, log_likelihood, smooth
 from strode.clock.stamps import NEARLY_ALL
 from strode.data import Floats, Ints, Readings, known_pairs
 from strode.data.events import Event
+from strode.data.summary import span
 from strode.errors import StrodeError
 from strode.inference.intervals import Z_90
 from strode.inference.position_model import Doubts, PositionModel, TimeScale
@@ -26,8 +27,8 @@ PRECISE = 0.3
 WIDEST_REACH = 150
 POSSIBLE_STEP, SURE_STEP = 0.05, 0.9
 """A step is reported above the first chance. Above the second, it makes other steps likelier."""
-NOTABLE_JITTER, NOTABLE_STALLS, NOTABLE_WANDER, NOTABLE_BURSTS = 0.1, 0.02, 5e-4, 2 / 3
-"""What is worth a note: in ticks, and as shares of the stamps, of the rate, and of rows that begin a burst."""
+NOTABLE_JITTER, NOTABLE_STALLS, NOTABLE_WANDER = 0.1, 0.02, 5e-4
+"""What is worth a note: in ticks, and as shares of the stamps and of the rate."""
 NO_STEP = 1e-30
 """The chance of a step in a clock that is never set. At 0, a gap that nothing else explains would have no verdict."""
 
@@ -281,25 +282,16 @@ def _counter_notes(fit: Fit, model: PositionModel, hints: Hints) -> list[str]:
 
 def _stamp_notes(fitted: Fitted, wild: int) -> list[str]:
     fit, tick, bursts, beats = fitted
-    traits = []
     assert bursts is not None
-    if bursts.unit:
-        traits.append("whole seconds" if np.isclose(bursts.unit, 1) else f"cut to {_span(bursts.unit)}")
-    elif fit.packet > 1:
-        traits.append(f"shared by packets of about {fit.packet} rows")
-    elif fit.observed.boundary.mean() < NOTABLE_BURSTS:
-        traits.append(f"bunched in bursts of about {1 / fit.observed.boundary.mean():.0f} rows")
+    bunching = bursts._replace(packet=fit.packet).describe(len(fit.observed.stamps) * bursts.bunched)
+    traits = [bunching] if bunching else []
     jitter, lateness, stalls, wander, _ = fit.noise
     if fit.noise.scale > max(NOTABLE_JITTER, ROUNDING_MARGIN * fit.least_jitter) and not bursts.unit:
-        late = f"late by a random delay of about {_span(lateness * tick)}"
-        traits.append(late if lateness > jitter else f"off by about {_span(jitter * tick)}")
+        late = f"late by a random delay of about {span(lateness * tick)}"
+        traits.append(late if lateness > jitter else f"off by about {span(jitter * tick)}")
     traits += ["now and then held up by a stall"] * bool(stalls > NOTABLE_STALLS and not bursts.unit)
     notes = [f"the stamps are {' and '.join(traits) or ('uneven' if beats else 'precise')}"]
     notes += ["the stamps slip at regular intervals, which the content does not confirm as losses"] * beats
     if (swing := np.sqrt(wander * len(fit.hypothesis.gaps))) > NOTABLE_WANDER and len(fit.prior[0]) > 1:
         notes.append(f"the rate wanders slowly, by about {swing:.2%}")
     return notes + [f"stamps far from their neighbours were ignored ({wild:,} of them)"] * bool(wild)
-
-
-def _span(seconds: float) -> str:
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{1e3 * seconds:.3g} ms"

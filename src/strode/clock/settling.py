@@ -44,6 +44,7 @@ class Settlement(NamedTuple):
     """The rows after a skip of a counter that wraps, where no stamp rules out whole turns."""
     unwitnessed: Flags | None = None
     """The rows among which the clock would not show a loss."""
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def nothing(cls, first: Flags, sampling: str | None = None) -> "Settlement":
@@ -65,7 +66,9 @@ def settle(
     if stamps is None:
         if counts is None or counted is None:
             return Settlement.nothing(first, sampling)
-        return Settlement(STEADY, counted, ("counter",), skips=np.flatnonzero((counted.gaps > 1) & bool(counts.modulus)))
+        return Settlement(
+            STEADY, counted, ("counter",), skips=np.flatnonzero((counted.gaps > 1) & bool(counts.modulus))
+        )
 
     unsettled = Settlement.nothing(first, STEADY if counted else sampling)
     found = None if sampling == IRREGULAR else _by_rounding(stamps, first, counts, counted)

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 from strode.data import Flags, Floats, Ints, Readings, known_pairs
+from strode.data.summary import span
 from strode.errors import StrodeError
 
 BITS = np.array([8, 10, 12, 14, 15, 16, 20, 24, 28, 30, 31, 32, 36, 40, 48])
@@ -26,6 +27,8 @@ SHARED_STAMPS = 0.02
 """More than this share of repeated stamps is no accident."""
 WHOLE_PACKETS = 0.8
 """Where rows travel in packets, at least this share of bursts are whole ones."""
+NOTABLE_BURSTS = 2 / 3
+"""Bursts for each row."""
 
 
 class Bursts(NamedTuple):
@@ -39,6 +42,14 @@ class Bursts(NamedTuple):
     """The seconds to which the stamps are cut, if only that makes rows share one. Otherwise 0."""
     bunched: bool
     """Whether a fair share of the rows are in bursts at all."""
+
+    def describe(self, rows: int) -> str | None:
+        if self.unit:
+            return "whole seconds" if np.isclose(self.unit, 1) else f"cut to {span(self.unit)}"
+        if self.packet > 1:
+            return f"shared by packets of about {self.packet} rows"
+        is_notable = len(self.last) < NOTABLE_BURSTS * rows
+        return f"bunched in bursts of about {rows / max(len(self.last), 1):.0f} rows" if is_notable else None
 
 
 def spacing(seconds: Floats, sequence: Ints) -> float:

@@ -11,13 +11,13 @@ from strode.content.calibration_fitting import LONG_ROWS, calibrate, hidden_row_
 from strode.content.linear.windows import WINDOW_ROWS
 from strode.content.registry import SOURCES
 from strode.content.source import EvidenceSource, Training, read_sources
-from strode.data import TABLE, Flags, Floats, Grid, Recording, Signal, Singles, Timing, basis_of
-from strode.data.timing import Basis
+from strode.data import TABLE, Flags, Floats, Grid, Recording, Signal, Singles
+from strode.data.recording import spread_sample
 from strode.errors import StrodeError
 from strode.io.model_file import Arrays, read_model, write_model
 from strode.priors.registry import checked_name
 from strode.support.progress import Progress
-from strode.training.holdout import LONGEST_STRETCH, held_out_rows, spread_sample
+from strode.training.holdout import LONGEST_STRETCH, held_out_rows
 from strode.training.thinning import TESTED_GAPS
 
 CALIBRATION_KEYS = {"bias": 0.0, "carried": 0.0, "lookalikes": 0.0, "noticed": None}
@@ -135,16 +135,3 @@ class Model:
             return cls(columns, centre, spread, law, grid, prior, sources, calibration, settings["fitted_on"], unused)
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise StrodeError(f"{path} is damaged: its settings and weights do not make a model") from error
-
-
-@dataclass(frozen=True)
-class ModelBasis(Basis):
-    """Repairs and the report's self-check also need the model, which the plain data types know nothing of."""
-
-    model: Model
-
-
-def model_of(timing: Timing) -> Model:
-    basis = basis_of(timing)
-    assert isinstance(basis, ModelBasis)
-    return basis.model

@@ -14,6 +14,7 @@ import numpy as np
 
 from strode.content.calibration import TRUSTED_NATS, evidence_of_loss, shrunk
 from strode.data import TABLE, Flags, Floats, Grid, Lattice, Signal, Singles
+from strode.data.recording import spread_sample
 from strode.inference.law_fitting import fit_law
 from strode.io.model_file import Arrays
 from strode.priors.drops import Drops
@@ -21,7 +22,6 @@ from strode.priors.jitter import Jitter
 from strode.priors.poisson import Poisson
 from strode.priors.registry import CONTINUOUS, candidates
 from strode.training.budget import Budget
-from strode.training.holdout import spread_sample
 
 SAMPLE_ROWS = 5_000
 """Enough for choosing a law."""

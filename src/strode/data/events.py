@@ -9,6 +9,8 @@ from strode.data.types import Flags, Ints
 EVENT_COLUMNS = ("row", "time", "kind", "size", "probability")
 RUN_KINDS = ("filler", "duplicate", "order")
 """Their size is a count of rows. The others happen between two rows."""
+MOST_DISPLACED = 2048
+"""Rows by which a packet may be out of place."""
 
 
 class Event(NamedTuple):
@@ -18,6 +20,9 @@ class Event(NamedTuple):
     kind: str
     size: float
     probability: float
+    time: float = np.nan
+    is_likely: bool = True
+    """Whether it counts towards the verdict."""
 
 
 class Arrangement(NamedTuple):
@@ -42,5 +47,18 @@ class Arrangement(NamedTuple):
 
 def runs_of(flags: Flags, kind: str) -> list[Event]:
     """An event for each run of flagged rows."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
-    return [Event(start, kind, stop - start, 1.0) for start, stop in edges.tolist()]
+    return [Event(start, kind, stop - start, 1.0) for start, stop in run_edges(flags).tolist()]
+
+
+def run_edges(flags: Flags) -> Ints:
+    """(run, 2): the start and stop of each run of flagged rows."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+
+
+def widened(flags: Flags, rows: int) -> Flags:
+    """With so many more rows flagged on each side."""
+    if not len(edges := run_edges(flags) + np.array([-rows, rows])):
+        return flags.copy()
+    apart = edges[1:, 0] > edges[:-1, 1]
+    bounds = np.c_[edges[np.append(True, apart), 0], edges[np.append(apart, True), 1]].ravel().clip(0, len(flags))
+    return (np.arange(len(bounds) + 1) % 2 == 1).repeat(np.diff(bounds, prepend=0, append=len(flags)))

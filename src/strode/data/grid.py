@@ -25,7 +25,6 @@ class Grid:
     """The bins of gaps in which samples were lost."""
     odds_error = 0.0
     """How far off the calibrated log odds of a loss are taken to be."""
-    rate_name = "mean"
 
     @classmethod
     def up_to(cls, reach: float, cells: int) -> Self:
@@ -89,7 +88,6 @@ class Lattice(Grid):
     bin_width = 0
     losses = slice(2, None)
     odds_error = 0.2
-    rate_name = "real"
 
     @classmethod
     def of(cls, longest: int = LONGEST_COUNTED_GAP) -> Self:

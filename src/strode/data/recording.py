@@ -49,8 +49,24 @@ class Recording:
         lengths = np.bincount(self.sequence[rows], minlength=len(self.lengths))
         return replace(self, values=self.values[rows], lengths=lengths, input_rows=self.input_rows[rows])
 
+    def part(self, start: int, stop: int) -> Self:
+        """Successive rows, whose sequences are numbered afresh."""
+        lengths = np.diff(np.cumsum(self.lengths).clip(start, stop), prepend=start)
+        values, rows = self.values[start:stop], self.input_rows[start:stop]
+        return replace(self, values=values, lengths=lengths[lengths > 0], input_rows=rows)
+
+    def stretches(self, keep: Flags) -> Self:
+        """The kept rows, with each unbroken run as a sequence."""
+        rows = np.flatnonzero(keep)
+        lengths = np.unique(rows - np.arange(len(rows)) + self.sequence[rows], return_counts=True)[1]
+        return replace(self, values=self.values[rows], lengths=lengths, input_rows=self.input_rows[rows])
+
+    def spread(self, most: int, stretch: int) -> Self:
+        """About so many rows, in evenly spread stretches."""
+        return self.stretches(spread_sample(len(self.values), most, stretch))
+
     def without(self, rows: Flags) -> Self:
-        return self.take(np.flatnonzero(~rows))
+        return self.take(np.flatnonzero(~rows)) if rows.any() else self
 
     @property
     def gap_count(self) -> int:
@@ -84,6 +100,7 @@ class Recording:
         """Notes on the rows whose content says next to nothing. For a table, the report lists them."""
         return []
 
+    @cached_property
     def suspected_filler(self) -> Flags:
         """Rows that seem to hold no observation of their own."""
         return suspected_filler(self.values, self.sequence) if self.columns else np.zeros(len(self.values), bool)
@@ -192,6 +209,13 @@ class Signal:
         """The kept rows, with each unbroken run as a sequence."""
         rows = np.flatnonzero(keep)
         return self.take(rows, rows - np.arange(len(rows)) + self.sequence[rows])
+
+
+def spread_sample(count: int, most: int, stretch: int) -> Flags:
+    """Flags on about `most` of `count` rows, in evenly spread stretches."""
+    block = np.arange(count) // stretch
+    share = min(1.0, most / count)
+    return np.asarray(np.ceil((block + 1) * share) > np.ceil(block * share))
 
 
 def counted(number: int, noun: str) -> str:

@@ -9,12 +9,15 @@ from dataclasses import dataclass, fields, replace
 from typing import IO, Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from strode.data.types import Flags, Floats, Ints
 
 MOST_HELD_BYTES = 100_000_000
 """Segments beyond this go to a temporary file."""
+NEGLIGIBLE = 1e-6
+"""In steps."""
 OF_THE_FIRST_ROW = ("shorter", "longer", "p_lost", "lost", "jump", "filler", "vague")
 
 
@@ -75,6 +78,11 @@ class Segments:
             values[name][inner] = 0
         return replace(self, **values | {"row": rows, "stop": stop})
 
+    def take(self, chosen: Ints | slice) -> Self:
+        """Of segments that are single rows, those that are chosen, in that order."""
+        values: dict[str, Any] = {name: value[chosen] for name, value in self.arrays().items()}
+        return replace(self, **values)
+
     def after_first_row(self) -> Self:
         """Without the first row. There must be a second."""
         second = self.rows(self.row[0] + 1, self.row[0] + 2)
@@ -83,6 +91,15 @@ class Segments:
             name: np.append(getattr(second, name), value[rest]) for name, value in self.arrays().items()
         }
         return replace(self, **values)
+
+
+def least_lift(times: Floats, first: Flags, step: float, origin: float) -> Floats:
+    """What to add to `times` so that they rise within each sequence, even once the `origin` is added to them."""
+    least = max(NEGLIGIBLE * step, 8 * float(np.spacing(abs(origin) + np.abs(times).max())))
+    if (np.diff(times)[~first[1:]] >= least).all():
+        return np.zeros(len(times))
+    level = times - least * np.arange(len(times))
+    return np.asarray(pd.Series(level).groupby(np.cumsum(first)).cummax().to_numpy() - level)
 
 
 class SegmentStore:
@@ -95,11 +112,12 @@ class SegmentStore:
         self._held_bytes = 0
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
-        self.stop = 0
+        self.expected_losses = 0.0
+        """The sum of `p_lost`."""
 
     def append(self, part: Segments) -> None:
         self._starts.append(int(part.row[0]))
-        self.stop = part.stop
+        self.expected_losses += float(np.sum(part.p_lost))
         self._held_bytes += sum(array.nbytes for array in part.arrays().values())
         if self._held_bytes <= MOST_HELD_BYTES:
             self._parts.append(part)

@@ -1,7 +1,7 @@
 """One series of rows from an input, before its signal columns are chosen."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -83,6 +83,16 @@ class Stream:
         """As `read`, but with the cells as the user typed or stored them, under their own labels, for writing back."""
         start, stop, places = self._block(start, stop, columns)
         return as_frame(self.source.cells(start, stop, places), [self.source.labels[n] for n in places], start, stop)
+
+    def part(self, start: int, stop: int) -> "Stream":
+        """Those rows, numbered from 0. A timed note goes with the row that it starts on."""
+        annotations = {
+            name: notes[notes.start.round().between(start, stop - 1)].assign(
+                start=lambda kept: kept.start - start, stop=lambda kept: kept.stop - start
+            )
+            for name, notes in self.annotations.items()
+        }
+        return replace(self, source=self.source.part(start, stop), annotations=annotations)
 
     def _block(self, start: int, stop: int | None, columns: Sequence[str] | None) -> tuple[int, int, list[int]]:
         start, stop, _ = slice(start, stop).indices(self.rows)

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from strode.data.events import MOST_DISPLACED
 from strode.data.recording import counted
+from strode.data.types import IRREGULAR, Floats
 from strode.data.verdict import FAULTY, LEAST_NOTICED, SOUND, WEAK, Findings, Grounds
 
 if TYPE_CHECKING:
@@ -30,8 +32,8 @@ FEWEST_UNPLACED = 2.0
 
 
 def summarise(timing: Timing) -> str:
-    events = timing._basis.findings.events
-    lines = [f"{timing.verdict.capitalize()}: {headline(timing._basis.findings)}."]
+    events = timing._findings.events
+    lines = [f"{timing.verdict.capitalize()}: {headline(timing._findings)}."]
     lines += [f"  {where}: {what}." for where, what in event_lines(timing, surest(events, LISTED_EVENTS))]
     if len(events) > LISTED_EVENTS:
         lines.append(f"  And {len(events) - LISTED_EVENTS:,} more, which --events lists.")
@@ -41,9 +43,9 @@ def summarise(timing: Timing) -> str:
 
 def headline(findings: Findings) -> str:
     """The grounds for the verdict, as one clause."""
-    events, (clocks, noticed, _, steady) = findings
+    events, (clocks, noticed, _, steady, _) = findings
     if findings.verdict == FAULTY:
-        return "; ".join(_total(str(kind), own) for kind, own in events.groupby("kind", sort=False))
+        return "; ".join(_total(kind, findings.sizes(kind)) for kind in dict.fromkeys(events["kind"].tolist()))
     if not steady:
         return "the rows come at no steady rate, so a loss cannot be told from a long gap"
     if findings.verdict == SOUND:
@@ -53,15 +55,14 @@ def headline(findings: Findings) -> str:
     return f"no fault was found, but a lost sample {'would' if noticed is not None else 'may'} show {places}"
 
 
-def _total(kind: str, events: pd.DataFrame) -> str:
-    sizes = events["size"]
+def _total(kind: str, sizes: Floats) -> str:
     if kind == "loss":
-        lost = counted(int(sizes.fillna(1).sum()), "sample")
-        return f"{'at least ' * sizes.hasnans}{lost} lost at {counted(len(events), 'place')}"
+        lost = counted(int(np.nan_to_num(sizes, nan=1).sum()), "sample")
+        return f"{'at least ' * bool(np.isnan(sizes).any())}{lost} lost at {counted(len(sizes), 'place')}"
     if kind in RUN_WORDS:
         return f"{counted(int(sizes.sum()), 'row')} {RUN_WORDS[kind]}"
-    return counted(len(events), "jump" if kind == "step" else "change") + (
-        " of the clock" if kind == "step" else " of rate"
+    return (
+        f"{counted(len(sizes), 'jump')} of the clock" if kind == "step" else f"{counted(len(sizes), 'change')} of rate"
     )
 
 
@@ -75,23 +76,25 @@ def surest(events: pd.DataFrame, most: int) -> pd.DataFrame:
 def event_lines(timing: Timing, events: pd.DataFrame) -> list[tuple[str, str]]:
     """Where each event is, with rows counted from 1, and what happened."""
     lines = []
-    for row, _, kind, size, probability in events.itertuples(index=False):
+    for row, time, kind, size, probability in events.itertuples(index=False):
         doubt = f" ({probability:.0%} sure)" if probability > 0.5 else " (here or on a row nearby)"
         doubt *= probability <= 0.99
-        place = timing._basis.recording.describe_row(row)
+        place = timing._layout.template.describe_row(row)
         where = f"{'From' if kind in RUN_WORDS else 'Before'} {place}"
         lines.append(
-            (where + f", at {moment(timing, row)}" * (timing.rate is not None), happened(timing, kind, size) + doubt)
+            (where + f", at {moment(timing, time)}" * (timing.rate is not None), happened(timing, kind, size) + doubt)
         )
     return lines
 
 
-def moment(timing: Timing, row: int) -> str:
-    """A row's time as the user's own clock would show it, to a tick."""
-    if timing.datetime_est is not None:
-        return str(timing.datetime_est[row].isoformat(" ", "milliseconds" if timing._basis.step < 1 else "seconds"))
-    decimals = max(0, -int(np.floor(np.log10(timing._basis.step))))
-    return f"{timing.time_est[row]:.{decimals}f} {'s' if timing.rate else 'steps'}"
+def moment(timing: Timing, time: float) -> str:
+    """A `time_est` as the user's own clock would show it, to a tick."""
+    clock, step = timing._layout.clock, timing._layout.step
+    if clock and (dates := clock.dates(np.array([time - clock.origin]))) is not None:
+        is_fine = step < 1 - 1e-6
+        return str(dates[0].round("ms" if is_fine else "s").isoformat(" ", "milliseconds" if is_fine else "seconds"))
+    decimals = max(0, -int(np.floor(np.log10(step * (1 + 1e-6)))))
+    return f"{time:.{decimals}f} {'s' if timing.rate else 'steps'}"
 
 
 def happened(timing: Timing, kind: str, size: float) -> str:
@@ -114,14 +117,12 @@ def span(seconds: float) -> str:
 
 
 def extent(timing: Timing) -> list[str]:
-    recording, sequences = timing._basis.recording, int(np.isnan(timing.gap_est).sum())
+    recording = timing._layout.template
+    sequences = 1 if recording.by is None else len(recording.lengths)
     size = recording.describe(len(timing), f" in {sequences:,} sequences" if sequences > 1 else "")
-    ends = np.cumsum(recording.lengths)
-    starts, lasts = recording.input_rows[ends - recording.lengths], recording.input_rows[ends - 1]
-    longest = (timing.time_est[lasts] - timing.time_est[starts]).argmax()
-    start, last = starts[longest], lasts[longest]
-    duration, widest = timing.time_est[last] - timing.time_est[start], timing.time_high[last] - timing.time_low[start]
-    shortest = max(0.0, timing.time_low[last] - timing.time_high[start])
+    start, last = _ends(timing)
+    duration = last.time_est - start.time_est
+    shortest, widest = max(0.0, last.time_low - start.time_high), last.time_high - start.time_low
     bounds = f"{shortest:.6g} to {widest:.6g}" if np.isfinite(widest) else f"from {shortest:.6g}, with no upper end"
     details = [
         words.format(timing.law_parameters[k]) for k, words in PARAMETER_WORDS.items() if k in timing.law_parameters
@@ -133,17 +134,32 @@ def extent(timing: Timing) -> list[str]:
     ]
 
 
+def _ends(timing: Timing) -> tuple[pd.Series, pd.Series]:
+    """The earliest and the latest row of the longest sequence."""
+    recording = timing._layout.template
+    if recording.by is None:
+        first, last = timing.to_frame(0, MOST_DISPLACED), timing.to_frame(-MOST_DISPLACED)
+    else:
+        times = pd.Series(timing.time_est[recording.input_rows]).groupby(recording.sequence)
+        longest = recording.sequence == (times.max() - times.min()).idxmax()
+        first = last = timing.to_frame().iloc[recording.input_rows[longest]]
+    return first.iloc[int(first.time_est.argmin())], last.iloc[int(last.time_est.argmax())]
+
+
 def trust(timing: Timing) -> list[str]:
-    events, grounds = timing._basis.findings
-    grade = next((word for least, word in GRADES if timing.carried >= least), "next to none")
-    lines = [f"Timing in the content: {grade}, {timing.carried:.0%} of what true gaps would tell about hidden rows."]
-    if timing.p_lost is None:
+    events, grounds = timing._findings
+    if (carried := grounds.information) is None:
+        lines = ["The clock settles every row, so the content was not weighed."]
+    else:
+        grade = next((word for least, word in GRADES if carried >= least), "next to none")
+        lines = [f"Timing in the content: {grade}, {carried:.0%} of what true gaps would tell about hidden rows."]
+    if timing.sampling == IRREGULAR:
         return lines
     alone = "" if grounds.noticed is None else f"the signal alone would show it at {grounds.noticed:.0%} of places"
     clocks = f"it would show in {_clocks(grounds)}" if grounds.clocks else "no clock would show it"
     lines.append(f"If one more sample were lost: {', and '.join(filter(None, [clocks, alone]))}.")
-    unplaced = timing.p_lost.sum() - events.probability[events.kind == "loss"].sum()
-    if not grounds.clocks and timing.carried >= WEAK and (events.kind == "loss").any() and unplaced >= FEWEST_UNPLACED:
+    unplaced = timing._segments.expected_losses - events.probability[events.kind == "loss"].sum()
+    if not grounds.clocks and (carried or 0) >= WEAK and (events.kind == "loss").any() and unplaced >= FEWEST_UNPLACED:
         lines.append(
             f"About {unplaced:,.0f} more places may have lost samples, each too faintly to be named. "
             "The duration allows for them, and p_lost ranks them."
@@ -152,7 +168,7 @@ def trust(timing: Timing) -> list[str]:
 
 
 def advice(timing: Timing) -> list[str]:
-    clocks, noticed, given, steady = timing._basis.findings.grounds
+    clocks, noticed, given, steady, _ = timing._findings.grounds
     ideas = [] if timing.rate else ["--rate would put the times in seconds"]
     if not steady:
         return ideas + ["--stamps or --anchors would stop the times from drifting"] * (

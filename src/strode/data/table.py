@@ -50,6 +50,12 @@ class Table:
 
         return cls(labels, rows, cells, cells)
 
+    def part(self, start: int, stop: int) -> "Table":
+        def shifted(read: ReadBlock) -> ReadBlock:
+            return lambda first, last, places: read(start + first, start + last, places)
+
+        return Table(self.labels, stop - start, shifted(self.cells), shifted(self.values))
+
     def beside(self, other: "Table") -> "Table":
         width = len(self.labels)
 

@@ -87,6 +87,8 @@ class Timing:
     law: str
     law_parameters: dict[str, float]
     notes: tuple[str, ...]
+    _warnings: tuple[Warning, ...] = field(repr=False)
+    """For the caller to give: catching warnings is not safe among threads."""
     _layout: Layout = field(repr=False)
     _segments: SegmentStore = field(repr=False)
     _events: pd.DataFrame = field(repr=False)
@@ -203,12 +205,25 @@ class Timing:
             return self
         events = self._events[self._events.row.between(start, stop - 1)]
         layout = self._layout._replace(stream=self._layout.stream.part(start, stop))
-        return replace(self, _layout=layout, _events=events.assign(row=events.row - start), _span=self._span[start:stop])
+        return replace(
+            self, _layout=layout, _events=events.assign(row=events.row - start), _span=self._span[start:stop]
+        )
+
+    def _true_order(self, start: int, stop: int) -> Ints:
+        """The input row that belongs in the place of each of those. Rows change places only within their sequence."""
+        rows = np.arange(start, stop)
+        moved = np.asarray(self._in_input_order(range(start, stop)).moved)
+        if self._layout.template.by is None:
+            return rows + moved
+        input_rows = self._layout.template.input_rows
+        return np.asarray(input_rows[np.argsort(input_rows)[rows] + moved])
 
     @cached_property
     def _findings(self) -> Findings:
         is_likely = self._events["is_likely"].to_numpy()
-        return Findings(self.events if is_likely.all() else self.events[is_likely].reset_index(drop=True), self._layout.grounds)
+        return Findings(
+            self.events if is_likely.all() else self.events[is_likely].reset_index(drop=True), self._layout.grounds
+        )
 
     @cached_property
     def _rows(self) -> Segments:
@@ -227,7 +242,10 @@ class Timing:
     def _as_columns(self, rows: Segments) -> dict[str, NDArray[Any]]:
         time, unknown = self._layout.origin + rows.time, np.full(len(rows.time), np.nan)
         losses = (unknown, unknown) if self.sampling == IRREGULAR else (rows.p_lost, rows.lost)
-        times, gaps = (time, time - rows.early, time + rows.late), (rows.gap, rows.gap - rows.shorter, rows.gap + rows.longer)
+        times, gaps = (
+            (time, time - rows.early, time + rows.late),
+            (rows.gap, rows.gap - rows.shorter, rows.gap + rows.longer),
+        )
         return dict(zip(OUTPUT_COLUMNS, map(np.asarray, (*times, *gaps, *losses, rows.filler)), strict=True))
 
     @cached_property
@@ -237,7 +255,7 @@ class Timing:
         rows = self._segments.rows(span.start, span.stop)
         order = (np.arange(len(span)) + rows.moved).clip(0, len(span) - 1)
         recording = replace(recording, input_rows=recording.input_rows - span.start).take(order)
-        rows, stamps = rows.take(order), stamps and stamps.take(order)
+        rows, stamps = rows.take(order), stamps and stamps[order]
         ticks = None if self.sampling == IRREGULAR else np.asarray(rows.tick)
         placed = rows.time, rows.time + rows.off_path, ticks, np.asarray(rows.jump), layout.step, np.asarray(rows.vague)
         return Basis(recording, layout.clock, stamps, *placed, self._findings, layout.stream, layout.markers)

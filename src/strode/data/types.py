@@ -12,3 +12,6 @@ TABLE, FRAMES = "a table", "frames"
 
 LEVELS = (0.05, 0.95)
 """The quantiles that bound every interval."""
+
+STEADY, IRREGULAR = "steady", "irregular"
+"""The kinds of sampling."""

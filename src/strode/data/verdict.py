@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-SOUND, FAULTY, UNSURE = "sound", "faulty", "unsure"
+from strode.data.types import Floats
+
+SOUND, FAULTY, UNSURE, UNUSABLE = "sound", "faulty", "unsure", "unusable"
 LEAST_NOTICED = 0.75
 WEAK = 0.05
 """With less information, the content says next to nothing."""
@@ -21,6 +24,8 @@ class Grounds(NamedTuple):
     """All the hints that there were."""
     steady: bool
     """Without a steady clock, a loss cannot be told from a long gap."""
+    information: float | None
+    """What the content tells of timing, from 0 to 1. None if the clock left it nothing to answer."""
 
 
 class Findings(NamedTuple):
@@ -31,11 +36,14 @@ class Findings(NamedTuple):
     @property
     def lost(self) -> int:
         """A loss that nothing could measure counts as one sample."""
-        return int(self.events["size"][self.events.kind == "loss"].fillna(1).sum())
+        return int(np.nan_to_num(self.sizes("loss"), nan=1).sum())
+
+    def sizes(self, kind: str) -> Floats:
+        return np.asarray(self.events["size"].to_numpy()[self.events["kind"].to_numpy() == kind])
 
     @property
     def verdict(self) -> str:
         if len(self.events):
             return FAULTY
-        clocks, noticed, _, steady = self.grounds
+        clocks, noticed, _, steady, _ = self.grounds
         return SOUND if steady and (clocks or (noticed or 0) >= LEAST_NOTICED) else UNSURE

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import starmap
 from pathlib import Path
 from typing import Self, TypeVar
@@ -51,7 +52,7 @@ class VideoRecording(Recording):
     def describe_rate(self, rate: float) -> str:
         padded = ", as it should if slower footage was padded to that rate with repeats"
         note = f"seconds come from the container's rate of {rate:.6g} Hz; --rate overrides that"
-        return note + padded * bool(self.suspected_filler().any())
+        return note + padded * bool(self.suspected_filler.any())
 
     def describe_vague(self, vague: Flags, counts_losses: bool) -> list[str]:
         if not len(stretches := silent_stretches(vague)):
@@ -64,6 +65,7 @@ class VideoRecording(Recording):
             f"the longest such stretch is frames {first:,} to {last:,}"
         ]
 
+    @cached_property
     def suspected_filler(self) -> Flags:
         """Runs of frames that barely change, between frames that clearly do. Real motion stops gradually."""
         peaks, repeats = self.values[:, PEAK], np.zeros(len(self.values), bool)

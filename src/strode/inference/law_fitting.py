@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from strode.data import Flags, Floats, Grid, Singles
+from strode.data.recording import spread_sample
 from strode.inference.gap_posterior import likelihoods, log_likelihood
 from strode.priors.law import GapLaw, RenewalLaw
-from strode.training.holdout import spread_sample
 from strode.training.maximising import maximise
 
 LATTICE_ROWS = (50_000, 200_000)

@@ -13,7 +13,7 @@ from strode.data.stream import Roles
 from strode.data.table import listed, unique_names
 from strode.data.timing import OUTPUT_COLUMNS
 from strode.data.video import SUMMARY_COLUMNS
-from strode.errors import StrodeError
+from strode.errors import NoSignal, StrodeError
 from strode.io.clocks import is_clock
 from strode.io.limits import check_size
 from strode.io.markers import is_marker, is_named_marker
@@ -28,7 +28,10 @@ NO_COLUMNS = "--columns applies to tables; to choose a part of a video, use --cr
 
 
 class Columns:
-    """A table's columns under unique names. `order` groups its rows into sequences by the column `by`."""
+    """The columns of some rows of a stream, which the table's index numbers.
+
+    `order` groups the rows into sequences by the column `by`. With none, each unbroken run of rows is a sequence.
+    """
 
     kind = TABLE
 
@@ -38,9 +41,18 @@ class Columns:
         self._table, self._roles = table, roles
         self._names = unique_names(list(table.columns))
         self._by = None if by is None else self.find(by, "--by")
-        labels = np.zeros(len(table), dtype=np.int64) if self._by is None else self._labels(self._by)
-        self.order: Ints = np.argsort(labels, kind="stable")
-        self.sequence: Ints = labels[self.order]
+        self._cells: dict[str, pd.Series] = {}
+        self.order: Ints | slice = slice(None)
+        self.input_rows: Ints = np.asarray(table.index, np.int64)
+        if self._by is not None:
+            labels = self._labels(self._by)
+            self.order = np.argsort(labels, kind="stable")
+            self.sequence: Ints = labels[self.order]
+            self.input_rows = self.input_rows[self.order]
+        elif isinstance(table.index, pd.RangeIndex):
+            self.sequence = np.zeros(len(table), np.int64)
+        else:
+            self.sequence = np.append(0, np.cumsum(np.diff(self.input_rows) != 1))
 
     @property
     def names(self) -> list[str]:
@@ -86,7 +98,7 @@ class Columns:
                 del left_out[MARKERS]
         notes = [f"left out {listed(group)}: {reason}" for reason, group in left_out.items()]
         if needed and not kept:
-            raise StrodeError("; ".join(["no numeric column holds a signal", *notes]))
+            raise NoSignal("; ".join(["no numeric column holds a signal", *notes]))
         return replace(self._recording(kept), notes=tuple(notes))
 
     def matching(self, wanted: Sequence[str], known: Sequence[str]) -> Recording:
@@ -123,7 +135,17 @@ class Columns:
         return {self.find(name, "--markers") for name in self._roles.markers}
 
     def column(self, name: str) -> pd.Series:
-        return self._table.iloc[:, self._names.index(name)]
+        if name not in self._cells:
+            self._cells[name] = self._table.iloc[:, self._names.index(name)]
+        return self._cells[name]
+
+    def recording(self, names: Sequence[str]) -> Recording:
+        """Of columns that are already known to be the signal."""
+        return self._recording({name: self._required_numbers(name) for name in names})
+
+    def needed_for(self, names: Sequence[str]) -> list[str]:
+        """The columns that must be read to have those."""
+        return list(dict.fromkeys([*names, *(self._likelihoods[name] for name in names if name in self._likelihoods)]))
 
     def _labels(self, name: str) -> Ints:
         cells = self.column(name).astype("string[pyarrow]").str.strip().replace("", None)
@@ -148,7 +170,7 @@ class Columns:
                 return None
             raise
         if values is not None and np.isinf(values).any():
-            row = np.flatnonzero(np.isinf(values))[0] + 1
+            row = self._table.index[np.isinf(values).argmax()] + 1
             raise StrodeError(f"column {name!r}, row {row}: the value is infinite; empty the cell if it is unobserved")
         if values is not None and name in self._likelihoods:
             likelihood = to_numbers(self.column(self._likelihoods[name]), self._likelihoods[name])
@@ -187,12 +209,13 @@ class Columns:
         return "mostly empty (name it in --columns to use it)" if known.mean() < LEAST_OBSERVED else None
 
     def _recording(self, kept: dict[str, Floats]) -> Recording:
-        values = np.stack(list(kept.values()), axis=1) if kept else np.zeros((len(self.order), 0))
-        holes = int(np.isnan(values).sum())
-        notes = [f"empty cells count as unobserved ({holes:,} of them)"] if holes else []
-        lengths = np.bincount(self.sequence)
-        labels = () if self._by is None else tuple(self.column(self._by).iloc[self.order[np.cumsum(lengths) - lengths]])
-        return Recording(values, tuple(kept), lengths, self.order, tuple(notes), self._by, labels)
+        # Each channel lies together in memory, since most work goes down the rows.
+        values = np.stack(list(kept.values())).T if kept else np.zeros((len(self.sequence), 0))
+        lengths = np.bincount(self.sequence) if self.sequence[-1] else np.array([len(self.sequence)])
+        labels = (
+            () if self._by is None else tuple(self.column(self._by).iloc[self.input_rows[np.cumsum(lengths) - lengths]])
+        )
+        return Recording(values, tuple(kept), lengths, self.input_rows, (), self._by, labels)
 
 
 class FrameColumns(Columns):
@@ -207,14 +230,14 @@ class FrameColumns(Columns):
     def choose(self, wanted: Sequence[Hashable] | None, hints: Sequence[str] = (), needed: bool = True) -> Recording:
         if wanted is not None:
             raise StrodeError(NO_COLUMNS)
-        if (np.diff(self.order) != 1).any():
+        if (np.diff(self.input_rows) != 1).any():
             raise StrodeError("--by: the frames of each sequence must come together")
         changes = self._frames.changes * (np.diff(self.sequence, prepend=-1) == 0)[:, None]
         summary = self._recording(dict(zip(SUMMARY_COLUMNS, changes.T, strict=True)))
-        return VideoRecording(**vars(summary), frames=self._frames)
+        return VideoRecording(**vars(summary) | {"notes": tuple(self._frames.notes)}, frames=self._frames)
 
     def matching(self, wanted: Sequence[str], known: Sequence[str]) -> Recording:
-        return replace(self.choose(None), notes=tuple(self._frames.notes))
+        return self.choose(None)
 
 
 def columns_of(stream: Stream, as_typed: bool = False) -> Columns:

@@ -4,6 +4,7 @@ from strode.errors import StrodeError
 
 MOST_FRAMES = 2_000_000
 MOST_CHANNELS = 512
+MOST_HELD_ROWS, MOST_HELD_CELLS = 10_000_000, 200_000_000
 MOST_BYTES = 4_000_000_000
 """Of a file that its library can only read whole, once it is unpacked."""
 
@@ -20,4 +21,13 @@ def check_size(frames: int = 0, channels: int = 0, unpacked: int = 0) -> None:
         raise StrodeError(
             f"more signal columns than the limit of {MOST_CHANNELS}; choose some with --columns, "
             "and check that time runs down the rows"
+        )
+
+
+def check_held(rows: int, columns: int, cause: str) -> None:
+    """For the few things that need a whole stream in memory."""
+    if rows > MOST_HELD_ROWS or rows * columns > MOST_HELD_CELLS:
+        raise StrodeError(
+            f"{cause} needs the whole stream in memory, and the limit for that is {MOST_HELD_ROWS:,} rows "
+            f"or {MOST_HELD_CELLS:,} cells; it has {rows:,} rows of {columns:,} columns, so split the recording"
         )

@@ -97,13 +97,14 @@ def to_numbers(column: pd.Series, name: str) -> Floats | None:
         # Most columns are plain, and this is many times quicker.
         plain = column.astype("string[pyarrow]").replace("", None).astype("float64[pyarrow]")
         return np.array(plain.to_numpy(np.float64, na_value=np.nan), np.float64)
-    cells = respelled(column).reset_index(drop=True)
-    cells = cells[~cells.isin(EMPTY_WORDS)]
+    cells = respelled(column)
+    is_filled = ~cells.isin(EMPTY_WORDS).to_numpy(bool)
+    cells = cells[is_filled]
     sample = cells.iloc[:: 1 + len(cells) // SAMPLE_CELLS]
     if len(cells) and sample.str.fullmatch(ANY_NUMBER).mean() <= 0.5:
         return None
     numbers = np.full(len(column), np.nan)
-    numbers[cells.index] = _plain(cells, name).astype("float64[pyarrow]").to_numpy(dtype=np.float64)
+    numbers[is_filled] = _plain(cells, name).astype("float64[pyarrow]").to_numpy(dtype=np.float64)
     return numbers
 
 

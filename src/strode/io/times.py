@@ -112,4 +112,5 @@ def guess_unit(readings: Readings, name: str, sequence: Ints, seconds_per_row: f
 
 def in_seconds(readings: Readings, unit: str) -> Readings:
     per_second = 1 / 86_400 if unit == "days" else round(1 / UNITS[unit])
-    return Readings(readings.seconds / per_second, readings.origin / per_second, readings.resolution / per_second)
+    seconds = readings.seconds if per_second == 1 else readings.seconds / per_second
+    return Readings(seconds, readings.origin / per_second, readings.resolution / per_second, unit=unit)

@@ -10,8 +10,8 @@ from scipy.interpolate import CubicSpline
 
 from strode.content.linear.regression import ROWS_PER_COEFFICIENT, on_clock, regress_component
 from strode.data import Floats
+from strode.data.recording import spread_sample
 from strode.repair.series import Series
-from strode.training.holdout import spread_sample
 
 Covariance = Callable[[Floats], Floats]
 """Of the distance in steps. It is near 1 at no distance."""

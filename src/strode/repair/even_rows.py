@@ -10,7 +10,8 @@ from strode.data import Flags, Floats, Ints, Timing
 from strode.errors import StrodeError
 from strode.repair.series import Places, Series
 
-MOST_CELLS = 50_000_000
+MOST_CELLS, MOST_WRITTEN_CELLS = 50_000_000, 20_000_000_000
+"""Of one part of an output, and of a whole one."""
 SAME_TIME = 1e-3
 """In steps. An output row this near a real one is that row."""
 LONGEST_FILLED = 32
@@ -41,32 +42,36 @@ class EvenRows(NamedTuple):
         return self.series.signal.sequence[self.nearest]
 
     @classmethod
-    def at_rate(cls, timing: Timing, rate: float) -> Self:
-        """From each sequence's first row to its last."""
+    def at_rate(cls, timing: Timing, rate: float, origin: float | None = None) -> Self:
+        """From each sequence's first row to its last. A part of a stream keeps to the grid of the whole's `origin`."""
         (series, real), basis = Series.of(timing), timing._basis
-        return cls._along(timing, series, real, basis.path * rate, SAME_TIME * basis.step * rate)
+        phase = 0.0 if origin is None else (origin - basis.path[real[0]]) * rate % 1
+        return cls._along(timing, series, real, basis.path * rate, SAME_TIME * basis.step * rate, phase)
 
     @classmethod
     def with_lost_rows(cls, timing: Timing) -> Self:
         """A row for each real sample, and for each that was more likely lost than not."""
         (series, real), basis = Series.of(timing), timing._basis
-        if timing.lost_est is None:
+        if timing.lost_est is None and basis.findings.grounds.information is not None:
             raise StrodeError(f"under the law {timing.law} no rows are lost, so none can be inserted; give --to-rate")
         events, lost = basis.findings.events, np.zeros(len(timing), np.int64)
         rows = events.row[events.kind == "loss"].to_numpy()
-        lost[rows] = timing.lost_est[rows].clip(min=1)
+        lost[rows] = 0 if timing.lost_est is None else timing.lost_est[rows].clip(min=1)
         steps = pd.Series((lost + ~duplicates(timing))[basis.recording.input_rows])
         ticks = steps.groupby(basis.recording.sequence).cumsum().to_numpy(float)
         return cls._along(timing, replace(series, clock=ticks[real]), real, ticks, SAME_TIME)
 
     @classmethod
-    def _along(cls, timing: Timing, series: Series, real: Ints, axis: Floats, slack: float) -> Self:
-        """`axis` has a value for each of the recording's rows, and the output has a row at each whole step of it."""
+    def _along(cls, timing: Timing, series: Series, real: Ints, axis: Floats, slack: float, phase: float = 0.0) -> Self:
+        """`axis` has a value for each of the recording's rows, and the output has a row at each whole step of it.
+
+        The first lies `phase` steps after the first real row.
+        """
         basis, signal = timing._basis, series.signal
         sequence, first, last = basis.recording.sequence, signal.before == 0, signal.after == 0
-        axis = axis - axis[real[first]][sequence]
+        axis = axis - axis[real[first]][sequence] - phase
         counts = np.floor(axis[real[last]] + slack) + 1
-        check_output_size(counts.sum(), len(timing.columns))
+        check_output_size(counts.sum(), len(timing.columns), MOST_CELLS)
         starts = np.cumsum(counts) - counts
         slots = starts[sequence] + np.minimum(axis, counts[sequence] - 1)
         # Sequences are set well apart, so that one interpolation serves them all.
@@ -89,7 +94,7 @@ def duplicates(timing: Timing) -> Flags:
     return np.asarray(timing.filler & (timing.gap_est < 0.01 * timing._basis.step))
 
 
-def check_output_size(rows: float, channels: int) -> None:
-    if rows * (channels + 4) > MOST_CELLS:
-        most = MOST_CELLS // (channels + 4)
+def check_output_size(rows: float, channels: int, most_cells: int = MOST_WRITTEN_CELLS) -> None:
+    if rows * (channels + 4) > most_cells:
+        most = most_cells // (channels + 4)
         raise StrodeError(f"that would make about {rows:,.0f} rows, and the limit is {most:,}; give a lower --to-rate")

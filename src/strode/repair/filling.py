@@ -3,10 +3,10 @@
 import numpy as np
 
 from strode.data import Floats, Ints
+from strode.data.recording import spread_sample
 from strode.repair.covariance import learn_covariances
 from strode.repair.ensemble import Ensemble, predict
 from strode.repair.series import Places, Series
-from strode.training.holdout import spread_sample
 
 SPANS = (2.5, 4.5, 8.5, 16.5)
 """Gaps between these lengths, in steps, share their weights."""

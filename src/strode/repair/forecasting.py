@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaincinv
 
+from strode.analysis.content import content_of
 from strode.data import Floats, Ints, Timing
+from strode.data.recording import spread_sample
 from strode.data.types import LEVELS
 from strode.errors import StrodeError
 from strode.priors.drops import Drops
@@ -15,11 +17,11 @@ from strode.repair.ensemble import Ensemble, Predictions, predict
 from strode.repair.series import Places, Series
 from strode.repair.tables import repaired_table
 from strode.support.checks import check_count
-from strode.training.holdout import spread_sample
 
 MOST_STEPS = 10_000
 MOST_FORECASTS = 1_000_000
 PAST_ROWS = 128
+RECENT_ROWS = 100_000
 ORIGINS = 300
 TESTED_STEPS = np.array([1, 2, 3, 5, 8, 12, 20, 32, 64, 128])
 QUANTILES = (np.arange(9) + 0.5) / 9
@@ -32,6 +34,7 @@ def forecast(timing: Timing, steps: int, *, prefix: str = "") -> pd.DataFrame:
     Otherwise their times are random, and each value and its `<column>_sd` allow for that.
     `prefix` goes before the names of the added columns.
     """
+    timing = _recent(timing)
     series, rows = Series.of(timing)
     basis, sequences = timing._basis, len(series.signal.lengths)
     check_steps(steps, sequences)
@@ -40,8 +43,7 @@ def forecast(timing: Timing, steps: int, *, prefix: str = "") -> pd.DataFrame:
     # Filler at the end takes time, and the forecast starts after it.
     lead = (basis.path[ends] - basis.path[rows[last]]) / basis.step
     waits = _waits(timing, series, last, ahead)
-    # Only a trained model has the linear source, and one of effort 0 trains nothing here either.
-    if "linear" in series.model.sources:
+    if content_of(timing).is_trained:
         from strode.repair.curves import with_flow
 
         series = with_flow(series)
@@ -58,6 +60,12 @@ def forecast(timing: Timing, steps: int, *, prefix: str = "") -> pd.DataFrame:
     times = basis.times[ends, None] + mean
     added = {"time_est": times.ravel(), "time_low": (times - early).ravel(), "time_high": (times + late).ravel()}
     return repaired_table(timing, np.arange(sequences).repeat(len(ahead)), values, spreads, added, prefix)
+
+
+def _recent(timing: Timing) -> Timing:
+    """A long stream is continued from its last rows alone."""
+    is_single = content_of(timing).dataset.template.by is None
+    return timing._part(max(0, len(timing) - RECENT_ROWS), len(timing)) if is_single else timing
 
 
 def check_steps(steps: int, sequences: int = 1) -> None:

@@ -1,19 +1,26 @@
 """An evenly spaced table from rows at their recovered times."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
+from strode.analysis.content import content_of
 from strode.data import Floats, Timing, basis_of
+from strode.data.events import MOST_DISPLACED
 from strode.errors import StrodeError
 from strode.io.columns import columns_of
 from strode.io.numbers import to_numbers
-from strode.repair.antialiasing import low_passed
-from strode.repair.even_rows import SAME_TIME, EvenRows
+from strode.repair.antialiasing import HALF_WIDTH, low_passed
+from strode.repair.even_rows import SAME_TIME, EvenRows, check_output_size
 from strode.repair.filling import fill
 from strode.repair.markers import placed_markers
 from strode.repair.tables import repaired_table
 from strode.support.checks import check_positive
 
+PART_CELLS = 2_000_000
 SAME_RATE = 0.95
 """Above this share of the recording's rate, nothing is filtered: 250 Hz is no lower than a real 250.3."""
 
@@ -25,17 +32,57 @@ def resample(timing: Timing, to_rate: float | None = None, *, prefix: str = "") 
     The index is the position of the nearest input row, and is empty on invented rows. An outage stays empty.
     `prefix` goes before the names of the added columns.
     """
-    return resampled(timing, to_rate, prefix)[0]
+    return pd.concat(
+        part.table.iloc[part.kept].pipe(_renumbered, part.start) for part in parts(timing, to_rate, prefix)
+    )
 
 
-def resampled(timing: Timing, to_rate: float | None, prefix: str) -> tuple[pd.DataFrame, EvenRows]:
+class Part(NamedTuple):
+    """The repair of some successive rows, with a margin on each side. `kept` are the rows of `table` that are its own."""
+
+    start: int
+    timing: Timing
+    table: pd.DataFrame
+    rows: EvenRows
+    kept: slice
+
+
+def parts(timing: Timing, to_rate: float | None, prefix: str) -> Iterator[Part]:
+    """The repair, a bounded number of rows at a time."""
+    is_single = content_of(timing).dataset.template.by is None
+    if to_rate is not None:
+        check_rate(to_rate, timing.unit == "seconds")
+    per_step = 1.0 if to_rate is None else to_rate * timing._layout.step
+    check_output_size(len(timing) * per_step, len(timing.columns))
+    margin = MOST_DISPLACED + int(2 * HALF_WIDTH / per_step)
+    length = max(4 * margin, int(PART_CELLS / (len(timing.columns) + 4) / max(1, per_step)))
+    count, origin = max(1, round(len(timing) / length)) if is_single else 1, None
+    for start, stop in pairwise(np.linspace(0, len(timing), count + 1).astype(int).tolist()):
+        first = max(0, start - margin)
+        part = timing._part(first, min(len(timing), stop + margin))
+        table, rows = resampled(part, to_rate, prefix, origin)
+        origin = rows.times[0] if origin is None else origin
+        edges = (
+            None if row in (0, len(timing)) else int(np.ceil(rows.slots[row - first] - SAME_TIME))
+            for row in (start, stop)
+        )
+        yield Part(first, part, table, rows, slice(*edges))
+
+
+def _renumbered(table: pd.DataFrame, start: int) -> pd.DataFrame:
+    return table.set_axis(table.index + start)
+
+
+def resampled(
+    timing: Timing, to_rate: float | None, prefix: str, origin: float | None = None
+) -> tuple[pd.DataFrame, EvenRows]:
     basis = basis_of(timing)
     if to_rate is None:
         rows, per_step = EvenRows.with_lost_rows(timing), 1.0
         values, spreads = _values(rows, _cells_as_numbers(timing), fills_cells=False)
     else:
         check_rate(to_rate, timing.unit == "seconds")
-        rows, per_step = EvenRows.at_rate(timing, to_rate), to_rate * basis.step
+        rows, per_step = EvenRows.at_rate(timing, to_rate, origin), to_rate * basis.step
         values, spreads = (
             _filtered(timing, rows, per_step) if per_step < SAME_RATE else _values(rows, basis.recording.values)
         )
@@ -85,6 +132,7 @@ def _filtered(timing: Timing, rows: EvenRows, per_step: float) -> tuple[Floats, 
     fine, sequences = np.hstack(_values(own, timing._basis.recording.values)), np.arange(own.sequence[-1] + 1)
     own_starts, starts = np.searchsorted(own.sequence, sequences), np.searchsorted(rows.sequence, sequences)
     positions = own_starts[rows.sequence] + (np.arange(len(rows.times)) - starts[rows.sequence]) / per_step
+    positions += (rows.times[0] - own.times[0]) / timing._basis.step
     nearest = np.minimum(positions.round().astype(np.int64), np.append(own_starts[1:], len(fine))[rows.sequence] - 1)
     stretch = np.cumsum((np.diff(own.sequence, prepend=0) > 0) | np.diff(own.in_outage, prepend=False))
     result = np.full((len(positions), fine.shape[1]), np.nan)

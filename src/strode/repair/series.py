@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from strode.content.model import Model, model_of
+from strode.analysis.content import content_of
+from strode.content.model import Model
 from strode.data import TABLE, Floats, Ints, Signal, Timing, basis_of
 from strode.errors import StrodeError
 
@@ -32,12 +33,14 @@ class Series:
     def of(cls, timing: Timing) -> "tuple[Series, Ints]":
         """The series, and the rows of the recording that it holds. Filler is left out."""
         basis = basis_of(timing)
-        model, recording = model_of(timing), basis.recording
+        recording = basis.recording
         if recording.kind != TABLE:
             raise StrodeError("this is the timing of a video, which has no columns to predict; see resample_video")
         filler = timing.filler[recording.input_rows]
         clock = basis.path / basis.step if basis.ticks is None else basis.ticks.astype(float)
-        return cls(model.signal(recording.without(filler)), clock[~filler], model), np.flatnonzero(~filler)
+        real = recording.without(filler)
+        model = content_of(timing).model or Model.without_sources(real, timing.law)
+        return cls(model.signal(real), clock[~filler], model), np.flatnonzero(~filler)
 
     def take(self, rows: Ints, labels: Ints) -> "Series":
         return Series(self.signal.take(rows, labels), self.clock[rows], self.model)

@@ -10,12 +10,12 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from strode.content.model import model_of
+from strode.analysis.content import content_of
 from strode.data import FRAMES, Timing, basis_of
 from strode.data.rests import silent_stretches
 from strode.data.summary import advice, event_lines, extent, headline, surest, trust
 from strode.data.timing import DATE_COLUMN
-from strode.data.verdict import WEAK
+from strode.errors import WeakTimingWarning
 from strode.io.atomic import whole_file
 from strode.report.figures import close_ups, plot
 from strode.report.findings import in_order, ranked_gaps
@@ -56,7 +56,7 @@ def _page(timing: Timing, title: str) -> str:
         timing=timing,
         by=basis.recording.by,
         video=video,
-        weak=timing.carried < WEAK,
+        weak=any(isinstance(warning, WeakTimingWarning) for warning in timing._warnings),
         steady=timing.p_lost is not None,
         time_heading="Date" if timing.datetime_est is not None else f"Time ({timing.unit})",
         check=self_check(timing),
@@ -69,7 +69,8 @@ def _page(timing: Timing, title: str) -> str:
         clocks=basis.findings.grounds.clocks,
         hinted=bool({"stamps", "counter", "anchors", "missing", "duration"} & {*basis.findings.grounds.given}),
         markers=basis.markers,
-        trained=any(source.needs_training for source in model_of(timing).sources.values()),
+        trained=any(source.needs_training for source in content_of(timing).surveyed.sources.values()),
+        asked=basis.findings.grounds.information is not None,
         overview=_embedded(overview(timing)),
         main=_embedded(plot(timing)) if timing.columns else None,
         close_ups=_embedded((frame_strips if video else close_ups)(timing, ranked[:CLOSE_UPS]))

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from strode.analysis.content import content_of
 from strode.content.calibration_fitting import evidence_on
-from strode.content.model import Model, model_of
+from strode.content.model import Model
 from strode.data import Floats, Timing, basis_of
 from strode.report.metrics import found, step_sizes
 from strode.training.holdout import FEWEST_GAPS
@@ -31,8 +32,8 @@ class SelfCheck(NamedTuple):
 def self_check(timing: Timing) -> SelfCheck | None:
     """None if there are too few rows to hide any."""
     basis = basis_of(timing)
-    model = model_of(timing)
-    suspects = basis.recording.suspected_filler()
+    model = content_of(timing).surveyed
+    suspects = basis.recording.suspected_filler
     real = basis.recording.without(suspects)
     if real.gap_count < FEWEST_GAPS or not model.sources:
         return None

@@ -21,6 +21,10 @@ def require_mne() -> None:
     _require("mne", "FIF files and MNE's annotations need", "mne")
 
 
+def require_dask() -> None:
+    _require("cluster", "clusters need", "distributed")
+
+
 def _require(extra: str, who: str, *modules: str) -> None:
     try:
         for module in modules:

@@ -16,10 +16,3 @@ def held_out_rows(signal: Signal) -> Flags:
     one_in = max(ONE_IN, len(signal) // signal.most_held_out)
     gaps_so_far = np.cumsum(signal.before > 0)
     return np.asarray(gaps_so_far // length % one_in == one_in // 2)
-
-
-def spread_sample(count: int, most: int, stretch: int) -> Flags:
-    """Flags on about `most` of `count` rows, in evenly spread stretches."""
-    block = np.arange(count) // stretch
-    share = min(1.0, most / count)
-    return np.asarray(np.ceil((block + 1) * share) > np.ceil(block * share))

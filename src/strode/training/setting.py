@@ -1,6 +1,7 @@
 """Where torch runs, and from which seed."""
 
 import numbers
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -9,6 +10,10 @@ from strode.errors import StrodeError
 
 if TYPE_CHECKING:
     import torch
+
+
+_GENERATOR = threading.RLock()
+"""torch has one generator for all threads, so they take turns."""
 
 
 def checked_device(device: "str | torch.device") -> str:
@@ -37,7 +42,7 @@ def seeded(seed: int) -> Iterator[None]:
     callers_dtype = torch.get_default_dtype()
     torch.set_default_dtype(torch.float32)
     try:
-        with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
+        with _GENERATOR, torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
             torch.default_generator.manual_seed(seed)
             yield
     finally:

@@ -31,7 +31,7 @@ class Anchors(Hint):
         anchors = parse_times(cells, "anchors", table, hints, notes)
         earlier, later = known_pairs(anchors.seconds, table.sequence)
         if len(falls := np.flatnonzero(anchors.seconds[later] <= anchors.seconds[earlier])):
-            before, after = table.order[[earlier[falls[0]], later[falls[0]]]] + 1
+            before, after = table.input_rows[[earlier[falls[0]], later[falls[0]]]] + 1
             raise StrodeError(
                 f"--anchors contradict the order of the rows: the time in row {after} is not later than that in "
                 f"row {before}" + "; if the times cannot be trusted, use --stamps" * (hints["stamps"] is None)

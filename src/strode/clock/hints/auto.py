@@ -33,7 +33,7 @@ class Auto(Hint):
             return {}
         table = Columns(stream.read(0, HEAD_ROWS), stream.by, stream.roles)
         taken = {table.match(value) for value in hints.values.values() if isinstance(value, str | int)}
-        taken |= set(map(table.match, stream.roles.markers))
+        taken |= set(map(table.match, [*stream.roles.markers, *hints.refused]))
         ranked: dict[str, list[tuple[Any, str]]] = {"stamps": [], "counter": []}
         for name in table.names:
             if name not in taken and not name.endswith((*OUTPUT_COLUMNS, DATE_COLUMN)):
@@ -44,7 +44,7 @@ class Auto(Hint):
             role: max(own, key=lambda entry: entry[0])[1] for role, own in ranked.items() if own and hints[role] is None
         }
         used = " and ".join(f"{name!r} as the {role}" for role, name in found.items())
-        notes.append(f"used {used}" if found else "found no further column of stamps or counts")
+        notes += [f"used {used}"] * bool(found)
         return found
 
 
@@ -65,7 +65,7 @@ def _role(name: str, table: Columns, date_format: str | None) -> tuple[str, tupl
     elif not cells.head(200).map(str).astype(str).str.contains("[0-9][-:/. T_][0-9]").any():
         return None
     try:
-        stamps = read_times(cells, name, date_format)[0].take(table.order)
+        stamps = read_times(cells, name, date_format)[0][table.order]
     except AmbiguousDates:
         # They are still the stamps, and reading them in full will ask how they are spelled.
         return "stamps", (1.0, 0.0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 from typing import Any
@@ -13,7 +13,6 @@ import pandas as pd
 from strode.clock.hints.registry import HINTS, Trait
 from strode.data import Floats, Ints, Readings, Recording, Stream
 from strode.data.events import Arrangement
-from strode.data.readings import join_columns
 from strode.errors import StrodeError
 from strode.inference.position_model import PositionModel
 from strode.inference.timeline import Timeline
@@ -59,13 +58,14 @@ class Hint:
 
 @dataclass(frozen=True)
 class Hints:
-    """The value of each hint that was given. `columns` names those that hold hints, and so are no signal."""
+    """The value of each hint that was given."""
 
     values: Mapping[str, Any] = field(default_factory=dict)
-    columns: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     suggested: frozenset[str] = frozenset()
     """The hints that another hint found, and the user did not give."""
+    refused: tuple[Hashable, ...] = ()
+    """The columns that are not to be suggested."""
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Hints:
@@ -76,18 +76,6 @@ class Hints:
         for name, hint in hints:
             hint.check(hints[name])
         return hints
-
-    @classmethod
-    def joined(cls, parts: Sequence[Hints], lengths: Sequence[int]) -> Hints:
-        """For recordings of so many rows, laid end to end. A single value is kept if all that give it agree."""
-        values = {}
-        for option in (option for option in HINTS if any(option.name in part.values for part in parts)):
-            own = [part[option.name] for part in parts]
-            if Trait.COLUMN in option.traits:
-                values[option.name] = join_columns(own, lengths)
-            elif len(distinct := set(own) - {None}) == 1:
-                values[option.name] = distinct.pop()
-        return cls(values, suggested=frozenset().union(*(part.suggested for part in parts)))
 
     def __getitem__(self, name: str) -> Any:
         return self.values.get(name)
@@ -109,16 +97,33 @@ class Hints:
         """The flags of those of `names` that were not given, as a choice."""
         return _phrase([name for name in names if name not in self.values], "or")
 
-    def with_declared(self, stream: Stream) -> Hints:
-        """With what the stream's format declares and what hints suggest, where the user has not said otherwise."""
-        own = dict(stream.hints)
+    def with_declared(self, stream: Stream, signal: Sequence[Hashable] = ()) -> Hints:
+        """With the stream's own clock, where the user has not said otherwise. A `signal` column is no clock."""
+        wants_clock = str(self["hints"]).strip().lower() != "none"
+        declared = dict(stream.hints) if wants_clock or self["stamps"] is not None else {}
+        declared = declared if wants_clock else {"time_unit": declared.get("time_unit")}
         if not self.takes_stamps_of(stream):
-            own.pop("time_unit", None)
+            declared.pop("time_unit", None)
         if not self.that(Trait.SECONDS):
-            own = {"rate": stream.rate, **({} if self["hints"] == "none" else {"stamps": stream.index}), **own}
-        hints, notes = Hints.of({**own, **self.values}), list[str]()
+            declared = {"rate": stream.rate, "stamps": stream.index if wants_clock else None, **declared}
+        hints = replace(Hints.of({"hints": "auto", **declared, **self.values}), refused=(*self.refused, *signal))
+        notes: list[str] = []
         found = {name: value for _, hint in hints for name, value in hint.suggest(stream, hints, notes).items()}
-        return Hints({**found, **hints.values}, notes=tuple(notes), suggested=frozenset(found))
+        notes += ["found no further column of stamps or counts"] * bool(wants_clock and self["hints"] and not found)
+        values = {**found, **hints.values}
+        for name in (name for name in self.that(Trait.COLUMN) if not np.isscalar(self[name])):
+            values[name] = _as_column(self[name], stream.rows, f"--{name}")
+        return Hints(values, notes=tuple(notes), suggested=frozenset(found))
+
+    def with_values(self, **values: Any) -> Hints:
+        return replace(
+            self, values={**self.values, **{name: value for name, value in values.items() if value is not None}}
+        )
+
+    def named_columns(self, table: Columns) -> dict[str, str]:
+        """The column that holds each hint, and so is no signal."""
+        named = [name for name in self.that(Trait.COLUMN) if np.isscalar(self[name])]
+        return {name: table.find(self[name], f"--{name}") for name in named}
 
     def takes_stamps_of(self, stream: Stream) -> bool:
         """Whether the stamps are those that the stream's format declares."""
@@ -147,13 +152,10 @@ class Hints:
         for name, hint in self:
             if name in wanted:
                 values[name] = hint.parse(_cells(table, self[name], f"--{name}"), table, self, notes)
-        columns = tuple(table.find(self[name], f"--{name}") for name in wanted if np.isscalar(self[name]))
-        return replace(self, values=values, columns=columns, notes=tuple(notes))
+        return replace(self, values=values, notes=tuple(notes))
 
-    def take(self, rows: Ints) -> Hints:
-        return replace(
-            self, values={**self.values, **{name: self[name].take(rows) for name in self.that(Trait.COLUMN)}}
-        )
+    def take(self, rows: Ints | slice) -> Hints:
+        return replace(self, values={**self.values, **{name: self[name][rows] for name in self.that(Trait.COLUMN)}})
 
     def showing_losses(self, line: Timeline, sequence: Ints) -> tuple[str, ...]:
         return tuple(name for name, hint in self if line.grid.lattice and hint.shows_losses(line, self, sequence))
@@ -161,8 +163,6 @@ class Hints:
     def describe(self, line: Timeline, input_rows: Ints) -> list[str]:
         """Each hint's notes, and then what none of them could settle."""
         notes = [note for _, hint in self for note in hint.describe(line, self, input_rows)]
-        if self.that(Trait.CLOCK) and not self["rate"]:
-            notes.insert(0, f"the {line.grid.rate_name} rate is {1 / line.step:.6g} Hz")
         if (doubted := line.open_ended).any():
             why = "it is too long for the content to count"
             if (line.jumps[doubted] != 0).any():
@@ -193,8 +193,12 @@ def _cells(table: Columns, wanted: Any, flag: str) -> pd.Series:
     if np.isscalar(wanted):
         name = table.find(wanted, flag)
         return table.column(name).rename(name)
-    wanted = untensored(wanted)
-    cells = pd.Series(wanted if isinstance(wanted, pd.Series | pd.Index) else np.ravel(np.asarray(wanted)))
-    if len(cells) != len(table.order):
-        raise StrodeError(f"{flag}: {len(cells):,} values for {len(table.order):,} rows; use NaN where none is known")
-    return cells
+    return pd.Series(wanted.iloc[table.input_rows if isinstance(table.order, slice) else slice(None)])
+
+
+def _as_column(values: Any, rows: int, flag: str) -> pd.Series:
+    values = untensored(values)
+    cells = pd.Series(values if isinstance(values, pd.Series | pd.Index) else np.ravel(np.asarray(values)))
+    if len(cells) != rows:
+        raise StrodeError(f"{flag}: {len(cells):,} values for {rows:,} rows; use NaN where none is known")
+    return cells.reset_index(drop=True)

@@ -87,10 +87,13 @@ class Counter(_Clock):
         odd = np.flatnonzero((np.abs(counts) > 2**53) | (np.floor(counts) < counts))
         if len(odd) > MOST_GARBLED * len(counts):
             advice = "" if hints["stamps"] is not None else "; for times, use --stamps"
-            raise StrodeError(f"--counter, row {odd[0] + 1}: {counts[odd[0]]:g} is not a count{advice}")
+            raise StrodeError(f"--counter, row {cells.index[odd[0]] + 1}: {counts[odd[0]]:g} is not a count{advice}")
         if len(odd):
-            notes.append(f"the counter is no whole number in {listed_rows(odd)}, and was ignored there")
-        counts = np.where(np.isin(np.arange(len(counts)), odd), np.nan, counts)[table.order]
+            counts = np.where(np.isin(np.arange(len(counts)), odd), np.nan, counts)
+            notes.append(
+                f"the counter is no whole number in {listed_rows(np.asarray(cells.index[odd]))}, and was ignored there"
+            )
+        counts = counts[table.order]
         with _naming("--counter", cells):
             find_wrap(counts, table.sequence)
         return counts

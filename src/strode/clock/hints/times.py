@@ -28,7 +28,7 @@ def legible(cells: pd.Series, name: str, notes: list[str]) -> pd.Series:
     odd = (filled & ~(numbers if numbers.sum() > filled.sum() / 2 else text.str.contains("[0-9]"))).to_numpy(bool)
     if not 0 < odd.sum() <= MOST_GARBLED * filled.sum():
         return cells
-    notes.append(f"--{name} could not be read in {listed_rows(np.flatnonzero(odd))}, and was ignored there")
+    notes.append(f"--{name} could not be read in {listed_rows(np.asarray(cells.index[odd]))}, and was ignored there")
     return cells.mask(odd, "")
 
 
@@ -36,7 +36,7 @@ def parse_times(cells: pd.Series, name: str, table: Columns, hints: Hints, notes
     """Dates, or numbers whose unit is given or guessed, as seconds in the order of the recording's rows."""
     label = f"--{name}: column {cells.name!r}" if cells.name else f"--{name}"
     readings, plain = read_times(cells, label, hints["date_format"])
-    readings = readings.take(table.order)
+    readings = readings[table.order]
     if not plain:
         return readings
     if unit := hints["time_unit"] and unit_named(hints["time_unit"]):

@@ -1,12 +1,10 @@
 """The number of samples lost between the first row and the last."""
 
-import warnings
-
 import numpy as np
 
 from strode.clock.hints.base import Hint, Hints
 from strode.data import Ints
-from strode.errors import HintWarning
+from strode.errors import Caution
 from strode.inference.position_model import PositionModel
 from strode.inference.positions import PositionLikelihood
 from strode.inference.timeline import Timeline
@@ -42,5 +40,4 @@ def warn_if_incredible(model: PositionModel, surplus: float, flags: str) -> list
     if surplus <= ordinary or min(transitions.long.sum(), 1) * transitions.tail / surplus > CREDIBLE:
         return []
     note = f"{flags} is hard to believe: it adds {surplus:,.0f} steps that nothing else shows; check its value and unit"
-    warnings.warn(note, HintWarning, stacklevel=2)
-    return [note]
+    return [Caution(note)]

@@ -10,11 +10,11 @@ from strode.content.advection.network import VelocityField, disc
 from strode.content.source import Training
 from strode.content.torch_source import TorchSource
 from strode.data import FRAMES, Grid, VideoSignal
+from strode.data.recording import spread_sample
 from strode.inference.intervals import Z_90
 from strode.priors.drops import Drops
 from strode.priors.poisson import Poisson
 from strode.training.budget import Budget
-from strode.training.holdout import spread_sample
 from strode.training.loop import train
 
 MOST_FRAMES = 8_000

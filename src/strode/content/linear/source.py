@@ -10,10 +10,10 @@ from strode.content.linear.autoregression import Autoregression, low_rank_root
 from strode.content.linear.regression import ROWS_PER_COEFFICIENT, on_clock, regress_component
 from strode.content.source import EvidenceSource, Training
 from strode.data import Flags, Floats, Lattice, Signal
+from strode.data.recording import spread_sample
 from strode.io.model_file import Arrays
 from strode.priors.drops import Drops
 from strode.training.components import smooth_components
-from strode.training.holdout import spread_sample
 
 ORDERS = (2, 4, 8, 16, 24, 24)
 """Low orders find the plain losses, which the higher ones need out of the way."""

@@ -12,9 +12,9 @@ from strode.content.motion.tracks import STEPS, Tracks, follow
 from strode.content.source import Training
 from strode.content.torch_source import TorchSource
 from strode.data import FRAMES, Flags, Grid, VideoSignal
+from strode.data.recording import spread_sample
 from strode.priors.drops import Drops
 from strode.training.budget import Budget
-from strode.training.holdout import spread_sample
 from strode.training.loop import Recipe, train
 from strode.training.losses import span_log_chance
 from strode.training.thinning import span_chances

@@ -16,9 +16,10 @@ from strode.content.pretrained.reading import BLOCK_ROWS, blocks, encode_passage
 from strode.content.pretrained.torch_network import Top
 from strode.content.source import Training
 from strode.data import Floats, Grid, Ints, Signal, Singles
+from strode.data.recording import spread_sample
 from strode.priors.drops import Drops
 from strode.support.tensors import arrays_of, tensors_of
-from strode.training.holdout import LONGEST_STRETCH, spread_sample
+from strode.training.holdout import LONGEST_STRETCH
 from strode.training.loop import Recipe, train
 from strode.training.losses import span_log_chance
 from strode.training.thinning import span_chances

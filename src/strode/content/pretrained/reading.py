@@ -16,7 +16,7 @@ from strode.content.pretrained.context import Context
 from strode.content.pretrained.features import features_of
 from strode.content.pretrained.network import REACH, Reading, Weights, decode, encode
 from strode.data import Ints, Signal
-from strode.training.holdout import spread_sample
+from strode.data.recording import spread_sample
 
 __all__ = ["BLOCK_ROWS", "WEIGHTS", "Reading", "Weights", "blocks", "encode_passage", "read", "sample_of", "workers"]
 

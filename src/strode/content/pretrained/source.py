@@ -11,9 +11,9 @@ from strode.content.calibration_fitting import LONG_ROWS
 from strode.content.pretrained.reading import WEIGHTS, read
 from strode.content.source import EvidenceSource, Training
 from strode.data import Floats, Grid, Signal, Singles
+from strode.data.recording import spread_sample
 from strode.io.model_file import Arrays, read_model
 from strode.priors.drops import Drops
-from strode.training.holdout import spread_sample
 from strode.training.thinning import SHORTEST_SEQUENCE
 
 SAMPLE_ROWS = 2_000
