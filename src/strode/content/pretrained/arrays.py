@@ -26,7 +26,7 @@ def running_mean(values: Array, first: int, last: int) -> Array:
     sums[..., reach:-reach] = values
     sums[..., -reach:] = values[..., -END_ROWS:].mean(-1, keepdims=True)
     sums = sums.cumsum(-1)
-    total = sums[..., reach + last :][..., :rows] - sums[..., reach + first - 1 :][..., :rows]
+    total: Array = sums[..., reach + last :][..., :rows] - sums[..., reach + first - 1 :][..., :rows]
     return total.astype(values.dtype, copy=False) / (last - first + 1)
 
 

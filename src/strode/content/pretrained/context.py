@@ -128,8 +128,9 @@ class _RobustFit:
         taps = regress(lags, share * self.weights, 1, used)
         sizes = np.abs(taps @ lags)[:, 0]
         self.weights = _student_weights(sizes)
-        usual: Array = (sizes * share).sum(1) / share.sum(1)
-        return taps / (1.25 * usual.clip(min=0.01))[:, None, None]
+        usual = (sizes * share).sum(1) / share.sum(1)
+        taps /= 1.25 * usual.clip(min=0.01)[:, None, None]
+        return taps
 
     def suspect(self, taps: Array) -> None:
         filters = GapFilters.of(taps, [0, 1, 6])

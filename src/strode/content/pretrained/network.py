@@ -9,7 +9,7 @@ import numpy as np
 
 from strode.content.pretrained.arrays import Array, padded
 from strode.content.pretrained.features import Features
-from strode.data import Grid
+from strode.data import Grid, Singles
 from strode.data.grid import LONGEST_COUNTED_GAP
 from strode.training.thinning import one_bump
 
@@ -31,9 +31,10 @@ class Reading(NamedTuple):
     artefact: Array
     """(row,): the log odds that an artefact makes the values jump here."""
 
-    def evidence(self, grid: Grid) -> Array:
+    def evidence(self, grid: Grid) -> Singles:
         """(row, bin)"""
-        return padded(self.losses, 2, 0) if grid.lattice else one_bump(self.bump, grid).astype(np.float32)
+        evidence = padded(self.losses, 2, 0) if grid.lattice else one_bump(self.bump, grid)
+        return evidence.astype(np.float32, copy=False)
 
 
 def encode(weights: Weights, features: Features) -> tuple[Array, Array]:
@@ -41,7 +42,7 @@ def encode(weights: Weights, features: Features) -> tuple[Array, Array]:
 
     Components are read apart, compared, read again in that light, and pooled.
     """
-    states = [_blocks(weights, "first", _linear(weights, "read_own", part)) for part in features.components]
+    states: list[Array] = [_blocks(weights, "first", _linear(weights, "read_own", part)) for part in features.components]
     shared = _linear(weights, "read_shared", features.shared) + _pool(weights, "first_pool", states)
     shared = _blocks(weights, "compare", shared)
     comparison = _linear(weights, "back", shared)
