@@ -1,16 +1,13 @@
 """Operations along the last axis of an array, which here is always the rows."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.floating[Any]]
-"""Fitting is done in double precision, and whatever is worked out for every row in single."""
+from strode.support.numerics import Reals
+
 END_ROWS = 8
 
 
-def padded(values: Array, before: int, after: int) -> Array:
+def padded(values: Reals, before: int, after: int) -> Reals:
     """With zeros at both ends. `np.pad` costs more than the work on the small arrays here."""
     rows = values.shape[-1]
     result = np.zeros((*values.shape[:-1], before + rows + after), values.dtype)
@@ -18,7 +15,7 @@ def padded(values: Array, before: int, after: int) -> Array:
     return result
 
 
-def running_mean(values: Array, first: int, last: int) -> Array:
+def running_mean(values: Reals, first: int, last: int) -> Reals:
     """The mean from `first` to `last` rows ahead. The mean of each end is continued past it."""
     reach, rows = max(-first, last, 0) + 1, values.shape[-1]
     sums = np.empty((*values.shape[:-1], rows + 2 * reach))
@@ -26,11 +23,11 @@ def running_mean(values: Array, first: int, last: int) -> Array:
     sums[..., reach:-reach] = values
     sums[..., -reach:] = values[..., -END_ROWS:].mean(-1, keepdims=True)
     sums = sums.cumsum(-1)
-    total: Array = sums[..., reach + last :][..., :rows] - sums[..., reach + first - 1 :][..., :rows]
+    total: Reals = sums[..., reach + last :][..., :rows] - sums[..., reach + first - 1 :][..., :rows]
     return total.astype(values.dtype, copy=False) / (last - first + 1)
 
 
-def compress(values: Array) -> Array:
+def compress(values: Reals) -> Reals:
     """Like the inverse hyperbolic sine, but quicker."""
     sizes = np.abs(values)
     sizes += 1

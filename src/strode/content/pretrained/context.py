@@ -4,11 +4,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from strode.content.pretrained.arrays import Array, compress, padded, running_mean
+from strode.content.pretrained.arrays import compress, padded, running_mean
 from strode.content.pretrained.filters import GapFilters, regress, windows
 from strode.content.pretrained.memory import Memory
 from strode.data import Ints, Signal
 from strode.data.grid import LONGEST_COUNTED_GAP
+from strode.support.numerics import Reals
 
 MOST_CHANNELS = 8
 MOST_MIXES = 12
@@ -23,7 +24,7 @@ MOTIONLESS = 1e-12
 """The size of a channel's steps below which it is taken to be constant."""
 
 
-def steps_of(signal: Signal) -> Array:
+def steps_of(signal: Signal) -> Reals:
     """(channel, row), and zero where a sequence starts."""
     return np.multiply(signal.steps().T, signal.before > 0, order="C")
 
@@ -31,38 +32,38 @@ def steps_of(signal: Signal) -> Array:
 class Errors(NamedTuple):
     """Prediction errors (filter, 1, row), and their size just before and just after each gap, which leaves it out."""
 
-    forward: Array
-    backward: Array
-    before: Array
-    after: Array
+    forward: Reals
+    backward: Reals
+    before: Reals
+    after: Reals
 
     @classmethod
-    def of(cls, filters: GapFilters, around: Array) -> Self:
+    def of(cls, filters: GapFilters, around: Reals) -> Self:
         forward, backward = filters.errors(around), filters.backward_errors(around)
         before = running_mean(np.abs(forward), -SCALE_ROWS, -1)
         after = running_mean(np.abs(backward), 1, SCALE_ROWS)
         return cls(forward, backward, 1.25 * before + 0.05, 1.25 * after + 0.05)
 
     @property
-    def scale(self) -> Array:
+    def scale(self) -> Reals:
         return (self.before + self.after) / 2
 
 
 class Context(NamedTuple):
-    projection: Array
+    projection: Reals
     """(component, channel): some channels as they are, which shows an artefact in one, and then mixes of them all."""
     channels: int
-    extremes: Array
+    extremes: Reals
     """(2, component, 1): the least and greatest value."""
     filters: tuple[GapFilters, ...]
     """The long one, the middle one, the middle one fitted to the liveliest stretches, and the short one."""
     joint: GapFilters
     memory: Memory
-    remembered: Array
+    remembered: Reals
     """(row, component, quantity): what the middle filter made of each row."""
-    traits: Array
+    traits: Reals
     """(component, trait, 1): the share of steps that are zero, and how heavy the errors' tails are."""
-    floor: Array
+    floor: Reals
     """(component, 1): a change in the step that is too small to matter."""
 
     @classmethod
@@ -113,14 +114,14 @@ class _RobustFit:
     `steps` is (component, row), and `room` counts the rows that precede each in its sequence.
     """
 
-    def __init__(self, steps: Array, room: Ints, mixes: slice) -> None:
+    def __init__(self, steps: Reals, room: Ints, mixes: slice) -> None:
         self.steps, self.room, self.mixes = steps, room, mixes
         self.lags = windows(steps[:, None], LONG - 1, 0)
         self.weights = _student_weights(np.abs(steps))
         self.log_intact = np.zeros_like(self.weights)
         self.usual_room = int(np.sort(room)[(len(room) - 1) // 2])
 
-    def taps(self, order: int, emphasis: Array | float = 1.0) -> Array:
+    def taps(self, order: int, emphasis: Reals | float = 1.0) -> Reals:
         """For errors whose usual size is 1. Each fit leaves the weights for the next."""
         used = self._used(order, 1)
         lags = self.lags[:, -order:]
@@ -132,7 +133,7 @@ class _RobustFit:
         taps /= 1.25 * usual.clip(min=0.01)[:, None, None]
         return taps
 
-    def suspect(self, taps: Array) -> None:
+    def suspect(self, taps: Reals) -> None:
         filters = GapFilters.of(taps, [0, 1, 6])
         around = filters.around(self.steps[:, None].astype(np.float32))
         scale = Errors.of(filters, around).scale
@@ -158,21 +159,21 @@ class _RobustFit:
         supported = int((self.room > 0).sum()) // (ROWS_PER_COEFFICIENT * dimensions)
         return max(1, min(order - 1, supported, self.usual_room))
 
-    def _intact(self, log_intact: Array, used: int) -> Array:
-        chances: Array = np.exp(running_mean(log_intact, -used, 0) * (used + 1))
+    def _intact(self, log_intact: Reals, used: int) -> Reals:
+        chances: Reals = np.exp(running_mean(log_intact, -used, 0) * (used + 1))
         return (chances + 1e-3) * (self.room > used) + 1e-9
 
 
-def root_mean_square(values: Array, axis: int) -> Array:
+def root_mean_square(values: Reals, axis: int) -> Reals:
     return np.asarray(np.sqrt(np.square(values).mean(axis)))
 
 
-def _student_weights(sizes: Array) -> Array:
-    local: Array = running_mean(sizes, -16, 16) + (0.1 * sizes.mean(1, keepdims=True) + 1e-9)
+def _student_weights(sizes: Reals) -> Reals:
+    local: Reals = running_mean(sizes, -16, 16) + (0.1 * sizes.mean(1, keepdims=True) + 1e-9)
     return 1 / (6 * local**2 + sizes**2)
 
 
-def _components(steps: Array) -> tuple[Array, int]:
+def _components(steps: Reals) -> tuple[Reals, int]:
     """A projection, and how many of its components are plain channels. Units, signs and order make no difference."""
     size = root_mean_square(steps, 1)
     units = np.diag(1 / size.clip(min=MOTIONLESS))[(size > MOTIONLESS) | (size.max() <= MOTIONLESS)]
@@ -192,8 +193,8 @@ def _components(steps: Array) -> tuple[Array, int]:
     return projection / np.copysign(size, (projected**2 * projected).sum(1))[:, None], len(parts[0])
 
 
-def _covariance(steps: Array) -> Array:
+def _covariance(steps: Reals) -> Reals:
     """One in which a few violent rows do not outweigh the rest."""
     energy = np.square(steps / (np.abs(steps).mean(1, keepdims=True) + 1e-12)).mean(0)
-    levelled: Array = steps / np.sqrt(running_mean(energy, -4, 4) + energy / 4 + 0.02)
+    levelled: Reals = steps / np.sqrt(running_mean(energy, -4, 4) + energy / 4 + 0.02)
     return levelled @ levelled.T / len(energy) + 1e-14 * np.eye(len(steps))

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from strode.content.pretrained.arrays import Array
 from strode.data import Ints
+from strode.support.numerics import Reals
 
 FEATURES = 12
 INVERTED_SIGNS = (-1, -1, -1, -1, -1, 1, 1, 1, 1, 1, -1, -1)
 """What negating the values does to each feature."""
 
 
-def gap_features(values: Array, sequence: Ints, floor: Array, level: Array) -> Array:
+def gap_features(values: Reals, sequence: Ints, floor: Reals, level: Reals) -> Reals:
     """Float32 features (window, component, gap, FEATURES) of `values` (window, component, row).
 
     `sequence` (window, gap) labels the gaps, and nothing is read across a change of label.
@@ -19,11 +19,11 @@ def gap_features(values: Array, sequence: Ints, floor: Array, level: Array) -> A
     step = np.diff(values).astype(np.float32)
     position = np.arange(step.shape[-1])
 
-    def neighbour(offset: int) -> Array:
+    def neighbour(offset: int) -> Reals:
         there = (position + offset).clip(0, len(position) - 1)
         return np.where((sequence[:, there] == sequence)[:, None], step.take(there, -1), step)
 
-    def local_size(series: Array, reach: int) -> Array:
+    def local_size(series: Reals, reach: int) -> Reals:
         sizes = np.abs(series)
         total, count = sizes.copy(), np.ones_like(sizes[:, :1])
         for offset in range(1, reach + 1):

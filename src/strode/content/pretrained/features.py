@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from strode.content.pretrained.arrays import Array, compress, running_mean
+from strode.content.pretrained.arrays import compress, running_mean
 from strode.content.pretrained.context import SCALE_ROWS, Context, Errors, mixes_among, root_mean_square, steps_of
 from strode.content.pretrained.differences import INVERTED_SIGNS, gap_features
 from strode.content.pretrained.filters import GapFilters
 from strode.content.pretrained.memory import Matches
 from strode.data import Ints, Signal
+from strode.support.numerics import Reals
 
 COMPONENT_FEATURES = 80
 SHARED_FEATURES = 32
@@ -22,13 +23,13 @@ INVERTED = (*INVERTED_SIGNS, *[1] * 5, -1, 1, 1, *([-1] * 4 + [1] * 9) * FILTERS
 
 
 class Features(NamedTuple):
-    components: Array
+    components: Reals
     """(component, COMPONENT_FEATURES, row)"""
-    component_tests: Array
+    component_tests: Reals
     """(component, FILTERS, count, row): compressed log-likelihood ratios for 1, 2 … missing samples."""
-    shared: Array
+    shared: Reals
     """(SHARED_FEATURES, row)"""
-    shared_tests: Array
+    shared_tests: Reals
     """(SHARED_TESTS, count, row): likewise, from the joint autoregression and from the memory."""
 
 
@@ -70,7 +71,7 @@ def features_of(signal: Signal, context: Context, context_rows: Ints | None) -> 
     return features
 
 
-def _plain(signal: Signal, context: Context, steps: Array) -> list[Array]:
+def _plain(signal: Signal, context: Context, steps: Reals) -> list[Reals]:
     """Each (component, feature, row): the shape of the steps themselves, and cells that are held, clipped or empty."""
     values = context.projection @ signal.values.T
     low, high = context.extremes
@@ -89,7 +90,7 @@ def _plain(signal: Signal, context: Context, steps: Array) -> list[Array]:
     return [shape, flags, compress(30 * steps) / 2, compress(bends / floor) / 2, smoothness]
 
 
-def _summary(filters: GapFilters, energies: Array, scale: Array, ratios: Array) -> list[Array]:
+def _summary(filters: GapFilters, energies: Reals, scale: Reals, ratios: Reals) -> list[Reals]:
     """Beside the ratios, how badly the sides join at best. An artefact is not mended by any number of samples."""
     joins = np.concatenate([energies[:, :1], energies[:, 1:].min(1, keepdims=True)], 1)
     misfits = np.log(joins / (filters.taps.shape[2] * scale**2) + 0.05)
@@ -97,7 +98,7 @@ def _summary(filters: GapFilters, energies: Array, scale: Array, ratios: Array) 
     return [ratios[:, :2] / 2, ratios[:, 2:].max(1, keepdims=True) / 2, misfits, price]
 
 
-def _from_memory(matches: Matches) -> tuple[list[Array], Array]:
+def _from_memory(matches: Matches) -> tuple[list[Reals], Reals]:
     """Shared features, and the test (count, row)."""
     distances, size = np.log(matches.distances), np.log(matches.size)
     closer = 2 * (distances[1] - distances)
@@ -106,7 +107,7 @@ def _from_memory(matches: Matches) -> tuple[list[Array], Array]:
     return features, closer[2:]
 
 
-def _from_joint(joint: GapFilters, mixes: Array) -> tuple[list[Array], Array]:
+def _from_joint(joint: GapFilters, mixes: Reals) -> tuple[list[Reals], Reals]:
     """Shared features, and the test (count, row)."""
     around = joint.around(mixes[: joint.taps.shape[1]].swapaxes(0, 1))
     sizes = root_mean_square(joint.errors(around), 1)[:, None]
@@ -119,7 +120,7 @@ def _from_joint(joint: GapFilters, mixes: Array) -> tuple[list[Array], Array]:
     return [feature[0] for feature in features], ratios[0]
 
 
-def _setting(signal: Signal, context: Context) -> list[Array]:
+def _setting(signal: Signal, context: Context) -> list[Reals]:
     """Shared features: how near the ends of the sequence are, how much the context holds, and how full the row is."""
     room = np.stack([signal.before, signal.after + 1], dtype=np.float32)
     rows, components, _ = context.remembered.shape

@@ -9,20 +9,21 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from strode.content.pretrained.arrays import Array, padded
+from strode.content.pretrained.arrays import padded
+from strode.support.numerics import Reals
 
 CHUNK_CELLS = 160_000
 """Products are taken in pieces that stay in the processor's cache."""
 
 
-def windows(steps: Array, before: int, after: int) -> Array:
+def windows(steps: Reals, before: int, after: int) -> Reals:
     """(filter, lag and dimension, row): the steps around each row, oldest first, and zero past the ends."""
     filters, _, rows = steps.shape
     lagged = sliding_window_view(padded(steps, before, after), rows, axis=2)
     return np.ascontiguousarray(lagged.swapaxes(1, 2)).reshape(filters, -1, rows)
 
 
-def regress(lags: Array, weights: Array, dimensions: int, used: int) -> Array:
+def regress(lags: Reals, weights: Reals, dimensions: int, used: int) -> Reals:
     """The taps (filter, dimension, lag and dimension) that turn `lags` into uncorrelated prediction errors.
 
     This is weighted least squares on the `used` latest lags. The errors have a weighted mean square of 1.
@@ -40,14 +41,14 @@ def regress(lags: Array, weights: Array, dimensions: int, used: int) -> Array:
 class GapFilters(NamedTuple):
     """An autoregression on the steps, and for each count of missing samples the errors that the next rows then have."""
 
-    taps: Array
-    whitening: Array
+    taps: Reals
+    whitening: Reals
     """(filter, count, error, lag and dimension): from the steps around a gap to independent errors of unit variance."""
-    log_determinants: Array
+    log_determinants: Reals
     """(filter, count, 1): half that of the errors' covariance, which is the price of assuming missing samples."""
 
     @classmethod
-    def of(cls, taps: Array, counts: list[int]) -> Self:
+    def of(cls, taps: Reals, counts: list[int]) -> Self:
         """`counts` rise from 0. The missing samples are integrated out, one at a time."""
         filters, dimensions, size = taps.shape
         on_levels = padded(taps, dimensions, 0) - padded(taps, 0, dimensions)
@@ -78,26 +79,26 @@ class GapFilters(NamedTuple):
         """In rows."""
         return int(self.taps.shape[2] // self.taps.shape[1])
 
-    def around(self, steps: Array) -> Array:
+    def around(self, steps: Reals) -> Reals:
         """The windows that the other methods read."""
         return windows(steps, self.order - 1, self.order - 1)
 
-    def errors(self, around: Array) -> Array:
+    def errors(self, around: Reals) -> Reals:
         """(filter, dimension, row): the error in predicting each step from those before it."""
         return self.taps @ around[:, : self.taps.shape[2]]
 
-    def backward_errors(self, around: Array) -> Array:
+    def backward_errors(self, around: Reals) -> Reals:
         """Likewise from those after it. One dimension has the same autoregression in both directions."""
         return self.taps[..., ::-1].copy() @ around[:, -self.order :]
 
-    def artefact_scores(self, around: Array) -> Array:
+    def artefact_scores(self, around: Reals) -> Reals:
         """(filter, 2, row): for one dimension, the size of a level step and of a spike, in standard errors."""
         joined, centre = self.whitening[:, 0], self.order - 1
         shapes = np.stack([joined[..., centre], joined[..., centre] - joined[..., centre + 1]], 1)
-        scores: Array = shapes / np.linalg.norm(shapes, axis=2, keepdims=True) @ joined @ around
+        scores: Reals = shapes / np.linalg.norm(shapes, axis=2, keepdims=True) @ joined @ around
         return scores
 
-    def energies(self, around: Array) -> Array:
+    def energies(self, around: Reals) -> Reals:
         """(filter, count, row): the summed squares of the errors after each gap."""
         filters, counts, size, _ = self.whitening.shape
         energies = np.empty((filters, counts, around.shape[2]), np.float32)
@@ -110,7 +111,7 @@ class GapFilters(NamedTuple):
                 np.matmul(ones, errors, out=energy[:, first : first + rows])
         return energies
 
-    def log_ratios(self, energies: Array, scale: Array) -> Array:
+    def log_ratios(self, energies: Reals, scale: Reals) -> Reals:
         """The log-likelihood of each count above 0 against none, for errors of the local `scale` (filter, 1, row)."""
         ratios = energies[:, :1] - energies[:, 1:]
         ratios /= 2 * scale**2

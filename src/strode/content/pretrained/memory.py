@@ -9,9 +9,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from strode.content.pretrained.arrays import Array, padded
+from strode.content.pretrained.arrays import padded
 from strode.data import Ints
 from strode.data.grid import LONGEST_COUNTED_GAP
+from strode.support.numerics import Reals
 
 LAGS = np.array([0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32])
 DIRECTIONS = 4
@@ -26,32 +27,32 @@ SHIFTS = np.arange(-1, LONGEST_COUNTED_GAP)
 
 
 class Matches(NamedTuple):
-    distances: Array
+    distances: Reals
     """(shift, row): of both sides together, when their matches are -1, 0, 1 … rows further apart than neighbours."""
-    sides: Array
+    sides: Reals
     """(2, row): the distance of the best match for each side alone."""
-    size: Array
+    size: Reals
     """(row,): the distance from no motion at all."""
     places: Ints
-    weights: Array
+    weights: Reals
     """Like `places`, (row, match): how well each matches on both sides, with no shift."""
 
-    def recall(self, values: Array) -> Array:
+    def recall(self, values: Reals) -> Reals:
         """The weighted mean of `values` (remembered row, ...) over each row's matches, as (..., row)."""
         matched = values.reshape(len(values), -1).take(self.places, 0)
         return (self.weights[:, None] @ matched)[:, 0].T.reshape(*values.shape[1:], -1)
 
 
 class Memory(NamedTuple):
-    projection: Array
-    keys: Array
+    projection: Reals
+    keys: Reals
     """(row of the stretch, side, feature, stretch), since a minimum across slices is far quicker than within one.
 
     A product with a query is their squared distance, less the query's square.
     """
 
     @classmethod
-    def of(cls, steps: Array) -> Self:
+    def of(cls, steps: Reals) -> Self:
         """`steps` is (channel, row). Shapes are compared along the few directions in which the channels move most."""
         rows = steps.shape[1]
         strides = sliding_window_view(padded(steps, 3, 0), rows, axis=1).sum(1) / 2
@@ -65,7 +66,7 @@ class Memory(NamedTuple):
         keys[:, -1, :STRETCH] = keys[:, -1, STRETCH + rows :] = FAR
         return cls(projection, np.moveaxis(keys.reshape(*keys.shape[:2], -1, STRETCH), 3, 0).copy())
 
-    def match(self, steps: Array, context_rows: Ints | None, remembered: int) -> Matches:
+    def match(self, steps: Reals, context_rows: Ints | None, remembered: int) -> Matches:
         """If `steps` are among the `remembered` rows themselves, `context_rows` says where."""
         shapes = _shapes(self.projection @ steps)
         squares = (shapes**2).sum(1)
@@ -81,7 +82,7 @@ class Memory(NamedTuple):
         places = (places.reshape(2 * MATCHES, -1).T - STRETCH).clip(0, remembered - 1)
         return Matches(distances, np.maximum(nearest[0] + squares, 0) + least, size + least, places, weights)
 
-    def _search(self, queries: Array, context_rows: Ints | None) -> tuple[Array, Ints, Array]:
+    def _search(self, queries: Reals, context_rows: Ints | None) -> tuple[Reals, Ints, Reals]:
         """The best matches of `queries` (side, row, feature): their distances and places, each (match, side, row).
 
         Last comes the distance of the gap's other side from the rows beside each match: (shift, match, side, row).
@@ -109,7 +110,7 @@ class Memory(NamedTuple):
         return nearest, places, other
 
 
-def _smallest(minima: Array) -> tuple[Ints, Array]:
+def _smallest(minima: Reals) -> tuple[Ints, Reals]:
     """The `MATCHES` least along the last axis, which they are taken out of. So few passes beat a partition."""
     cells = minima.ravel()
     starts = np.arange(0, minima.size, minima.shape[-1]).reshape(minima.shape[:-1])
@@ -121,11 +122,11 @@ def _smallest(minima: Array) -> tuple[Ints, Array]:
     return np.array(places), np.array(values)
 
 
-def _shapes(steps: Array) -> Array:
+def _shapes(steps: Reals) -> Reals:
     """(side, feature, row): the motion before and after each gap, finely nearby and coarsely further off."""
     reach, rows = LAGS[-1], steps.shape[1]
     path = sliding_window_view(padded(steps, reach + 1, reach).cumsum(1), rows, axis=1)
     sides = np.stack([path[:, reach - LAGS], path[:, reach + 1 + LAGS]])
     motion = (np.diff(sides, axis=2) / np.sqrt(np.diff(LAGS))[:, None]).astype(np.float32).reshape(2, -1, rows)
-    shapes: Array = motion / np.sqrt(1 + np.abs(motion) / 4)
+    shapes: Reals = motion / np.sqrt(1 + np.abs(motion) / 4)
     return shapes

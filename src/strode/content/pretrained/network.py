@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from strode.content.pretrained.arrays import Array, padded
+from strode.content.pretrained.arrays import padded
 from strode.content.pretrained.features import Features
 from strode.data import Grid, Singles
 from strode.data.grid import LONGEST_COUNTED_GAP
+from strode.support.numerics import Reals
 from strode.training.thinning import one_bump
 
-Weights = dict[str, Array]
+Weights = dict[str, Reals]
 """Keyed as the `state_dict` of the torch form."""
 DILATIONS = {"first": (1, 2), "compare": (1, 3), "second": (4,), "top.trunk": (4, 8, 16, 1)}
 COUNTS = LONGEST_COUNTED_GAP - 1
@@ -22,13 +23,13 @@ REACH = 40
 
 
 class Reading(NamedTuple):
-    losses: Array
+    losses: Reals
     """(row, count): the log-likelihood of 1, 2 … lost samples against none, if the clock is steady."""
-    bump: Array
+    bump: Reals
     """(row, 2): where the gap's length lies and how sharply, if the clock is uneven."""
-    uneven: Array
+    uneven: Reals
     """(row,): the log odds that the clock is uneven."""
-    artefact: Array
+    artefact: Reals
     """(row,): the log odds that an artefact makes the values jump here."""
 
     def evidence(self, grid: Grid) -> Singles:
@@ -37,13 +38,14 @@ class Reading(NamedTuple):
         return evidence.astype(np.float32, copy=False)
 
 
-def encode(weights: Weights, features: Features) -> tuple[Array, Array]:
+def encode(weights: Weights, features: Features) -> tuple[Reals, Reals]:
     """The pooled state (width, row) and the pooled tests (test, count, row).
 
     Components are read apart, compared, read again in that light, and pooled.
     """
-    states: list[Array] = [_blocks(weights, "first", _linear(weights, "read_own", part)) for part in features.components]
-    shared = _linear(weights, "read_shared", features.shared) + _pool(weights, "first_pool", states)
+    states = [_blocks(weights, "first", _linear(weights, "read_own", part)) for part in features.components]
+    shared = _linear(weights, "read_shared", features.shared)
+    shared += _pool(weights, "first_pool", states)
     shared = _blocks(weights, "compare", shared)
     comparison = _linear(weights, "back", shared)
     states = [_blocks(weights, "second", state + comparison) for state in states]
@@ -52,7 +54,7 @@ def encode(weights: Weights, features: Features) -> tuple[Array, Array]:
     return shared + _pool(weights, "second_pool", states), np.concatenate([tests, features.shared_tests])
 
 
-def decode(weights: Weights, pooled: Array, tests: Array) -> Reading:
+def decode(weights: Weights, pooled: Reals, tests: Reals) -> Reading:
     """The layers after the pooling. The closed-form tests reach the output through gates, and size a burst."""
     state = _blocks(weights, "top.trunk", pooled)
     gated = np.einsum("tkr,tr->kr", tests, _linear(weights, "top.gates", state))
@@ -60,13 +62,13 @@ def decode(weights: Weights, pooled: Array, tests: Array) -> Reading:
     return Reading((2 * any_loss + losses + gated).T, bump.T, uneven[0], artefact[0] - 5)
 
 
-def _linear(weights: Weights, name: str, inputs: Array) -> Array:
+def _linear(weights: Weights, name: str, inputs: Reals) -> Reals:
     outputs = weights[f"{name}.weight"] @ inputs
     outputs += weights[f"{name}.bias"][:, None]
     return outputs
 
 
-def _blocks(weights: Weights, name: str, state: Array) -> Array:
+def _blocks(weights: Weights, name: str, state: Reals) -> Reals:
     """Residual convolutions with three taps."""
     taps = np.empty((3, *state.shape), np.float32)
     for index, dilation in enumerate(DILATIONS[name]):
@@ -80,7 +82,7 @@ def _blocks(weights: Weights, name: str, state: Array) -> Array:
     return state
 
 
-def _silu(values: Array) -> Array:
+def _silu(values: Reals) -> Reals:
     """In place, and through the hyperbolic tangent, which cannot overflow."""
     values *= 0.5
     gate = np.tanh(values)
@@ -89,7 +91,7 @@ def _silu(values: Array) -> Array:
     return values
 
 
-def _pool(weights: Weights, name: str, states: list[Array]) -> Array:
+def _pool(weights: Weights, name: str, states: list[Reals]) -> Reals:
     """The mean over the components, and means weighted by attention, in which one may speak for all."""
     attention = np.exp(8 * np.tanh(np.stack([_linear(weights, f"{name}.scores", state) for state in states]) / 4))
     attention /= attention.sum(0)

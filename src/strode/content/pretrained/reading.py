@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from strode.content.pretrained.arrays import Array
 from strode.content.pretrained.context import Context
 from strode.content.pretrained.features import features_of
 from strode.content.pretrained.network import REACH, Reading, Weights, decode, encode
 from strode.data import Ints, Signal
+from strode.support.numerics import Reals
 from strode.training.holdout import spread_sample
 
 __all__ = ["BLOCK_ROWS", "WEIGHTS", "Reading", "Weights", "blocks", "encode_passage", "read", "sample_of", "workers"]
@@ -57,7 +57,7 @@ def _read(weights: Weights, signal: Signal, pool: Executor) -> Reading:
         context = Context.of(sample_of(signal.context))
         return decode(weights, *encode_passage(weights, signal, context, None, pool.map))
 
-    def read_block(rows: Ints, kept: slice) -> list[Array]:
+    def read_block(rows: Ints, kept: slice) -> list[Reals]:
         block = signal.part(rows)
         reading = decode(weights, *encode_passage(weights, block, Context.of(block), np.arange(len(rows)), map))
         return [part[kept] for part in reading]
@@ -68,10 +68,10 @@ def _read(weights: Weights, signal: Signal, pool: Executor) -> Reading:
 
 def encode_passage(
     weights: Weights, signal: Signal, context: Context, context_rows: Ints | None, mapper: Callable[..., Iterable[Any]]
-) -> list[Array]:
+) -> list[Reals]:
     """What `encode` gives. `context_rows` says where the rows are in the context, unless it was made of others."""
 
-    def encode_piece(rows: Ints, kept: slice) -> list[Array]:
+    def encode_piece(rows: Ints, kept: slice) -> list[Reals]:
         features = features_of(signal.part(rows), context, None if context_rows is None else context_rows[rows])
         return [part[..., kept] for part in encode(weights, features)]
 
