@@ -10,7 +10,7 @@ from recordings import tones
 
 from strode import Retimer
 from strode.paper import Model
-from strode.paper.experiments import plans
+from strode.paper.experiments import plans, results
 from strode.paper.experiments.default_model import default_answer
 from strode.paper.experiments.outcomes import Answer, Outcome
 from strode.simulate.splits import Split
@@ -26,6 +26,8 @@ def tiny(monkeypatch, tmp_path):
         return replace(plan, sizes=sizes, datasets=datasets, settings={**plan.settings, "width": 2}, effort=0.02)
 
     monkeypatch.setattr(plans, "make_plan", make_plan)
+    # The default model infers once for each point.
+    monkeypatch.setattr("strode.simulate.sine.POINTS", 4)
     monkeypatch.chdir(tmp_path)
 
 
@@ -35,7 +37,7 @@ def reproduce(*arguments):
     return result
 
 
-def test_sine_gives_every_row_and_adds_to_them_later(tmp_path):
+def test_sine_gives_every_row_and_adds_to_them_later(tmp_path, monkeypatch):
     reproduce("sine", "--out", "out")
     rows = json.loads((tmp_path / "out/results.json").read_text())
     assert [row["model"] for row in rows] == ["node", "ode-rnn", "strode", "strode-rnn", "default", *plans.CONTROLS]
@@ -43,6 +45,7 @@ def test_sine_gives_every_row_and_adds_to_them_later(tmp_path):
     assert rows[0]["cs"] == rows[-3]["cs"] < rows[-2]["cs"] and rows[0]["skill"] == rows[-1]["skill"] == 0
     assert {path.name for path in tmp_path.glob("out/*.png")} == {"times-poisson.png", "predictions-poisson.png"}
 
+    monkeypatch.setattr(results, "save_picture", lambda *_: None)
     result = reproduce(
         "sine", "--out", "out", "--model", "node", "--model", "node-supervised", "--seed", 0, "--seed", 1
     )

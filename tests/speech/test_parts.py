@@ -17,7 +17,7 @@ from strode.speech.corpora.corpus import Utterance
 from strode.speech.examples import Example, Split
 from strode.speech.features import BANDS, LogMel
 from strode.speech.layers import padded
-from strode.speech.losses import PREDICTED_STEPS, Student, output_loss
+from strode.speech.losses import PREDICTED_STEPS, Student, output_loss, training_loss
 from strode.speech.network import Network, matched_shape
 from strode.speech.postdiction import EDGES, GRID, quantile
 from strode.speech.readout import softmax_by_range
@@ -117,19 +117,22 @@ def test_every_parameter_gets_a_gradient(design):
     network, teacher = untrained(design).train(), untrained(design.teacher)
     with seeded(0):
         student = Student(network, 16)
-        student.loss(teacher, make_batch(network, split_of(SOUND, SOUND[:9000], SOUND), [0, 1, 2])).backward()
+        batch = make_batch(network, split_of(SOUND, SOUND[:9000], SOUND), [0, 1, 2])
+        (student.loss(teacher, batch) if design.generates else training_loss(network, batch)).backward()
     learner = student if design.generates else network
-    assert all(own.grad.isfinite().all() and own.grad.any() for own in learner.parameters())
-    assert all(own.grad is None for own in teacher.parameters())
+    assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in learner.parameters())
+    assert all(weight.grad is None for weight in teacher.parameters())
 
 
 @pytest.mark.parametrize("design", DESIGNS, ids=str)
 def test_nothing_is_left_on_the_cpu(design, monkeypatch):
-    # The meta device refuses a mix of devices, as a GPU does. It has no CTC.
+    # The meta device refuses a mix of devices, as a GPU does. It has no CTC, and no values for the prior's NumPy.
+    monkeypatch.setattr("strode.training.losses.law_pmf", lambda law, raw, grid: raw.new_ones(grid.size))
     network = untrained(design).train().to("meta")
     batch = make_batch(network, split_of(SOUND, SOUND[:9000]), [0, 1])
     monkeypatch.setattr("strode.speech.losses.transcript_loss", lambda scores, _: scores.sum())
-    assert Student(network, 16).loss(untrained(design.teacher).to("meta"), batch).is_meta
+    teacher = untrained(design.teacher).to("meta")
+    assert (Student(network, 16).loss(teacher, batch) if design.generates else training_loss(network, batch)).is_meta
 
 
 def test_parameter_counts_match():
@@ -139,7 +142,7 @@ def test_parameter_counts_match():
 
     counts = [count(Design(model), "small") for model in MODELS]
     assert max(counts) < 1.02 * min(counts)
-    assert [matched_shape(Design(own), SIZES["paper"], 100).width for own in MODELS[:3]] == [900, 1100, 1024]
+    assert [matched_shape(Design(model), SIZES["paper"], 100).width for model in MODELS[:3]] == [900, 1100, 1024]
 
 
 def test_drawn_ranges_follow_the_posterior():

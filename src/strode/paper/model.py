@@ -98,7 +98,8 @@ class Model:
         FOR_VECTORS.changed(settings)
         self._changes = settings
         self._progress = progress or silent
-        self._seed, self._device = checked_seed(seed), checked_device(device)
+        self._seed = checked_seed(seed)
+        self._device = checked_device(device)
         self._learned: _Fitted | None = None
 
     def fit(

@@ -83,7 +83,8 @@ class Log(NamedTuple):
 
 def faulty_log(rows: int, faults: Faults, rng: np.random.Generator) -> Log:
     """About so many rows. The faults that happen once are spread over the middle of the log, away from each other."""
-    size, packets = faults.packet, rows // faults.packet
+    size = faults.packet
+    packets = rows // faults.packet
     places = rng.permutation(np.linspace(0.15 * packets, 0.85 * packets, 14).astype(int))
     outage_at, change_at, *others = places.tolist()
     skipped = rng.geometric(1 - faults.loss, packets) * (np.arange(packets) > 0)

@@ -74,7 +74,8 @@ class Recogniser:
     ) -> None:
         self._design = Design.checked(model, base, lookahead_ms)
         self._size = checked_choice(size, "--size", [*SIZES])
-        self._seed, self._device = checked_seed(seed), checked_device(device)
+        self._seed = checked_seed(seed)
+        self._device = checked_device(device)
         self._progress = progress or silent
         self._warn = warn
         self._learned: tuple[Network, Units] | None = None

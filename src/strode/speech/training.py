@@ -73,11 +73,13 @@ class Trainer:
         return network
 
     def _train(self, learner: Learner, loss: Callable[[Learner, Batch], Tensor], stage: str) -> None:
+        batches = shuffled(self.training)
+
         def batch_loss(learner: Learner) -> Tensor:
             batch_of = partial(make_batch, _network_of(learner), self.training)
             return shared_loss(torch.tensor(next(batches)), lambda share: loss(learner, batch_of(share.tolist())))
 
-        batches, per_epoch = shuffled(self.training), batch_count(self.training)
+        per_epoch = batch_count(self.training)
         # Checks fall between epochs, where a resumed training starts. None stops it: CTC begins on a long plateau.
         check_every = per_epoch * math.ceil(UPDATES_PER_CHECK / per_epoch)
         # The held-out loss rises with a network's confidence, long before its errors stop falling, so the last is kept.
