@@ -65,7 +65,9 @@ def settle(
     if stamps is None:
         if counts is None or counted is None:
             return Settlement.nothing(first, sampling)
-        return Settlement(STEADY, counted, ("counter",), skips=np.flatnonzero((counted.gaps > 1) & bool(counts.modulus)))
+        return Settlement(
+            STEADY, counted, ("counter",), skips=np.flatnonzero((counted.gaps > 1) & bool(counts.modulus))
+        )
 
     unsettled = Settlement.nothing(first, STEADY if counted else sampling)
     found = None if sampling == IRREGULAR else _by_rounding(stamps, first, counts, counted)

@@ -127,7 +127,9 @@ class Screen(NamedTuple):
         usual, rare = np.quantile(surprise, [0.9, 1 - MOST_OPEN_SHARE])
         faint, plain = np.quantile(self.hidden, [MISSED_SHARE, 0.5])
         # However many gaps look just like a loss, they all stay open.
-        least = max(faint / 2, min(rare, max(plain / 2, PLAIN_FACTOR * usual) if plain > PLAIN_FACTOR * usual else rare))
+        least = max(
+            faint / 2, min(rare, max(plain / 2, PLAIN_FACTOR * usual) if plain > PLAIN_FACTOR * usual else rare)
+        )
         return surprise > least, float(np.mean(self.hidden > least))
 
 

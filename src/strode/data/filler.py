@@ -77,7 +77,9 @@ def _natural_chances(values: Floats, candidates: Flags, starts: Ints, at_zero: b
         nearby = real[(before[part, None] + offsets).clip(0, len(real) - 1)] / size
         steps, last = np.diff(nearby, axis=1), nearby[:, middle + 2]
         inside = np.abs(before[part, None] + offsets[2:] - (len(real) - 1) / 2) <= len(real) / 2
-        carried_on, stayed = (_median(np.abs(errors), inside) + quantum / 2 for errors in (np.diff(steps, axis=1), steps[:, 1:]))
+        carried_on, stayed = (
+            _median(np.abs(errors), inside) + quantum / 2 for errors in (np.diff(steps, axis=1), steps[:, 1:])
+        )
         step, spread = steps[:, middle + 1], 1.5 * np.minimum(carried_on, stayed)
         miss = step * (carried_on < stayed) + (last if at_zero else 0)
         # Student's density with 3 degrees of freedom.

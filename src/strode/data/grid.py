@@ -1,6 +1,7 @@
 """The gap lengths on which priors, evidence and posteriors are held. Each length is a bin of the grid."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -40,17 +41,17 @@ class Grid:
         """The longest gap that has a bin to itself."""
         return self.step * (self.size - 2)
 
-    @property
+    @cached_property
     def points(self) -> Floats:
         return np.arange(self.size, dtype=np.float64) * self.step
 
-    @property
+    @cached_property
     def edges(self) -> Floats:
         """The size + 1 bounds of the bins. The open last bin is drawn as two mean gaps wide."""
         lower = (self.points - self.step / 2).clip(min=0)
         return np.append(lower, lower[-1] + 2)
 
-    @property
+    @cached_property
     def values(self) -> Floats:
         """The gap that stands for each bin."""
         return (self.edges[:-1] + self.edges[1:]) / 2
@@ -95,7 +96,7 @@ class Lattice(Grid):
     def of(cls, longest: int = LONGEST_COUNTED_GAP) -> Self:
         return cls(1.0, longest + 1)
 
-    @property
+    @cached_property
     def values(self) -> Floats:
         return self.points
 
@@ -107,7 +108,7 @@ class Lattice(Grid):
         return np.asarray(self.points[(pmfs.cumsum(1) < level).sum(1)])
 
     def contrast(self, evidence: Singles) -> Singles:
-        return np.abs(evidence[:, 1] - evidence[:, 2])
+        return np.asarray(np.abs(evidence[:, 1] - evidence[:, 2]))
 
     def for_solver(self, pace: float) -> Grid:
         return Lattice.of(LONGEST_COUNTED_GAP // 2)

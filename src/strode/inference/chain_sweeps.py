@@ -9,18 +9,22 @@ import numpy as np
 
 from strode.data import Floats, Ints
 
+FEW_STATES = 2
+"""With so few, a product is many times quicker as a loop over rows, if those lie together in memory."""
+
 
 def _scan(matrices: Floats, start: Floats, product: Callable[[Floats, Floats], Floats]) -> Floats:
     """(row + 1, state): `start` times each leading run of the matrices, up to a factor."""
-    vectors = np.empty((len(matrices) + 1, len(start)))
+    vectors = np.empty_like(matrices[:, 0], shape=(len(matrices) + 1, len(start)))
     vectors[::2] = _scan(product(matrices[:-1:2], matrices[1::2]), start, product) if len(matrices) > 1 else start
     vectors[1::2] = product(vectors[:-1:2, None], matrices[::2])[:, 0]
     return vectors
 
 
 def _sum_product(first: Floats, second: Floats) -> Floats:
-    product = first @ second
-    return np.asarray(product / np.einsum("rab->r", product)[:, None, None])
+    product: Floats = np.einsum("rab,rbc->rac", first, second) if first.shape[-1] <= FEW_STATES else first @ second
+    product /= np.einsum("rab->r", product)[:, None, None]
+    return product
 
 
 def _max_sum(first: Floats, second: Floats) -> Floats:
@@ -35,7 +39,7 @@ def forwards(matrices: Floats, start: Floats) -> tuple[Floats, float]:
 
 def backwards(matrices: Floats, chances: Floats, onward: Floats) -> Floats:
     """The log-likelihood's gradient in the matrices. `onward`, from later rows, is passed on in place."""
-    later = _scan(np.ascontiguousarray(matrices[::-1].mT), onward, _sum_product)[::-1]
+    later = _scan(matrices[::-1].mT.copy(order="K"), onward, _sum_product)[::-1]
     gradient, onward[:] = chances[:-1, :, None] * later[1:, None], later[0]
     return np.asarray(gradient / np.einsum("rab,rab->r", gradient, matrices)[:, None, None])
 

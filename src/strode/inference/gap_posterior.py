@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from strode.data import Flags, Floats, Grid, Ints, Singles
-from strode.inference.chain_sweeps import backwards, forwards, likeliest_states
+from strode.inference.chain_sweeps import FEW_STATES, backwards, forwards, likeliest_states
 from strode.priors.law import Chain
 from strode.support.numerics import log_chances
 
@@ -97,7 +97,8 @@ def likeliest_bins(evidence: Singles, first: Flags, chain: Chain) -> Ints:
 
 def _row_matrices(likelihood: Floats, first: Flags, chain: Chain) -> Floats:
     states = len(chain.initial)
-    matrices = (likelihood @ _by_bin(chain)).reshape(-1, states, states)
+    flat = (_by_bin(chain).T @ likelihood.T).T if states <= FEW_STATES else likelihood @ _by_bin(chain)
+    matrices = flat.reshape(-1, states, states)
     matrices[first] = chain.initial
     return matrices
 

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from strode.data import Flags, Floats, Grid, Ints
+from strode.data import Flags, Floats, Grid, Ints, Singles
 
 LEAST_CHANCE = 1e-14
 """No content is so sure that a hint cannot overrule it."""
@@ -44,7 +44,7 @@ class PositionTransitions:
     grid: Grid
 
     @classmethod
-    def of(cls, chances: Floats, sequence: Ints, grid: Grid) -> "PositionTransitions":
+    def of(cls, chances: Singles, sequence: Ints, grid: Grid) -> "PositionTransitions":
         """From the gaps' posterior (row, bin), which may be large and so is overwritten."""
         first, least = np.diff(sequence, prepend=-1) > 0, grid.shortest
         steps = chances[:, least:]

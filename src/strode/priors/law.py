@@ -48,14 +48,14 @@ class GapLaw(ABC):
         """The gradient in `raw` of a cheap function of the law, by central differences."""
         steps = DIFFERENCE_STEP * np.eye(len(self.raw))
         rises = [function(self.at(self.raw + step)) - function(self.at(self.raw - step)) for step in steps]
-        return np.array(rises) / (2 * DIFFERENCE_STEP)
+        return np.asarray(np.divide(rises, 2 * DIFFERENCE_STEP))
 
     def log_prior(self) -> float:
         deviations = (self.raw - self.start) / self.prior_sd
         return -float(deviations @ deviations) / 2
 
     def bounds(self) -> Floats:
-        return self.start[:, None] + PRIOR_SDS * self.prior_sd[:, None] * np.array([-1, 1])
+        return np.stack([self.start + side * PRIOR_SDS * self.prior_sd for side in (-1, 1)], 1)
 
     @abstractmethod
     def chain(self, grid: Grid) -> Chain:
@@ -82,7 +82,7 @@ class RenewalLaw(GapLaw):
 
 
 def with_pauses(pmf: Floats) -> Floats:
-    return (1 - PAUSE_CHANCE) * pmf + PAUSE_CHANCE / pmf.shape[-1]
+    return np.asarray((1 - PAUSE_CHANCE) * pmf + PAUSE_CHANCE / pmf.shape[-1])
 
 
 def logit(chance: float) -> float:

@@ -29,7 +29,7 @@ def one_bump(outputs: Tensor, grid: Grid) -> Tensor:
 
 def law_pmf(law: RenewalLaw, raw: Tensor, grid: Grid) -> Tensor:
     """The chance of each bin under `law` at the parameters `raw`, with a gradient in those."""
-    pmf: Tensor = _Pmf.apply(raw, law, grid)
+    pmf: Tensor = _Pmf.apply(raw, law, grid)  # type: ignore[no-untyped-call]
     return pmf
 
 

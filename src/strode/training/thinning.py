@@ -47,8 +47,7 @@ def span_score(evidence: Floats, spans: Ints, chances: Floats, sums: Floats) -> 
     """p(j | rows) is proportional to p(j) sum_k exp(evidence_k) p(k | j). `chances` is p(j), and `sums` is p(k | j)."""
     likelihood = np.exp(evidence - evidence.max(1, keepdims=True))
     joint = chances[:, None] * sums
-    true_joint = joint[spans - 1]
-    true = np.einsum("rk,rk->r", likelihood, true_joint) + TINY * (1 + chances[spans - 1])
+    true = np.einsum("rk,rk->r", likelihood, joint[spans - 1]) + TINY * (1 + chances[spans - 1])
     total = likelihood @ joint.sum(0) + TINY
     # Column j holds each row's derivative in its likelihood of span j.
     by_span = np.zeros((len(spans), len(chances)))
@@ -120,4 +119,4 @@ def _draws(chances: Floats, count: int, seed: int) -> Ints:
     """What `torch.multinomial` draws from this seed. A saved model's results on a new recording depend on them."""
     high, low = np.random.RandomState(seed % 2**32).randint(2**32, size=(count, 2), dtype=np.uint32).T
     uniform = (high % 2**21 * 2.0**32 + low) / 2.0**53
-    return np.searchsorted(chances.cumsum()[:-1], uniform)
+    return np.asarray(np.searchsorted(chances.cumsum()[:-1], uniform))

@@ -77,7 +77,7 @@ class Pretrained(EvidenceSource):
         if not self.sizes["both_ways"]:
             return self.quick_evidence(signal, grid, prior)
         forwards, backwards = (reading.evidence(grid) for reading in read(self.weights, [signal, signal.reversed()]))
-        return (forwards + np.roll(backwards[::-1], 1, axis=0)) / 2
+        return np.asarray((forwards + np.roll(backwards[::-1], 1, axis=0)) / 2)
 
     def quick_evidence(self, signal: Signal, grid: Grid, prior: Floats) -> Singles:
         return read(self.weights, [signal])[0].evidence(grid)

@@ -39,12 +39,12 @@ def read(weights: Arrays, signal: Signal, once: bool) -> Singles:
 
 def inverted(features: NDArray[Any]) -> Singles:
     """The features of the negated values."""
-    return features * np.array(INVERTED_SIGNS, np.float32)
+    return np.asarray(features * np.array(INVERTED_SIGNS, np.float32))
 
 
 def reversed_in_time(features: NDArray[Any]) -> Singles:
     """The features of the rows in the opposite order."""
-    return features[..., ::-1, REVERSED_ORDER] * np.array(REVERSED_SIGNS, np.float32)
+    return np.asarray(features[..., ::-1, REVERSED_ORDER] * np.array(REVERSED_SIGNS, np.float32))
 
 
 def _outputs(weights: Arrays, features: NDArray[Any], sequence: Ints) -> Singles:
