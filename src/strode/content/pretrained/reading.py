@@ -15,8 +15,8 @@ from strode.content.pretrained.context import Context
 from strode.content.pretrained.features import features_of
 from strode.content.pretrained.network import REACH, Reading, Weights, decode, encode
 from strode.data import Ints, Signal
-from strode.support.numerics import Reals
 from strode.data.recording import spread_sample
+from strode.support.numerics import Reals
 
 __all__ = ["BLOCK_ROWS", "WEIGHTS", "Reading", "Weights", "blocks", "encode_passage", "read", "sample_of", "workers"]
 

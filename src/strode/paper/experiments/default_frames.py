@@ -5,8 +5,8 @@ import warnings
 import numpy as np
 import torch
 
+from strode.analysis.content import content_of
 from strode.content.advection.source import Advection
-from strode.content.model import model_of
 from strode.errors import WeakTimingWarning
 from strode.io.formats.video import Video
 from strode.paper.experiments.outcomes import Answer
@@ -23,7 +23,7 @@ def default_frames_answer(retimer: Retimer, validation: Array, test: Array) -> A
     """A forecast is the advected frame, averaged over the gaps inferred at its place in validation."""
     with warnings.catch_warnings(action="ignore", category=WeakTimingWarning):
         usual, timing = (retimer.infer(as_video(clips)) for clips in (validation, test))
-    advection = model_of(timing).sources[Advection.name]
+    advection = content_of(timing).fitted().sources[Advection.name]
     count, length = test.shape[:2]
     assert isinstance(advection, Advection)
     waits = np.quantile(usual.gap_est.reshape(-1, length)[:, 1:], QUANTILES, axis=0).T
