@@ -63,7 +63,7 @@ def row_events(
 
 
 def as_arrived(segments: Segments, events: list[Event], order: Ints, reorder: bool) -> tuple[Segments, list[Event]]:
-    """With `reorder`, each row gets its own time. Otherwise it gets that of its place, and an interval out to its own."""
+    """With `reorder`, each row gets its own time. Otherwise it gets its place's, and an interval out to its own."""
     place = np.argsort(order)
     if (place == segments.row).all():
         return segments, events
@@ -78,7 +78,7 @@ def as_arrived(segments: Segments, events: list[Event], order: Ints, reorder: bo
 
 
 def with_cleared_rows(segments: Segments, rows: Ints, unseen: float) -> Segments:
-    """The segments were those of `rows` alone. The others lost nothing that shows, and at most `unseen` samples each."""
+    """The segments were those of `rows` alone. The others show no loss, and hide at most `unseen` samples each."""
     cleared = rows - segments.row
     period = float(np.max(segments.period))
     late = segments.late + period * np.floor(unseen * np.append(cleared[1:], cleared[-1]) + 0.5)

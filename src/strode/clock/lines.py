@@ -10,7 +10,7 @@ from strode.data import Floats, Ints
 GROUP_ROWS = 16
 """Precise stamps are averaged in groups of so many."""
 MOST_SCATTER = 2.0
-"""The variance within a group, over that of the jitter. It is 1 on a steady clock, and 5 if the gaps themselves vary."""
+"""The variance within a group, over that of the jitter. It is 1 on a steady clock, and 5 if the gaps vary."""
 NEGLIGIBLE = 1e-12
 """In squared ticks."""
 FEWEST_LEVELS = 6

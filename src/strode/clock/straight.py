@@ -13,12 +13,15 @@ from strode.inference.positions import PositionLikelihood
 SAME_RATE, FEWEST_ROWS = 1e-4, 8
 FINE = 0.6
 """A resolution below this share of a period rounds the stamps. A coarser one is their step."""
+PROBED_ROWS = 128
 LONG_PIECE = 100
 """Rows, from which a piece's slope is well measured."""
 
 
 def straight_pieces(stamps: Readings, sequence: Ints) -> Ints | None:
     """A label for each row's piece, if the stamps are a straight line between long breaks. Otherwise None."""
+    if _is_plainly_uneven(stamps):
+        return None
     earlier, later = known_pairs(stamps.seconds, sequence)
     steps = (stamps.seconds[later] - stamps.seconds[earlier]) / (later - earlier)
     if len(steps) < 3 or np.mean(later - earlier) > 1.5 or (usual := np.median(steps)) <= 0:
@@ -37,6 +40,15 @@ def straight_pieces(stamps: Readings, sequence: Ints) -> Ints | None:
     long = np.bincount(piece)[piece] > LONG_PIECE
     differ = long.any() and np.ptp(slope[long]) > SAME_RATE * usual + 4 * rounding / LONG_PIECE
     return piece if piece[-1] == sequence[-1] or differ else None
+
+
+def _is_plainly_uneven(stamps: Readings) -> bool:
+    """Measured stamps show it in their first few steps, which is far quicker than fitting lines."""
+    steps = np.sort(np.diff(stamps.seconds[:PROBED_ROWS]))
+    if len(steps := steps[np.isfinite(steps)]) < PROBED_ROWS // 2:
+        return False
+    low, high = steps[len(steps) // 4], steps[-len(steps) // 4]
+    return bool(high - low > 4.1 * stamps.resolution + 4e-4 * high + 16 * np.spacing(abs(stamps.origin)))
 
 
 def _lines(seconds: Floats, piece: Ints) -> tuple[Floats, Floats]:

@@ -24,6 +24,7 @@ UNIX_TIMES = (9.4e8, 2.6e9)
 """The years 2000 to 2050, in seconds."""
 SPREADSHEET_DAYS = (36_526, 54_789)
 """The same years, as a spreadsheet numbers them."""
+PROBED_ROWS = 256
 TIMER_WORDS = {"timer", "ticks", "uptime"}
 
 
@@ -33,10 +34,14 @@ def unit_named(word: str) -> str | None:
 
 def read_times(column: pd.Series, label: str, date_format: str | None) -> tuple[Readings, bool]:
     """The readings, and whether they are plain numbers, whose unit is still to be settled."""
-    column = column.reset_index(drop=True)
+    if column.dtype.kind in "iuf" and date_format is None and not _may_be_compact_dates(column):
+        if column.dtype.kind == "f" or column.hasnans or (column.dtype == np.uint64 and column.max() >= 2**63):
+            return _from_numbers(column.to_numpy(np.float64, na_value=np.nan), label), True
+        return _from_counts(column.to_numpy(np.int64), slice(None), len(column), 1.0), True
     cells = _filled(column, label)
     if cells.empty:
         raise StrodeError(f"{label} is empty")
+    rows = column.index.get_indexer(cells.index)
     if cells.dtype.kind == "m":
         cells = past_midnight(cells)
     elif cells.dtype.kind != "M":
@@ -44,22 +49,26 @@ def read_times(column: pd.Series, label: str, date_format: str | None) -> tuple[
         # 20240301 may be a date, but the format may also be meant for another column.
         if date_format is None or not fits_format(cells.iloc[0], date_format):
             if cells.str.fullmatch("(?:-?[0-9]{1,18}|[0-8][0-9]{18})").all():
-                return _from_counts(cells.astype("int64[pyarrow]"), len(column), 1.0), True
+                return _from_counts(cells.astype("int64[pyarrow]").to_numpy(np.int64), rows, len(column), 1.0), True
             if (numbers := to_numbers(column, str(column.name))) is not None:
                 return _from_numbers(numbers, label), True
         cells = parse_dates(cells, label, date_format)
-    readings = _from_counts(cells.astype("int64"), len(column), UNITS[cells.dt.unit])
+    readings = _from_counts(cells.astype("int64").to_numpy(), rows, len(column), UNITS[cells.dt.unit])
     return (replace(readings, date=cells.iloc[0]) if cells.dtype.kind == "M" else readings), False
 
 
 def _filled(column: pd.Series, label: str) -> pd.Series:
     """The cells that are not empty, as NumPy's dates or durations, or else as text."""
     if column.dtype.kind in "mM":
+        if not isinstance(column.dtype, pd.ArrowDtype):
+            return column.dropna()
         cells = pd.Series(column.dropna().astype(object).tolist(), column.dropna().index)
         return pd.to_datetime(cells) if cells.dtype == object else cells
     if isinstance(column.dtype, pd.ArrowDtype) and pyarrow.types.is_time(column.dtype.pyarrow_dtype):
         # pandas would go through Python's times, which have no nanoseconds.
         column = column.astype(pd.ArrowDtype(pyarrow.string()))
+    if column.dtype.kind == "f" and not (column.dropna() % 1).any() and column.abs().max() < 2**53:
+        column = column.astype("Int64")
     try:
         cells = column.astype("string[pyarrow]").str.strip().dropna()
     except UnicodeDecodeError as error:
@@ -67,22 +76,36 @@ def _filled(column: pd.Series, label: str) -> pd.Series:
     return cells[~cells.str.lower().isin([*EMPTY_WORDS, "nat"])]
 
 
-def _from_counts(counts: pd.Series, rows: int, unit: float) -> Readings:
-    values = counts.to_numpy(dtype=np.int64)
-    seconds = np.full(rows, np.nan)
-    seconds[counts.index] = (values - values[0]) / round(1 / unit)
-    return Readings(seconds, int(values[0]) / round(1 / unit), float(np.gcd.reduce(values - values[0])) * unit)
+def _may_be_compact_dates(column: pd.Series) -> bool:
+    first = column.iloc[int(column.notna().argmax())]
+    return bool(pd.notna(first) and re.fullmatch(r"(19[7-9]|20[0-9])[0-9]{5,}", f"{first:.0f}") and first % 1 == 0)
+
+
+def _from_counts(counts: Ints, rows: Ints | slice, length: int, unit: float) -> Readings:
+    """`counts` of the `unit` are the readings of those `rows`."""
+    seconds, elapsed = np.full(length, np.nan), counts - counts[0]
+    seconds[rows] = elapsed / round(1 / unit)
+    # A common divisor only falls, and most reach 1 within a few rows.
+    divisor = np.gcd.reduce(elapsed[:PROBED_ROWS])
+    divisor = np.gcd.reduce(elapsed) if divisor != 1 and (not divisor or (elapsed % divisor).any()) else divisor
+    return Readings(seconds, int(counts[0]) / round(1 / unit), float(divisor) * unit)
 
 
 def _from_numbers(numbers: Floats, label: str) -> Readings:
-    if np.nanmax(np.abs(numbers)) > 1e30:
+    is_known = ~np.isnan(numbers)
+    rows = slice(None) if is_known.all() else np.flatnonzero(is_known)
+    if not len(known := numbers[rows]):
+        raise StrodeError(f"{label} is empty")
+    if (largest := max(known.max(), -known.min())) > 1e30:
         raise StrodeError(f"{label}, row {np.nanargmax(np.abs(numbers)) + 1}: the value is too large to be a time")
-    known = pd.Series(numbers).dropna()
-    for decimals in range(10):
-        scaled = known * 10**decimals
-        if scaled.abs().max() < 2**50 and (scaled - scaled.round()).abs().max() <= 2 * np.spacing(scaled.abs().max()):
-            return _from_counts(scaled.round(), len(numbers), 10.0**-decimals)
-    return Readings(numbers - known.iloc[0], float(known.iloc[0]), 0.0)
+    for scale in 10.0 ** np.arange(10):
+        for part in (known[:PROBED_ROWS], known) if largest * scale < 2**50 else ():
+            whole = np.rint(scaled := part * scale)
+            if np.abs(scaled - whole).max() > 2 * np.spacing(largest * scale):
+                break
+            if part is known:
+                return _from_counts(whole.astype(np.int64), rows, len(numbers), 1 / scale)
+    return Readings(numbers - known[0], float(known[0]), 0.0)
 
 
 def guess_unit(readings: Readings, name: str, sequence: Ints, seconds_per_row: float | None) -> tuple[str, str]:

@@ -38,7 +38,7 @@ def resample(timing: Timing, to_rate: float | None = None, *, prefix: str = "") 
 
 
 class Part(NamedTuple):
-    """The repair of some successive rows, with a margin on each side. `kept` are the rows of `table` that are its own."""
+    """The repair of some successive rows, with a margin on each side. `kept` leaves out those margins."""
 
     start: int
     timing: Timing

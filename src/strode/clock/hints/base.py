@@ -99,7 +99,7 @@ class Hints:
 
     def with_declared(self, stream: Stream, signal: Sequence[Hashable] = ()) -> Hints:
         """With the stream's own clock, where the user has not said otherwise. A `signal` column is no clock."""
-        wants_clock = str(self["hints"]).strip().lower() != "none"
+        wants_clock = str(self["hints"] or "auto").strip().lower() != "none"
         declared = dict(stream.hints) if wants_clock or self["stamps"] is not None else {}
         declared = declared if wants_clock else {"time_unit": declared.get("time_unit")}
         if not self.takes_stamps_of(stream):
