@@ -32,12 +32,13 @@ def track_features(tracks: Tracks) -> Tensor:
         return (vectors.real.square() + vectors.imag.square() + SLOWEST**2).log() / 2
 
     sizes = size(shifts)
-    level, own = sizes[..., REACH - 1 : REACH + 2].mean(-1, keepdim=True), shifts[..., REACH, None]
+    level = sizes[..., REACH - 1 : REACH + 2].mean(-1, keepdim=True)
+    middle = shifts[..., REACH, None]
     near, far = (shifts[..., [REACH - lag, REACH + lag]].mean(-1, keepdim=True) for lag in (1, 2))
-    alike = (shifts * own.conj()).real / (sizes + size(own)).exp()
+    alike = (shifts * middle.conj()).real / (sizes + size(middle)).exp()
     # How far each shift is from its neighbour's, if the two gaps are in each ratio.
     misfits = [size(shifts[..., 1:] / ratio**0.5 - shifts[..., :-1] * ratio**0.5) for ratio in RATIOS]
-    misfits += [size(own / length - guess) for length in LENGTHS for guess in (near, (4 * near - far) / 3)]
+    misfits += [size(middle / length - guess) for length in LENGTHS for guess in (near, (4 * near - far) / 3)]
     change, unexplained, texture = ((points[..., part] + FAINTEST).log() for part in (CHANGE, UNEXPLAINED, TEXTURE))
     usual = change[..., REACH - 1 : REACH + 2].mean(-1, keepdim=True)
     overall = (tracks.whole[:, None, :, CHANGE] + FAINTEST).log()
