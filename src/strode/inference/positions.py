@@ -6,11 +6,13 @@ The content gives the transitions from one row's position to the next, and hints
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from strode.data import Flags, Floats, Grid, Ints, Singles
+from strode.data import Flags, Floats, Grid, Ints
 
 LEAST_CHANCE = 1e-14
 """No content is so sure that a hint cannot overrule it."""
@@ -44,7 +46,7 @@ class PositionTransitions:
     grid: Grid
 
     @classmethod
-    def of(cls, chances: Singles, sequence: Ints, grid: Grid) -> "PositionTransitions":
+    def of(cls, chances: NDArray[Any], sequence: Ints, grid: Grid) -> "PositionTransitions":
         """From the gaps' posterior (row, bin), which may be large and so is overwritten."""
         first, least = np.diff(sequence, prepend=-1) > 0, grid.shortest
         steps = chances[:, least:]
