@@ -51,6 +51,7 @@ def read(content):
         CLEAN.replace("right\n", "right\n-,-\n"),
         CLEAN.replace(",", ",\t"),
         CLEAN.replace("\n", ",x|y\n"),
+        CLEAN.replace("\n", ",x;y\n").replace("x;y", "tags", 1),
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
@@ -265,11 +266,17 @@ def test_bad_tables_are_named(content, cause):
         read(content)
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.text('ab01.,;\t "-e\n\r', max_size=60))
 def test_any_text_gives_a_table_or_a_clear_error(text):
+    """As a whole file it may be refused. As one quoted cell of a regular table, it must come back as it was."""
     with contextlib.suppress(StrodeError):
         assert not np.isinf(read(text).values).any()
+    cell = text.replace("\r", "\n")
+    table = pd.DataFrame(VALUES, columns=["left", "right"]).assign(note=["ok"] * 3 + [cell] + ["ok"] * 36)
+    stream = parsed(pd.concat([table] + [table.assign(note="ok")] * 3).to_csv(index=False, lineterminator="\n"))
+    np.testing.assert_array_equal(stream.read(columns=["left", "right"]), np.tile(VALUES, (4, 1)))
+    assert stream.cells(3, 4).note.item() == cell
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow
 from numpy.typing import NDArray
 
-Column: TypeAlias = "NDArray[Any] | pd.Series | pyarrow.Array"
+Column: TypeAlias = "NDArray[Any] | pd.Series | pyarrow.ChunkedArray"
 ReadBlock = Callable[[int, int, Sequence[int]], list[Any]]
-"""From `start`, `stop` and the places of some columns, to a `Column` for each. An array that is kept is read-only."""
+"""From `start`, `stop` and the places of some columns, to a `Column` for each. Arrow's arrays hold text."""
 BLOCK_CELLS = 1 << 22
 
 
@@ -45,8 +45,10 @@ class Table:
 
         def cells(start: int, stop: int, places: Sequence[int]) -> list[Column]:
             blocks = (pd.DataFrame(read(*span), copy=False) for span in spans(start, stop, block_rows))
-            whole = pd.concat([block.take(list(places), axis=1) for block in blocks])
-            return [column for _, column in whole.items()]
+            # A view of a few columns would keep its whole block in memory.
+            is_part = len(places) < len(labels)
+            pieces = [[block.iloc[:, place].copy(deep=is_part) for place in places] for block in blocks]
+            return [pd.concat(column) if len(column) > 1 else column[0].copy() for column in zip(*pieces, strict=True)]
 
         return cls(labels, rows, cells, cells)
 

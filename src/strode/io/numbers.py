@@ -57,6 +57,11 @@ def is_number(cell: str) -> bool:
     return re.fullmatch(ANY_NUMBER, re.sub(NEGATIVES, r"-\1\2", plain)) is not None
 
 
+def must_have_decimal_comma(cell: str | None) -> bool:
+    """Whether the cell is a number only if its comma marks decimals."""
+    return bool(cell and "," in cell and re.fullmatch(WITH_COMMA, cell) and not re.fullmatch(WITH_POINT, cell))
+
+
 def respelled(column: pd.Series) -> pd.Series:
     """Text cells with plain digits, a plain minus sign in front, and no padding."""
     cells = column.astype("string[pyarrow]").fillna("")

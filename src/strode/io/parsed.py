@@ -12,14 +12,22 @@ import pyarrow
 import pyarrow.compute as pc
 
 from strode.data.table import Column, Table, spans
-from strode.io.numbers import EMPTY_WORDS, is_decimal_comma, is_empty, is_number, with_decimal_mark
+from strode.io.numbers import (
+    EMPTY_WORDS,
+    is_decimal_comma,
+    is_empty,
+    is_number,
+    must_have_decimal_comma,
+    with_decimal_mark,
+)
 from strode.io.spool import Spool
 
 PARSED_ROWS = 1 << 18
-PROBED_CELLS = 16
+PROBED_CELLS = 8
 """Arrow takes long to refuse a column, so its first cells are tried first."""
 MOST_EXACT = 2**53
 """From here on, a float cannot hold every whole number."""
+INTEGER, FLOAT = pyarrow.int64(), pyarrow.float64()
 TEXT_KINDS = ("string", "integer", "floating", "mixed-integer-float", "mixed-integer", "mixed")
 
 
@@ -57,43 +65,51 @@ class _Parser:
     def _parse(self, place: int) -> type | None:
         """The column's type, once its numbers are in the spool. None if it stays as it is."""
         are_whole, are_exact = True, True
+        has_decimal_commas = False
         for span in spans(0, self._table.rows, PARSED_ROWS):
             text = _as_text(self._respelled(self._table.values(*span, [place])[0]))
-            if text is None or (numbers := _plain_numbers(text)) is None:
+            if text is None:
                 return None
-            is_whole = numbers.type == pyarrow.int64()
+            has_decimal_commas |= span[0] == 0 and any(map(must_have_decimal_comma, text[:PROBED_CELLS].to_pylist()))
+            if has_decimal_commas:
+                # A point beside them groups digits, and a plain number has none.
+                text = pc.replace_substring(pc.replace_substring(text, ".", "'"), ",", ".")
+            if (numbers := _plain_numbers(text)) is None:
+                return None
+            is_whole = numbers.type == INTEGER
             are_whole &= is_whole and not numbers.null_count
             are_exact &= not _has_long_integers(text, numbers)
             if not (are_whole or are_exact):
                 return None
-            self._numbers.add(place, numbers)
+            for piece in numbers.chunks:
+                self._numbers.add(place, piece)
         return np.int64 if are_whole else np.float64
 
 
 def _may_be_text(column: Any) -> bool:
     if isinstance(column, pd.Series):
         return column.dtype == object or (column.dtype.kind in "OU" and pd.api.types.is_string_dtype(column.dtype))
-    return isinstance(column, pyarrow.Array)
+    return isinstance(column, pyarrow.ChunkedArray)
 
 
-def _as_text(column: Any) -> pyarrow.Array | None:
+def _as_text(column: Any) -> pyarrow.ChunkedArray | None:
     """A workbook's column may mix numbers and text."""
     if not isinstance(column, pd.Series):
         return column
     if pd.api.types.infer_dtype(column) not in TEXT_KINDS:
         return None
     with suppress(ValueError):
-        return pyarrow.chunked_array(pyarrow.array(column.astype("string[pyarrow]"))).combine_chunks()
+        return pyarrow.table({"text": column.astype("string[pyarrow]")})[0]
     return None
 
 
-def _plain_numbers(text: pyarrow.Array) -> pyarrow.Array | None:
+def _plain_numbers(text: pyarrow.ChunkedArray) -> pyarrow.ChunkedArray | None:
     """None unless every cell is a plain number or empty. Codes such as 007 are no numbers."""
     probe = [cell for cell in text[:PROBED_CELLS].to_pylist() if cell is not None]
     if not all(is_number(cell) or is_empty(cell) for cell in probe):
         return None
     is_clean = all(cell[:1] != " " and cell[-1:].isdigit() for cell in probe)
-    kinds = ["float64"] if any("." in cell for cell in probe) else ["int64", "float64"]
+    kinds = [FLOAT] if any("." in cell for cell in probe) else [INTEGER, FLOAT]
     for is_cleaned in (False, True) if is_clean else (True,):
         if is_cleaned:
             text = pc.ascii_lower(pc.ascii_trim_whitespace(text))
@@ -101,12 +117,13 @@ def _plain_numbers(text: pyarrow.Array) -> pyarrow.Array | None:
         for kind in kinds:
             with suppress(pyarrow.ArrowInvalid):
                 numbers = text.cast(kind)
-                is_code = kind == "int64" and pc.any(pc.match_like(text, "0_%")).as_py()
+                is_code = kind == INTEGER and pc.any(pc.match_like(text, "0_%")).as_py()
                 return None if is_code else numbers
     return None
 
 
-def _has_long_integers(text: pyarrow.Array, numbers: pyarrow.Array) -> bool:
-    values = numbers.to_numpy(zero_copy_only=False)
-    long = (values >= MOST_EXACT) | (values <= -MOST_EXACT)
-    return bool(long.any() and pc.any(pc.match_substring_regex(text.filter(long), r"^\s*[+-]?[0-9]+\s*$")).as_py())
+def _has_long_integers(text: pyarrow.ChunkedArray, numbers: pyarrow.ChunkedArray) -> bool:
+    pieces = (piece.to_numpy(zero_copy_only=False) for piece in numbers.chunks if len(piece))
+    if all(np.fmin.reduce(values) > -MOST_EXACT and np.fmax.reduce(values) < MOST_EXACT for values in pieces):
+        return False
+    return bool(pc.any(pc.match_substring_regex(text, r"^\s*[+-]?[0-9]{16,}\s*$")).as_py())

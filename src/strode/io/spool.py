@@ -48,9 +48,8 @@ class Spool:
         ]
 
     def text_table(self, labels: Sequence[Hashable]) -> Table:
-        def cells(start: int, stop: int, places: Sequence[int]) -> list[pyarrow.Array]:
-            columns = (self.pieces(place, start, stop) or [pyarrow.array([], "large_string")] for place in places)
-            return [pieces[0] if len(pieces) == 1 else pyarrow.concat_arrays(pieces) for pieces in columns]
+        def cells(start: int, stop: int, places: Sequence[int]) -> list[pyarrow.ChunkedArray]:
+            return [pyarrow.chunked_array(self.pieces(place, start, stop), pyarrow.string()) for place in places]
 
         return Table(labels, self.rows(0), cells, cells)
 

@@ -27,6 +27,8 @@ class AudioReader(Reader):
         require_device_library("WAV and FLAC files", "soundfile")
         import soundfile
 
+        path = path.absolute()
+
         def samples(start: int, stop: int) -> Floats:
             with parsing(path, KIND):
                 block = np.asarray(soundfile.read(path, start=start, stop=stop, always_2d=True)[0])

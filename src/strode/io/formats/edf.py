@@ -52,7 +52,7 @@ class _Records:
     """edfio reads BDF only whole, and maps EDF into memory. So it is given a few records at a time, as a short file."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path = path.absolute()
         self.is_bdf = path.suffix.lower() == ".bdf"
         with path.open("rb") as file:
             fixed = file.read(FIXED_HEADER)
@@ -80,14 +80,16 @@ class _Records:
     def timeline(self) -> tuple[Floats, list[tuple[float, float, str]]]:
         """Each record's onset, and each annotation's onset, duration and text, in seconds from the first record."""
         onsets, annotations = [], []
+        is_discontinuous = self.first.reserved.endswith("+D")
         for span in spans(0, self.count, 1 + BLOCK_CELLS // self.samples) if self._annotation_bytes else ():
             records = self._bytes(*span)
             # A record's annotations begin with its time. edfio counts from the first that it is given.
-            stated = [float(record.tobytes().partition(b"\x14")[0]) for record in records[:, self._annotation_bytes[0]]]
+            timed = records[: None if is_discontinuous else 1, self._annotation_bytes[0]]
+            stated = [float(record.tobytes().partition(b"\x14")[0]) for record in timed]
             onsets += stated
             notes = self._as_file(records).annotations if stated else ()
             annotations += [(note.onset + stated[0] - onsets[0], note.duration or 0, note.text) for note in notes]
-        if onsets and self.first.reserved.endswith("+D"):
+        if onsets and is_discontinuous:
             return np.subtract(onsets, onsets[0]), annotations
         return np.arange(self.count) * float(self.first.data_record_duration), annotations
 
@@ -108,7 +110,7 @@ class _Records:
 
         content = bytearray(self._header)
         content[RECORD_COUNT] = str(len(records)).ljust(FIELD_WIDTH).encode()
-        content += records.tobytes()
+        content += records.data
         return (edfio.read_bdf if self.is_bdf else edfio.read_edf)(content, header_encoding="latin-1")
 
 
@@ -127,7 +129,7 @@ def _stream(records: _Records, rate: float) -> Stream:
             block = records.read(first, -(-stop // max(1, per_record))).signals
             chosen = zip(names, (block[place] for place in places), strict=True)
             columns = {name: signal.digital if name in status else signal.data for name, signal in chosen}
-        return pd.DataFrame({name: column[skipped : skipped + stop - start] for name, column in columns.items()})
+        return pd.DataFrame(columns, copy=False)[skipped : skipped + stop - start]
 
     def times(rows: Ints) -> Floats:
         return np.asarray(onsets[rows // per_record] + rows % per_record / rate)

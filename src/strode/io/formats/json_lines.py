@@ -62,9 +62,9 @@ def _add(spool: Spool, places: dict[str, int], rows: list[dict[str, str]]) -> No
     for name in [name for name in names if name not in places]:
         places[name] = len(places)
         for start, stop in spans(0, earlier, BLOCK_CELLS):
-            spool.add(places[name], pyarrow.repeat(pyarrow.scalar("", "large_string"), stop - start))
+            spool.add(places[name], pyarrow.repeat(pyarrow.scalar("", "string"), stop - start))
     for name, place in places.items():
-        spool.add(place, pyarrow.array([row.get(name, "") for row in rows], "large_string"))
+        spool.add(place, pyarrow.array([row.get(name, "") for row in rows], "string"))
 
 
 def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, str]]:

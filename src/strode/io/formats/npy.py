@@ -22,6 +22,7 @@ class NumpyReader(Reader):
     endings, options = (".npy", ".npz"), ("axes",)
 
     def read(self, path: Path, options: ReadOptions) -> Stream:
+        path = path.absolute()
         names = None if options.axes is None else axis_names(options.axes)
 
         def load() -> NDArray[Any]:

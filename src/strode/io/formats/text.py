@@ -96,10 +96,12 @@ def _parse(blocks: Iterator[bytes], separator: str | None, is_cut: Callable[[], 
         body = text[sum(map(len, first_lines[:start])) + start :]
         for block in _outside_quotes(chain([body], blocks)):
             tail = (tail + block[-TAIL_BYTES:])[-TAIL_BYTES:]
-            if block and not block.endswith(b"\n") and len(rows) > start + 3:
+            if block and block[-1:] != b"\n" and len(rows) > start + 3:
                 *earlier, last = map(split, re.split("\n+", tail.decode(errors="replace"))[-4:])
                 if is_half := _is_half_a_line(last, earlier):
                     block = block[: 1 + block.rfind(b"\n")]
+            if not block:
+                continue
             columns = _cells(block, separator, width, blanks_are_cells, is_padded)
             are_remarks = remarks.among(columns)
             for place, column in enumerate(columns):
@@ -147,7 +149,7 @@ def _is_half_a_line(last: list[str], earlier: list[list[str]]) -> bool:
 
 def _cells(block: bytes, separator: str, width: int, blanks_are_cells: bool, is_padded: bool) -> list[pyarrow.Array]:
     """Arrow reads many times faster than pandas, but only rows of one width, and forgives an open quote."""
-    types = {str(place): pyarrow.large_string() for place in range(width)}
+    types = {str(place): pyarrow.string() for place in range(width)}
     has_quotes = b'"' in block
     if not is_padded and width > 1 and not (has_quotes and block.count(b'"') % 2):
         with suppress(pyarrow.ArrowInvalid):

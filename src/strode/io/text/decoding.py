@@ -32,10 +32,10 @@ class Lines:
             self.is_cut |= bool(nul)
             is_blank = is_blank and (not text or text.isspace())
             # A carriage return at the very end may be half of a line end.
-            if text and (end := 1 + max(pending.rfind(b"\n"), pending.rfind(b"\r", 0, -1))):
-                yield _with_line_feeds(pending[:end])
-                pending = pending[end:]
-            pending += text
+            if end := 1 + max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)):
+                yield _with_line_feeds(b"".join([pending, memoryview(text)[:end]]))
+                pending = b""
+            pending += text[end:]
             if len(pending) > LONGEST_LINE:
                 raise StrodeError(f"a line is over the limit of {LONGEST_LINE >> 20} MB; time must run down the rows")
         if is_blank:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from functools import reduce
 from itertools import takewhile
 from statistics import median
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow
 import pyarrow.compute as pc
 
-from strode.data import Flags, Stream, Table
+from strode.data import Flags, Ints, Stream, Table
 from strode.data.stream import Roles
 from strode.data.table import Column, spans, unique_names
 from strode.errors import StrodeError
@@ -39,17 +40,22 @@ class Remarks:
     def among(self, columns: Sequence[pyarrow.Array]) -> Flags:
         """A label on many rows is no comment."""
         first = columns[0]
-        marked = np.flatnonzero(np.any([pc.starts_with(first, mark) for mark in ("#", "%", "//")], axis=0))
-        self._rows += len(first)
-        self._marked += len(marked)
-        remarks = np.zeros(len(first), bool)
-        if self._marked < MOST_COMMENTS * self._rows:
-            remarks[marked] = [_is_comment([first[row].as_py()]) for row in marked]
         header = (self._header + [""] * len(columns))[: len(columns)]
-        for row in np.flatnonzero(pc.equal(first, header[0])) if self._header else ():
-            remarks[row] |= [column[row].as_py() for column in columns] == header
+        suspects = _rows_starting(first, ["#", "%", "//", *self._header[:1]])
+        cells = first.take(suspects).to_pylist() if len(suspects) else []
+        self._rows += len(first)
+        self._marked += sum(cell.startswith(("#", "%", "//")) for cell in cells)
+        may_be_comments = self._marked < MOST_COMMENTS * self._rows
+        remarks = np.zeros(len(first), bool)
+        for row, cell in zip(suspects.tolist(), cells, strict=True):
+            is_header = self._header[:1] == [cell] and [column[row].as_py() for column in columns] == header
+            remarks[row] = is_header or (may_be_comments and _is_comment([cell]))
         self.count += int(remarks.sum())
         return remarks
+
+
+def _rows_starting(cells: pyarrow.Array, starts: list[str]) -> Ints:
+    return np.asarray(pc.indices_nonzero(reduce(pc.or_, (pc.starts_with(cells, start) for start in starts))))
 
 
 def headed(
@@ -214,9 +220,9 @@ def _ends_in_totals(table: Table) -> bool:
     last = table.cells(max(0, table.rows - 1), table.rows, range(len(table.labels)))
     return any(
         str(cell).strip(" :").lower() in TOTAL_WORDS
-        and sum(block.tolist().count(cell) for block in _blocks(table, place)) == 1
+        and sum(_as_list(block).count(cell) for block in _blocks(table, place)) == 1
         for place, column in enumerate(last)
-        for cell in column.tolist()
+        for cell in _as_list(column)
     )
 
 
@@ -237,6 +243,10 @@ def _part(table: Table, labels: Sequence[Hashable], first: int, last: int) -> Ta
     return Table(labels, last - first, cells, cells)
 
 
+def _as_list(column: Any) -> list[Any]:
+    return list(column.to_pylist() if isinstance(column, pyarrow.ChunkedArray) else column)
+
+
 def _blocks(table: Table, place: int) -> Iterator[Any]:
     return (table.cells(*span, [place])[0] for span in spans(0, table.rows, SCANNED_ROWS))
 
@@ -246,7 +256,7 @@ def _rows(table: Table, start: int, stop: int, backwards: bool = False) -> Itera
     length = 1
     while (length := min(length, stop - start)) > 0:
         first = stop - length if backwards else start
-        columns = [column.tolist() for column in table.cells(first, first + length, range(len(table.labels)))]
+        columns = [_as_list(column) for column in table.cells(first, first + length, range(len(table.labels)))]
         rows = [[str(cell).strip() for cell in row] for row in zip(*columns, strict=True)]
         yield from reversed(rows) if backwards else rows
         start, stop = (start, first) if backwards else (first + length, stop)

@@ -2,11 +2,11 @@
 
 import csv
 import re
-from itertools import filterfalse, islice
+from itertools import filterfalse
 
 from strode.errors import StrodeError
 from strode.io.numbers import WITH_COMMA
-from strode.io.text.layout import BODY_LINES, COMMENT
+from strode.io.text.layout import COMMENT
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
 PREFERRED = ["\t", ";", ",", "|"]
@@ -25,14 +25,17 @@ def named_separator(given: str) -> str:
 
 def find_separator(head: list[str]) -> str:
     """Judged on the later lines, which are past any title."""
-    lines = [*filter(str.strip, head)]
-    lines = lines[len(lines) // 2 :][-BODY_LINES:]
-    lines = [*islice(filterfalse(re.compile(COMMENT).match, reversed(lines)), SNIFFED_LINES)] or lines
+    filled = [*filter(str.strip, head)]
+    uncommented = [*filterfalse(re.compile(COMMENT).match, filled)] or filled
+    lines = uncommented[len(uncommented) // 2 :][-SNIFFED_LINES:]
     sample = "\n".join(_WITHIN_CELLS.sub("x", line.strip(" \n")) for line in lines)
     marks = [mark for mark in PREFERRED if mark in sample] or [" " if " " in sample else ","]
+    if len(marks) == 1:
+        return marks[0]
     sniffer = csv.Sniffer()
-    sniffer.preferred = marks
+    # A mark within the cells may be on every row, but is not in the header.
+    sniffer.preferred = sorted(marks, key=lambda mark: sum(mark not in line for line in uncommented))
     try:
-        return sniffer.sniff(sample, "".join(marks)).delimiter if len(marks) > 1 else marks[0]
+        return sniffer.sniff(sample, "".join(marks)).delimiter
     except csv.Error:
         return max(marks, key=sample.count)
