@@ -192,6 +192,7 @@ def test_a_long_text_is_not_held_in_memory(monkeypatch):
 def test_reading_a_text_imports_no_other_formats_library():
     saved("in.csv")
     libraries = {"python_calamine", "xlsxwriter", "pyarrow.parquet", "edfio", "h5py", "soundfile", "av"}
+    libraries |= {"torch", "scipy"}
     code = f"import sys, strode; strode.open('in.csv')[''].read(); print(sys.modules.keys() & {libraries})"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 

@@ -57,7 +57,7 @@ class _Parser:
                 columns[place] = np.concatenate([np.zeros(0, kind), *pieces], dtype=kind)
         return [self._respelled(columns[place]) for place in places]
 
-    def _respelled(self, column: Column) -> Column:
+    def _respelled(self, column: Any) -> Column:
         if self._comma is None or not _may_be_text(column):
             return column
         return with_decimal_mark(column if isinstance(column, pd.Series) else column.to_pandas(), self._comma)

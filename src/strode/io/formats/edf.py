@@ -90,7 +90,7 @@ class _Records:
             notes = self._as_file(records).annotations if stated else ()
             annotations += [(note.onset + stated[0] - onsets[0], note.duration or 0, note.text) for note in notes]
         if onsets and is_discontinuous:
-            return np.subtract(onsets, onsets[0]), annotations
+            return np.array(onsets, float) - onsets[0], annotations
         return np.arange(self.count) * float(self.first.data_record_duration), annotations
 
     def _bytes(self, start: int, stop: int) -> NDArray[np.uint8]:

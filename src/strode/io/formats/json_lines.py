@@ -64,7 +64,8 @@ def _add(spool: Spool, places: dict[str, int], rows: list[dict[str, str]]) -> No
         for start, stop in spans(0, earlier, BLOCK_CELLS):
             spool.add(places[name], pyarrow.repeat(pyarrow.scalar("", "string"), stop - start))
     for name, place in places.items():
-        spool.add(place, pyarrow.array([row.get(name, "") for row in rows], "string"))
+        # JSON can spell half of a character, and UTF-8 cannot.
+        spool.add(place, pyarrow.array([row.get(name, "").encode(errors="replace") for row in rows], "string"))
 
 
 def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, str]]:

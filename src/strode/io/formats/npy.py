@@ -2,6 +2,7 @@
 
 import zlib
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
@@ -57,6 +58,6 @@ def read_array(path: Path) -> NDArray[Any]:
         raise
     except OSError as error:
         raise StrodeError(f"cannot read {path}: {error.strerror or error}") from error
-    except (ValueError, EOFError, BadZipFile, zlib.error) as error:
+    except (ValueError, EOFError, BadZipFile, TokenError, zlib.error) as error:
         raise StrodeError(f"{path} is not a whole NumPy file of numbers") from error
     raise StrodeError(f"{path} holds {len(names)} arrays; save the recording alone with numpy.save")
