@@ -169,7 +169,7 @@ def test_units_do_not_matter():
         ({"data": np.ones(100) * 1j}, "complex"),
         ({"data": np.zeros(100, dtype=[("acc", "f4", (3,))])}, "structured"),
         ({"data": lossy(30)[0]}, "too few rows"),
-        ({"data": np.broadcast_to(0.0, (3_000_000, 2))}, "limit"),
+        ({"data": np.broadcast_to(0.0, (10_000_001, 1)), "missing": 1}, "--missing needs the whole stream.*limit"),
     ],
 )
 def test_bad_arguments_are_named(arguments, cause):

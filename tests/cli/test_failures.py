@@ -78,12 +78,12 @@ def fail_with(error):
     "infer", [lambda *_: torch.empty(2**60, dtype=torch.uint8), fail_with(torch.OutOfMemoryError("CUDA"))]
 )
 def test_torch_out_of_memory(folder, monkeypatch, infer):
-    monkeypatch.setattr(pipeline, "infer", infer)
+    monkeypatch.setattr(pipeline, "analyse", infer)
     assert "out of memory" in complaint("log.csv", "-o", "out.csv", "--model", "model")
 
 
 def test_any_other_fault_keeps_its_traceback(folder, monkeypatch):
-    monkeypatch.setattr(pipeline, "infer", fail_with(RuntimeError("shapes differ")))
+    monkeypatch.setattr(pipeline, "analyse", fail_with(RuntimeError("shapes differ")))
     with pytest.raises(RuntimeError):
         strode("retime", "log.csv", "-o", "out.csv", "--model", "model")
 

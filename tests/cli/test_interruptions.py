@@ -14,13 +14,13 @@ from strode.inference import timeline
 
 STOPPED_WHILE_WRITING = """
 import os, resource, signal
-from strode.cli import job, main
-write = job.write_table
-def interrupted(table, path):
-    write(table[:50], path)
+from strode.cli import main, tasks
+def interrupted(*arguments, blocks=tasks.Retime._blocks):
+    (block,) = blocks(*arguments)
+    yield block[:50]
     {stop}
-    write(table, path)
-job.write_table = interrupted
+    yield block[50:]
+tasks.Retime._blocks = interrupted
 main.run()
 """
 

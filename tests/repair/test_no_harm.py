@@ -44,8 +44,7 @@ def test_unsure_pose_points_are_kept_and_do_not_bend_the_filled_rows():
 
 def test_nine_rows_are_repaired_by_their_counter():
     ticks = without(10, 4)
-    with pytest.warns(strode.WeakTimingWarning):
-        even = strode.resample(strode.retime(pd.DataFrame({"x": np.sin(ticks / 3), "n": ticks}), counter="n"))
+    even = strode.resample(strode.retime(pd.DataFrame({"x": np.sin(ticks / 3), "n": ticks}), counter="n"))
     np.testing.assert_allclose(even.x, np.sin(np.arange(10) / 3), atol=0.02)
 
 

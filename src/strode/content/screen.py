@@ -13,6 +13,7 @@ FAR_TICKS = 500
 BREAK_MARGIN = 0.3
 """In nats for each channel, beyond the worst of the ordinary gaps."""
 RARE_SHARE = 0.05
+NEARBY_GAPS = 16
 MOST_CHANNELS = 16
 ORDER = 10
 FITTED_STRETCHES, STRETCH_ROWS = 8, 1_000
@@ -54,8 +55,10 @@ def continuity(values: Floats, ticks: Ints, rows: Ints, supposed: Ints, longer: 
 
     def elsewhere(span: int, lag: int) -> Floats:
         ends = np.searchsorted(ticks, ticks[origins] + span).clip(max=len(ticks) - 1)
-        whole = (ticks[ends] - ticks[origins] == span) & ((span > lag) | ~np.isin(ends, rows))
-        return misses(origins[whole], ends[whole], lag)
+        # An ordinary gap must not hold or touch one that is asked about.
+        is_clear = np.searchsorted(np.sort(rows), origins) == np.searchsorted(np.sort(rows), ends + 2)
+        is_whole = (ticks[ends] - ticks[origins] == span) & ((span > lag) | is_clear)
+        return misses(origins[is_whole], ends[is_whole], lag)
 
     lags = np.c_[supposed, np.minimum(longer, np.maximum(min(FAR_TICKS, len(values) // 3), 2 * supposed))]
     kinds, kind = np.unique(lags, axis=0, return_inverse=True)
@@ -64,12 +67,22 @@ def continuity(values: Floats, ticks: Ints, rows: Ints, supposed: Ints, longer: 
         if len(ordinary) < 1 / RARE_SHARE or not len(outages := elsewhere(far, lag)):
             continue
         scale = np.abs(ordinary).mean(0) + 1e-300
-        usual, unusual, found = (
+        after, reach = rows[asked], min(far, NEARBY_GAPS * lag)
+        before, later = (after - 1 - reach).clip(min=0), (after + reach).clip(max=len(values) - 1)
+        usual, unusual, found, leading, following = (
             np.log1p(np.abs(part) / scale).mean(1)
-            for part in (ordinary, outages, misses(rows[asked] - 1, rows[asked], lag))
+            for part in (
+                ordinary,
+                outages,
+                misses(after - 1, after, lag),
+                misses(before, after - 1, lag),
+                misses(after, later, lag),
+            )
         )
         answer.breaks[asked] = found > np.quantile(usual, 0.998) + BREAK_MARGIN
-        answer.runs_on[asked] = ~answer.breaks[asked] & (found < np.quantile(unusual, RARE_SHARE))
+        # A signal that rests would be where it was after a gap of any length.
+        moves = np.maximum(leading, following) > found + BREAK_MARGIN
+        answer.runs_on[asked] = ~answer.breaks[asked] & moves & (found < np.quantile(unusual, RARE_SHARE))
     return answer
 
 

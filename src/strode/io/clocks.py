@@ -26,6 +26,7 @@ TIME_WORDS = {
     *("ms", "millis", "micros", "sec", "seconds", "hour", "day", "year", "tick", "ticks", "timer", "uptime"),
 }
 COUNT_WORDS = {"index", "idx", "row", "id", "frame", "sample", "seq", "packet", "counter"}
+LEAST_FORWARD = 0.58
 STRAIGHTNESS = 0.9995
 
 
@@ -37,6 +38,7 @@ def is_clock(name: str, values: Floats, sequence: Ints) -> bool:
     """A column that only rises or only falls is still a signal, unless it does so as a clock does."""
     known = np.isfinite(values)
     values, sequence, rows = values[known], sequence[known], np.flatnonzero(known)
+    values = values / (np.abs(values).max(initial=0) or 1)
     steps = np.diff(values)[np.diff(sequence) == 0]
     moving = steps[steps != 0]
     if len(moving) < 2:
@@ -48,7 +50,8 @@ def is_clock(name: str, values: Floats, sequence: Ints) -> bool:
     # Equal steps between rare wraps or restarts. A quantised signal takes as many steps back as forward.
     if forward >= 0.85 and np.mean(np.abs(steps - usual) <= 1e-3 * abs(usual)) >= 0.6:
         return True
-    if _is_wrapping_counter(values, steps):
+    # Even a counter that wraps every few rows goes up far more often than down.
+    if forward > LEAST_FORWARD and _is_wrapping_counter(values, steps):
         return True
     if forward < 0.99:
         return False

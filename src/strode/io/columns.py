@@ -195,8 +195,8 @@ class Columns:
         known = np.isfinite(values)
         if not known.any():
             return "empty"
-        values = values / (np.abs(values[known]).max() or 1)
-        if not np.diff(values[known])[np.diff(self.sequence[known]) == 0].any():
+        seen, sequence = (values, self.sequence) if known.all() else (values[known], self.sequence[known])
+        if not ((seen[1:] != seen[:-1]) & (sequence[1:] == sequence[:-1])).any():
             return "constant"
         if chosen:
             return None

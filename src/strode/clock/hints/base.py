@@ -106,7 +106,8 @@ class Hints:
             declared.pop("time_unit", None)
         if not self.that(Trait.SECONDS):
             declared = {"rate": stream.rate, "stamps": stream.index if wants_clock else None, **declared}
-        hints = replace(Hints.of({"hints": "auto", **declared, **self.values}), refused=(*self.refused, *signal))
+        refused = (*self.refused, *signal, *filter(None, [stream.index]))
+        hints = replace(Hints.of({"hints": "auto", **declared, **self.values}), refused=refused)
         notes: list[str] = []
         found = {name: value for _, hint in hints for name, value in hint.suggest(stream, hints, notes).items()}
         notes += ["found no further column of stamps or counts"] * bool(wants_clock and self["hints"] and not found)
