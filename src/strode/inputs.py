@@ -4,12 +4,11 @@ import os
 from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from strode.clock.hints.base import Hints
 from strode.data import Session, Stream
 from strode.errors import StrodeError
-from strode.io.arrays import Data
 from strode.io.formats.video import Video, video_stream
 from strode.io.memory import memory_stream
 from strode.io.reader import ReadOptions
@@ -17,7 +16,12 @@ from strode.io.registry import has_known_ending, open_session, with_options
 from strode.io.video import IMAGE_ENDINGS
 from strode.training.holdout import FEWEST_GAPS
 
-Input: TypeAlias = "Data | Video | Session | Stream | str | os.PathLike[str]"
+if TYPE_CHECKING:
+    import pandas as pd
+    import torch
+    from numpy.typing import ArrayLike
+
+Input: TypeAlias = "pd.DataFrame | torch.Tensor | ArrayLike | Video | Session | Stream | str | os.PathLike[str]"
 """Also an `mne.io.Raw` or a polars frame, whose libraries are never imported for this."""
 Inputs: TypeAlias = "Sequence[str | os.PathLike[str]]"
 FRAME_SHARE = 0.9

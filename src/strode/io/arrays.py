@@ -1,41 +1,23 @@
-"""Arrays and tensors as tables, and arrays whose axes the user names."""
+"""Arrays as tables, and arrays whose axes the user names."""
 
-from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
+from strode.data import Stream, Table
 from strode.errors import StrodeError
-from strode.support.tensors import untensored
 
-if TYPE_CHECKING:
-    import torch
-
-Data: TypeAlias = "pd.DataFrame | torch.Tensor | ArrayLike"
 SEQUENCE_COLUMN = "sequence"
 AXES = ("sequence", "time", "y", "x", "channel")
 SPELLINGS = {"colour": "channel", "color": "channel"}
 
 
-def as_table(data: Data, by: Hashable | None) -> tuple[pd.DataFrame, Hashable | None]:
-    """The data as a table, and the column that labels its sequences.
-
-    An array is (rows,), (rows, channels) or (sequences, rows, channels). Its columns are named 0, 1 and so on.
-    """
-    if isinstance(data, pd.DataFrame | pd.Series):
-        return pd.DataFrame(data), by
-    try:
-        array = np.asanyarray(untensored(data))
-    except ValueError as error:
-        raise StrodeError("the rows differ in length; put unequal sequences in one table and use `by`") from error
-    by = checked_array(array, by)
-    return array_rows(array, 0, count_rows(array)), by
-
-
-def checked_array(array: NDArray[Any], by: Hashable | None) -> Hashable | None:
-    """The column that labels its sequences."""
+def array_stream(load: Callable[[], NDArray[Any]], by: Hashable | None) -> Stream:
+    """The array is (rows,), (rows, channels) or (sequences, rows, channels)."""
+    array = load()
     if array.ndim not in (1, 2, 3):
         raise StrodeError(
             f"an array of shape {array.shape} is not (rows, channels) or (sequences, rows, channels); "
@@ -47,21 +29,20 @@ def checked_array(array: NDArray[Any], by: Hashable | None) -> Hashable | None:
         raise StrodeError(f"the array is empty: its shape is {array.shape}")
     if array.ndim == 3 and by is not None:
         raise StrodeError("--by does not apply to a 3-D array, whose first axis already separates the sequences")
-    return SEQUENCE_COLUMN if array.ndim == 3 else by
-
-
-def count_rows(array: NDArray[Any]) -> int:
-    return len(array) * int(array.shape[1] if array.ndim == 3 else 1)
+    rows = len(array) * (array.shape[1] if array.ndim == 3 else 1)
+    labels = list(array_rows(array, 0, 1).columns)
+    table = Table.in_blocks(labels, rows, lambda *span: array_rows(load(), *span))
+    return Stream(table, SEQUENCE_COLUMN if array.ndim == 3 else by)
 
 
 def array_rows(array: NDArray[Any], start: int, stop: int) -> pd.DataFrame:
-    """A copy of those rows. The sequences of a 3-D array follow one another."""
-    sequence, row = np.divmod(np.arange(start, stop), array.shape[1]) if array.ndim == 3 else (None, None)
-    block = array[start:stop] if sequence is None else array[sequence, row]
-    # pandas and Arrow need the machine's own byte order.
-    table = pd.DataFrame(block.astype(block.dtype.newbyteorder("=")), copy=False)
-    if sequence is not None:
-        table.insert(0, SEQUENCE_COLUMN, sequence)
+    """A copy of those rows, in columns named 0, 1 and so on. The sequences of a 3-D array follow one another."""
+    if array.ndim < 3:
+        # pandas and Arrow need the machine's own byte order.
+        return pd.DataFrame(array[start:stop].astype(array.dtype.newbyteorder("=")), copy=False)
+    sequence, row = np.divmod(np.arange(start, stop), array.shape[1])
+    table = array_rows(array[sequence, row], 0, stop - start)
+    table.insert(0, SEQUENCE_COLUMN, sequence)
     return table
 
 

@@ -85,11 +85,8 @@ def parse_dates(cells: pd.Series, label: str, date_format: str | None) -> pd.Ser
 def compact_format(cells: pd.Series) -> str | None:
     """For dates of bare digits, such as 20240305080000. As numbers, they would leap at every minute or month."""
     date_format = COMPACT_FORMATS.get(len(first := cells.iloc[0]))
-    if (
-        date_format is None
-        or not re.fullmatch("(19[7-9]|20[0-9])[0-9]+", first)
-        or (cells.str.len() != len(first)).any()
-    ):
+    is_recent = re.fullmatch("(19[7-9]|20[0-9])[0-9]+", first)
+    if date_format is None or not is_recent or (cells.str.len() != len(first)).any():
         return None
     # strptime would take 61 seconds, and a month of one digit.
     dates = pd.to_datetime(cells, format=date_format, errors="coerce")
@@ -141,41 +138,38 @@ def _guessed(cells: pd.Series, label: str) -> pd.Series:
     if len(groups) > MOST_SPELLINGS:
         raise StrodeError(f"{label} holds neither numbers nor dates; its first cell is {cells.iloc[0][:40]!r}")
     orders = list(zip(*(_formats(group.iloc[0]) for group in groups), strict=True))
-    readings = [
-        _Reading(
-            first, own[0], pd.concat(_in_format(*pair, label) for pair in zip(groups, own, strict=True)).sort_index()
-        )
-        for place, (first, own) in enumerate(zip(("day", "month", "year"), orders, strict=True))
-        if own not in orders[:place]
-    ]
+    readings = []
+    for place, (first, formats) in enumerate(zip(("day", "month", "year"), orders, strict=True)):
+        if formats not in orders[:place]:
+            dates = pd.concat(_in_format(*pair, label) for pair in zip(groups, formats, strict=True))
+            readings.append(_Reading(first, formats[0], dates.sort_index()))
     fullest = max((reading.dates for reading in readings), key=pd.Series.count)
     _check_read(cells, fullest, label, "is not a number or a date like the others; correct it, or give --date-format")
     for part, directive in (("a time zone", "%z"), ("a year", "%y")):
-        if len({directive in own.lower() for own in orders[0]}) > 1:
+        if len({directive in spelling.lower() for spelling in orders[0]}) > 1:
             raise StrodeError(f"{label}: some dates have {part} and others have none; give it on all or on none")
-    whole = [own for own in readings if not own.dates.hasnans]
-    best, *others = _likeliest(
-        [own._replace(dates=_finished(own.dates, cells.iloc[0], own.date_format)) for own in whole]
-    )
-    if rivals := [own for own in others if not own.dates.equals(best.dates)]:
+    whole = [reading for reading in readings if not reading.dates.hasnans]
+    finished = [_Reading(first, form, _finished(dates, cells.iloc[0], form)) for first, form, dates in whole]
+    best, *others = _likeliest(finished)
+    if rivals := [other for other in others if not other.dates.equals(best.dates)]:
         raise AmbiguousDates(
             f"{label}: in {cells[rivals[0].dates != best.dates].iloc[0]!r} "
-            f"{' or '.join(f'the {own.first}' for own in (best, *rivals))} may come first; "
-            f"give --date-format {' or '.join(repr(own.date_format) for own in (best, *rivals))}"
+            f"{' or '.join(f'the {reading.first}' for reading in (best, *rivals))} may come first; "
+            f"give --date-format {' or '.join(repr(reading.date_format) for reading in (best, *rivals))}"
         )
     return best.dates
 
 
 def _likeliest(readings: list[_Reading]) -> list[_Reading]:
     """Those that rise, if any does. Unless dashes are used, a short year is seldom first, so that needs evidence."""
-    readings = [own for own in readings if own.dates.is_monotonic_increasing] or readings
+    readings = [reading for reading in readings if reading.dates.is_monotonic_increasing] or readings
     *usual, last = readings
     if not usual or last.first != "year" or last.date_format.startswith("%y-"):
         return readings
-    *longest, own_longest = (own.dates.diff().abs().max() for own in readings)
-    if min(longest) / DECISIVE_GAIN > own_longest:
+    *longest, year_longest = (reading.dates.diff().abs().max() for reading in readings)
+    if min(longest) / DECISIVE_GAIN > year_longest:
         return [last]
-    return readings if min(longest) / DOUBTFUL_GAIN > own_longest else usual
+    return readings if min(longest) / DOUBTFUL_GAIN > year_longest else usual
 
 
 def _formats(cell: str) -> tuple[str, str, str]:

@@ -9,9 +9,11 @@ import pandas as pd
 
 from strode.data import Stream, Table
 from strode.data.table import unique_names
-from strode.io.arrays import as_table
+from strode.errors import StrodeError
+from strode.io.arrays import array_rows, array_stream
 from strode.io.clocks import TIME_WORDS, words_in
 from strode.io.formats.fif import raw_stream
+from strode.support.tensors import untensored
 
 LEAST_RISING = 0.9
 
@@ -23,7 +25,15 @@ def memory_stream(data: Any, by: Hashable | None) -> Stream:
         return raw_stream(data)
     if polars and isinstance(data, polars.DataFrame | polars.LazyFrame):
         data = data.lazy().collect().to_pandas(use_pyarrow_extension_array=True)
-    return frame_stream(*as_table(data, by))
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return frame_stream(pd.DataFrame(data), by)
+    try:
+        array = np.asanyarray(untensored(data))
+    except ValueError as error:
+        raise StrodeError("the rows differ in length; put unequal sequences in one table and use `by`") from error
+    stream = array_stream(lambda: array, by)
+    # A copy, since the caller may change the array while a result still refers to it.
+    return Stream(Table.of(array_rows(array, 0, stream.rows)), stream.by)
 
 
 def frame_stream(table: pd.DataFrame, by: Hashable | None) -> Stream:

@@ -11,22 +11,9 @@ import pandas as pd
 from strode.data import Floats
 from strode.errors import StrodeError
 
-EMPTY_WORDS: tuple[str, ...] = (
-    "",
-    "na",
-    "nan",
-    "-nan",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "null",
-    "none",
-    "-",
-    "--",
-    "\N{EN DASH}",
-    "\N{EM DASH}",
-)
-EMPTY_WORDS += ("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
+SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
+DASHES = ("-", "--", "\N{EN DASH}", "\N{EM DASH}")
+EMPTY_WORDS = ("", "na", "nan", "-nan", "n/a", "<na>", "null", "none", *DASHES, *SPREADSHEET_ERRORS)
 GROUP_SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 SAMPLE_CELLS = 1000
 SURE_DIGITS = 15
@@ -57,11 +44,6 @@ def is_number(cell: str) -> bool:
     return re.fullmatch(ANY_NUMBER, re.sub(NEGATIVES, r"-\1\2", plain)) is not None
 
 
-def must_have_decimal_comma(cell: str | None) -> bool:
-    """Whether the cell is a number only if its comma marks decimals."""
-    return bool(cell and "," in cell and re.fullmatch(WITH_COMMA, cell) and not re.fullmatch(WITH_POINT, cell))
-
-
 def respelled(column: pd.Series) -> pd.Series:
     """Text cells with plain digits, a plain minus sign in front, and no padding."""
     cells = column.astype("string[pyarrow]").fillna("")
@@ -80,14 +62,6 @@ def exact_types(text: pd.Series) -> set[str]:
     long = filled[filled.str.len() > SURE_DIGITS]
     long = long[long.str.replace(r"[eE].*|[-.]", "", regex=True).str.strip("0").str.len() > SURE_DIGITS]
     return exact | {"float64"} if all(Decimal(repr(float(cell))) == Decimal(cell) for cell in long) else exact
-
-
-def as_typed(column: pd.Series) -> pd.Series:
-    """A column of text as numbers, if nothing would be lost. Any other column is unchanged."""
-    if pd.api.types.infer_dtype(column) != "string" or not (exact := exact_types(column)):
-        return column
-    cells = column.astype("string[pyarrow]").replace("", None)
-    return cells.astype("int64[pyarrow]" if "int64" in exact else "float64[pyarrow]")
 
 
 def to_numbers(column: pd.Series, name: str) -> Floats | None:
@@ -111,22 +85,6 @@ def to_numbers(column: pd.Series, name: str) -> Floats | None:
     numbers = np.full(len(column), np.nan)
     numbers[is_filled] = _plain(cells, name).astype("float64[pyarrow]").to_numpy(dtype=np.float64)
     return numbers
-
-
-def is_decimal_comma(mark: str) -> bool:
-    comma = {",": True, "comma": True, ".": False, "point": False}.get(mark.strip().lower())
-    if comma is None:
-        raise StrodeError(f"--decimal must be comma or point; got {mark!r}")
-    return comma
-
-
-def with_decimal_mark(column: pd.Series, comma: bool) -> pd.Series:
-    """The column with its text numbers spelled plainly, given whether they use a comma for decimals."""
-    if pd.api.types.infer_dtype(column) != "string":
-        return column
-    cells = respelled(column)
-    plain = cells.str.replace("." if comma else ",", "").str.replace(",", ".")
-    return plain.where(cells.str.fullmatch(WITH_COMMA if comma else WITH_POINT), column)
 
 
 def _plain(cells: pd.Series, name: str) -> pd.Series:

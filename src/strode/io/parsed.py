@@ -1,5 +1,6 @@
 """Text columns as numbers. Each is parsed once, and whole, so that all its blocks have one type."""
 
+import re
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,14 +13,8 @@ import pyarrow
 import pyarrow.compute as pc
 
 from strode.data.table import Column, Table, spans
-from strode.io.numbers import (
-    EMPTY_WORDS,
-    is_decimal_comma,
-    is_empty,
-    is_number,
-    must_have_decimal_comma,
-    with_decimal_mark,
-)
+from strode.errors import StrodeError
+from strode.io.numbers import EMPTY_WORDS, WITH_COMMA, WITH_POINT, is_empty, is_number, respelled
 from strode.io.spool import Spool
 
 PARSED_ROWS = 1 << 18
@@ -29,17 +24,21 @@ MOST_EXACT = 2**53
 """From here on, a float cannot hold every whole number."""
 INTEGER, FLOAT = pyarrow.int64(), pyarrow.float64()
 TEXT_KINDS = ("string", "integer", "floating", "mixed-integer-float", "mixed-integer", "mixed")
+DECIMAL_MARKS = {"comma": ",", ",": ",", "point": ".", ".": "."}
 
 
 def with_numbers(table: Table, decimal: str | None) -> Table:
     """`decimal` is the mark that the user gave."""
-    return replace(table, values=_Parser(table, None if decimal is None else is_decimal_comma(decimal)).values)
+    mark = None if decimal is None else DECIMAL_MARKS.get(decimal.strip().lower())
+    if decimal is not None and mark is None:
+        raise StrodeError(f"--decimal must be comma or point; got {decimal!r}")
+    return replace(table, values=_Parser(table, mark).values)
 
 
 class _Parser:
-    def __init__(self, table: Table, comma: bool | None) -> None:
+    def __init__(self, table: Table, decimal_mark: str | None) -> None:
         self._table = table
-        self._comma = comma
+        self._mark = decimal_mark
         self._numbers = Spool()
         self._types: dict[int, type | None] = {}
         self._lock = threading.Lock()
@@ -58,9 +57,15 @@ class _Parser:
         return [self._respelled(columns[place]) for place in places]
 
     def _respelled(self, column: Any) -> Column:
-        if self._comma is None or not _may_be_text(column):
+        """With a decimal point and no digit grouping, where the user has said which mark is which."""
+        if self._mark is None or not _may_be_text(column):
             return column
-        return with_decimal_mark(column if isinstance(column, pd.Series) else column.to_pandas(), self._comma)
+        typed: pd.Series = column if isinstance(column, pd.Series) else column.to_pandas()
+        if pd.api.types.infer_dtype(typed) != "string":
+            return typed
+        grouping, spelling = (".", WITH_COMMA) if self._mark == "," else (",", WITH_POINT)
+        cells = respelled(typed)
+        return cells.str.replace(grouping, "").str.replace(",", ".").where(cells.str.fullmatch(spelling), typed)
 
     def _parse(self, place: int) -> type | None:
         """The column's type, once its numbers are in the spool. None if it stays as it is."""
@@ -70,14 +75,13 @@ class _Parser:
             text = _as_text(self._respelled(self._table.values(*span, [place])[0]))
             if text is None:
                 return None
-            has_decimal_commas |= span[0] == 0 and any(map(must_have_decimal_comma, text[:PROBED_CELLS].to_pylist()))
+            has_decimal_commas |= span[0] == 0 and any(map(_needs_decimal_comma, text[:PROBED_CELLS].to_pylist()))
             if has_decimal_commas:
                 # A point beside them groups digits, and a plain number has none.
                 text = pc.replace_substring(pc.replace_substring(text, ".", "'"), ",", ".")
             if (numbers := _plain_numbers(text)) is None:
                 return None
-            is_whole = numbers.type == INTEGER
-            are_whole &= is_whole and not numbers.null_count
+            are_whole &= numbers.type == INTEGER and not numbers.null_count
             are_exact &= not _has_long_integers(text, numbers)
             if not (are_whole or are_exact):
                 return None
@@ -88,7 +92,7 @@ class _Parser:
 
 def _may_be_text(column: Any) -> bool:
     if isinstance(column, pd.Series):
-        return column.dtype == object or (column.dtype.kind in "OU" and pd.api.types.is_string_dtype(column.dtype))
+        return pd.api.types.is_string_dtype(column.dtype) and column.dtype.kind in "OU"
     return isinstance(column, pyarrow.ChunkedArray)
 
 
@@ -96,11 +100,14 @@ def _as_text(column: Any) -> pyarrow.ChunkedArray | None:
     """A workbook's column may mix numbers and text."""
     if not isinstance(column, pd.Series):
         return column
-    if pd.api.types.infer_dtype(column) not in TEXT_KINDS:
-        return None
     with suppress(ValueError):
-        return pyarrow.table({"text": column.astype("string[pyarrow]")})[0]
+        if pd.api.types.infer_dtype(column) in TEXT_KINDS:
+            return pyarrow.table({"text": column.astype("string[pyarrow]")})[0]
     return None
+
+
+def _needs_decimal_comma(cell: str | None) -> bool:
+    return bool(cell and "," in cell and re.fullmatch(WITH_COMMA, cell) and not re.fullmatch(WITH_POINT, cell))
 
 
 def _plain_numbers(text: pyarrow.ChunkedArray) -> pyarrow.ChunkedArray | None:

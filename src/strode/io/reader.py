@@ -39,7 +39,7 @@ class Reader(ABC):
     """Which of separator, sheet, axes, crop and table mean something for this format."""
 
     def claims(self, path: Path, options: ReadOptions) -> bool:
-        return path.suffix.lower() in self.endings
+        return path.name.lower().endswith(tuple(self.endings))
 
     @abstractmethod
     def read(self, path: Path, options: ReadOptions) -> Stream | Streams:

@@ -10,39 +10,28 @@ from strode.data import Session, Stream
 from strode.data.session import MOST_LISTED
 from strode.data.table import listed
 from strode.errors import StrodeError
-from strode.io.formats.audio import AudioReader, AudioWriter
-from strode.io.formats.edf import EdfReader, EdfWriter
-from strode.io.formats.fif import FifReader, FifWriter
-from strode.io.formats.hdf5 import Hdf5Reader
-from strode.io.formats.json_lines import JsonLinesReader
-from strode.io.formats.matlab import MatlabReader
-from strode.io.formats.npy import NumpyReader
-from strode.io.formats.parquet import ParquetReader, ParquetWriter
-from strode.io.formats.text import TextReader, TextWriter
-from strode.io.formats.ulog import UlogReader
-from strode.io.formats.video import VideoReader
-from strode.io.formats.workbook import WorkbookReader, WorkbookWriter
-from strode.io.formats.xdf import XdfReader
+from strode.io.formats import audio, edf, fif, hdf5, json_lines, matlab, npy, parquet, text, ulog, video, workbook, xdf
 from strode.io.parsed import with_numbers
 from strode.io.reader import Reader, ReadOptions, reading
-from strode.io.writer import Writer
+from strode.io.writer import Writer, inner_ending
 
 READERS: list[Reader] = [
-    VideoReader(),
-    WorkbookReader(),
-    NumpyReader(),
-    ParquetReader(),
-    XdfReader(),
-    EdfReader(),
-    AudioReader(),
-    MatlabReader(),
-    Hdf5Reader(),
-    UlogReader(),
-    FifReader(),
-    JsonLinesReader(),
-    TextReader(),
+    video.VideoReader(),
+    workbook.WorkbookReader(),
+    npy.NumpyReader(),
+    parquet.ParquetReader(),
+    xdf.XdfReader(),
+    edf.EdfReader(),
+    audio.AudioReader(),
+    matlab.MatlabReader(),
+    hdf5.Hdf5Reader(),
+    ulog.UlogReader(),
+    fif.FifReader(),
+    json_lines.JsonLinesReader(),
+    text.TextReader(),
 ]
-WRITERS: list[Writer] = [TextWriter(), ParquetWriter(), WorkbookWriter(), EdfWriter(), AudioWriter(), FifWriter()]
+WRITERS: list[Writer] = [text.TextWriter(), parquet.ParquetWriter(), workbook.WorkbookWriter()]
+WRITERS += [edf.EdfWriter(), audio.AudioWriter(), fif.FifWriter()]
 MISPLACED = {
     "crop": "applies to frames, and {} is a table",
     "table": "applies to frames, and {} is a table",
@@ -61,8 +50,7 @@ def writer_for(path: Path) -> Writer | None:
 
 
 def has_known_ending(path: Path) -> bool:
-    ending = Path(path.name.lower().removesuffix(".gz")).suffix
-    return any(ending in reader.endings for reader in READERS)
+    return any(inner_ending(path) in reader.endings for reader in READERS)
 
 
 def open(

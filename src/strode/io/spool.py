@@ -1,13 +1,14 @@
 """Columns that were parsed once: in memory up to a bound, and past it in an anonymous temporary file."""
 
+import os
 import tempfile
 import threading
 import weakref
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import IO, NamedTuple
+from typing import IO
 
 import pyarrow
 
@@ -17,16 +18,11 @@ from strode.errors import StrodeError
 MEMORY_BYTES = 128_000_000
 
 
-class _OnDisk(NamedTuple):
-    offset: int
-    size: int
-
-
 class Spool:
-    """Each column, known by its place, grows by blocks."""
+    """Each column, known by its place, grows by blocks. A block on disk is a range of the file's bytes."""
 
     def __init__(self) -> None:
-        self._blocks: dict[int, list[pyarrow.Array | _OnDisk]] = defaultdict(list)
+        self._blocks: dict[int, list[pyarrow.Array | range]] = defaultdict(list)
         self._edges: dict[int, list[int]] = defaultdict(lambda: [0])
         self._added_bytes = 0
         self._lock = threading.Lock()
@@ -38,6 +34,9 @@ class Spool:
         self._added_bytes += block.get_total_buffer_size()
         self._blocks[place].append(block if self._added_bytes <= MEMORY_BYTES else self._stored(block))
         self._edges[place].append(self.rows(place) + len(block))
+
+    def blocks(self, place: int) -> Iterator[pyarrow.Array]:
+        return map(self._loaded, self._blocks[place])
 
     def pieces(self, place: int, start: int, stop: int) -> list[pyarrow.Array]:
         """Those rows, as a slice of each block that has some."""
@@ -59,21 +58,22 @@ class Spool:
         weakref.finalize(self, file.close)
         return file
 
-    def _stored(self, block: pyarrow.Array) -> _OnDisk:
+    def _stored(self, block: pyarrow.Array) -> range:
         batch, packed = pyarrow.record_batch([block], ["cells"]), pyarrow.BufferOutputStream()
         with pyarrow.ipc.new_stream(packed, batch.schema) as writer:
             writer.write_batch(batch)
         try:
             with self._lock:
-                place = _OnDisk(self._file.seek(0, 2), self._file.write(packed.getvalue()))
+                start = self._file.seek(0, os.SEEK_END)
+                self._file.write(packed.getvalue())
                 self._file.flush()
+                return range(start, self._file.tell())
         except OSError as error:
             raise StrodeError(f"a table this long needs room for a temporary file: {error}; set TMPDIR") from error
-        return place
 
-    def _loaded(self, block: pyarrow.Array | _OnDisk) -> pyarrow.Array:
-        if not isinstance(block, _OnDisk):
+    def _loaded(self, block: pyarrow.Array | range) -> pyarrow.Array:
+        if not isinstance(block, range):
             return block
         with self._lock:
-            self._file.seek(block.offset)
-            return pyarrow.ipc.open_stream(self._file.read(block.size)).read_next_batch()[0]
+            self._file.seek(block.start)
+            return pyarrow.ipc.open_stream(self._file.read(len(block))).read_next_batch()[0]

@@ -26,24 +26,25 @@ LONGEST_SETTINGS = 60
 
 def streams_of(path: Path, kind: str, variables: Mapping[str, Any], every: bool) -> Streams:
     """`variables` are arrays by their paths, which may still be on disk. `every` keeps the short ones too."""
-    shapes = {name: _long_axes(own) for name, own in variables.items() if own.dtype.kind in "biuf" or own.dtype.names}
+    numeric = [name for name, array in variables.items() if array.dtype.kind in "biuf" or array.dtype.names]
+    shapes = {name: _long_axes(variables[name]) for name in numeric}
     lengths = {name: max(shape) for name, shape in shapes.items() if 1 <= len(shape) <= 2}
     least = 0 if every else min(LONGEST_SETTINGS, max(lengths.values(), default=0) / 10)
     series = [name for name, length in lengths.items() if length >= least]
     vectors = [name for name in series if len(shapes[name]) == 1 and not variables[name].dtype.names]
-    texts = [name for name, own in variables.items() if own.dtype.kind in "OSU" and len(_long_axes(own)) == 1]
+    texts = [name for name, array in variables.items() if array.dtype.kind in "OSU" and len(_long_axes(array)) == 1]
     lengths |= {name: variables[name].size for name in texts}
 
     def companions(name: str) -> list[str]:
-        return [own for own in vectors + texts if lengths[own] == lengths[name] and _is_within(name, dirname(own))]
+        alike = [other for other in vectors + texts if lengths[other] == lengths[name]]
+        return [other for other in alike if _is_within(name, dirname(other))]
 
     groups = {name: [name, *companions(name)] for name in series if name not in vectors}
     # The deepest first, so that a vector of times above them joins each and is no stream itself.
     for name in sorted(vectors, key=lambda name: -name.count("/")):
         if not any(name in members for members in groups.values()):
-            groups["+".join(own for own in companions(name) if own in vectors and dirname(own) == dirname(name))] = (
-                companions(name)
-            )
+            beside = [other for other in companions(name) if other in vectors and dirname(other) == dirname(name)]
+            groups["+".join(beside)] = companions(name)
     return {name: partial(_stream, path, kind, members, variables) for name, members in groups.items()}
 
 
@@ -51,9 +52,12 @@ def _stream(path: Path, kind: str, members: list[str], variables: Mapping[str, A
     deepest = max(members, key=lambda name: name.count("/"))
     nearby = [name for name in variables if _is_within(deepest, dirname(name))]
     nearby.sort(key=lambda name: -name.count("/"))
-    settings = [(basename(name).lower(), variables[name]) for name in nearby]
-    rates = [own for name, own in settings if RATE_NAMES.fullmatch(name) and own.dtype.kind in "iuf" and own.size == 1]
-    labels = [own for name, own in settings if LABEL_NAMES.fullmatch(name) and own.dtype.kind in "OSU"]
+
+    def settings(names: re.Pattern[str], kinds: str) -> list[Any]:
+        named = [variables[name] for name in nearby if names.fullmatch(basename(name).lower())]
+        return [array for array in named if array.dtype.kind in kinds]
+
+    rates, labels = [rate for rate in settings(RATE_NAMES, "iuf") if rate.size == 1], settings(LABEL_NAMES, "OSU")
     tables = [_table(path, kind, basename(name), variables[name], labels) for name in members]
     rate = next((rate for array in rates if 0 < (rate := float(np.ravel(array)[0])) < np.inf), None)
     return Stream(reduce(Table.beside, tables), rate=rate)

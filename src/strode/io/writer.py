@@ -32,6 +32,11 @@ class EvenRecording(NamedTuple):
         return pd.concat(blocks, ignore_index=True)
 
 
+def inner_ending(path: Path) -> str:
+    """In lower case, and before any .gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 class Writer:
     """One format of file. It writes straight to the path, so give it a draft from `whole_file`."""
 

@@ -91,7 +91,7 @@ class _Records:
             annotations += [(note.onset + stated[0] - onsets[0], note.duration or 0, note.text) for note in notes]
         if onsets and is_discontinuous:
             return np.array(onsets, float) - onsets[0], annotations
-        return np.arange(self.count) * float(self.first.data_record_duration), annotations
+        return np.arange(self.count, dtype=np.float64) * float(self.first.data_record_duration), annotations
 
     def _bytes(self, start: int, stop: int) -> NDArray[np.uint8]:
         offset = len(self._header) + start * self._size
@@ -198,10 +198,9 @@ class EdfWriter(DeviceWriter):
         return [*dict.fromkeys(notes), *["empty cells are written as 0"] * bool(channels.isna().any(axis=None))]
 
 
-def _signal_fields(name: str, values: Floats, own: Mapping[str, Any], bits: int, notes: list[str]) -> dict[str, Any]:
-    fields: dict[str, Any] = {
-        key: _ascii(own[key]) if isinstance(own[key], str) else own[key] for key in KEPT_FIELDS if key in own
-    }
+def _signal_fields(name: str, values: Floats, stated: Mapping[str, Any], bits: int, notes: list[str]) -> dict[str, Any]:
+    kept = {key: stated[key] for key in KEPT_FIELDS if key in stated}
+    fields: dict[str, Any] = {key: _ascii(value) if isinstance(value, str) else value for key, value in kept.items()}
     if "digital_range" not in fields or np.abs(fields["digital_range"]).max() > 2 ** (bits - 1):
         fields |= _scale(name, values, bits)
         is_exact = fields["physical_range"] == fields["digital_range"]
@@ -211,7 +210,7 @@ def _signal_fields(name: str, values: Floats, own: Mapping[str, Any], bits: int,
     # edfio rounds the range outwards, and by floating-point error would widen one that is round already.
     low, high = fields["physical_range"]
     fields["physical_range"] = low + 1e-12 * abs(low) * (low % 1 > 0), high - 1e-12 * abs(high) * (high % 1 > 0)
-    label, unit = _ascii(name)[-LABEL_WIDTH:], _ascii(own.get("unit", ""))[:FIELD_WIDTH]
+    label, unit = _ascii(name)[-LABEL_WIDTH:], _ascii(stated.get("unit", ""))[:FIELD_WIDTH]
     return fields | {"label": label, "physical_dimension": unit}
 
 

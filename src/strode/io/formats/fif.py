@@ -46,14 +46,10 @@ def raw_stream(raw: Any, guard: Callable[[], AbstractContextManager[None]] = nul
     kinds, notes = dict(zip(raw.ch_names, raw.get_channel_types(), strict=True)), raw.annotations
     roles = Roles(markers=[name for name, kind in kinds.items() if kind == "stim"], not_signal=raw.info["bads"])
     start = raw.info["meas_date"] and raw.info["meas_date"] + pd.Timedelta(seconds=raw.first_time)
-    header = Header(
-        start,
-        {
-            name: {"kind": kind, "unit": "V" * (kind in IN_VOLTS), "bad": name in raw.info["bads"]}
-            for name, kind in kinds.items()
-        },
-    )
-    stream = Stream(Table.in_blocks([*raw.ch_names], rows, samples), rate=rate, roles=roles, header=header)
+    units = {name: "V" * (kind in IN_VOLTS) for name, kind in kinds.items()}
+    channels = {name: {"kind": kinds[name], "unit": units[name], "bad": name in roles.not_signal} for name in kinds}
+    table = Table.in_blocks([*raw.ch_names], rows, samples)
+    stream = Stream(table, rate=rate, roles=roles, header=Header(start, channels))
     # A Raw's annotations count from the start of the acquisition, which a cropped one no longer has.
     onsets = notes.onset - raw.first_time
     clock = pd.Series([0, (rows - 1) / rate], [0, rows - 1])
@@ -70,19 +66,16 @@ class FifWriter(DeviceWriter):
 
         _, rate, annotations, header, markers = recording
         channels = recording.whole()
-        names = [*map(str, channels.columns)]
-        described = [header.channels.get(name, {}) for name in names]
-        volts = [VOLTS.get(own.get("unit", "").casefold()) for own in described]
-        kinds = [
-            own.get("kind") or ("stim" if name in markers else "eeg" if scale else "misc")
-            for name, own, scale in zip(names, described, volts, strict=True)
-        ]
-        values = channels.to_numpy(float) * [
-            1 if kind == "stim" else v or 1 for v, kind in zip(volts, kinds, strict=True)
-        ]
+        names, kinds, scales = [*map(str, channels)], [], []
+        for name in names:
+            described = header.channels.get(name, {})
+            volts = VOLTS.get(described.get("unit", "").casefold())
+            kinds.append(described.get("kind") or ("stim" if name in markers else "eeg" if volts else "misc"))
+            scales.append(volts if volts and kinds[-1] != "stim" else 1)
+        values = channels.to_numpy(float) * scales
         with mne.use_log_level("error"):
             raw = mne.io.RawArray(np.nan_to_num(values).T, mne.create_info(names, rate, kinds))
-            raw.info["bads"] = [name for name, own in zip(names, described, strict=True) if own.get("bad")]
+            raw.info["bads"] = [name for name in names if header.channels.get(name, {}).get("bad")]
             raw.set_meas_date(header.start and header.start.replace(tzinfo=header.start.tzinfo or UTC))
             raw.set_annotations(mne.Annotations(annotations.onset, annotations.duration, [*annotations.text]))
             raw.save(path, fmt="double", overwrite=True)

@@ -15,7 +15,7 @@ from strode.data.table import listed
 from strode.io.limits import check_size
 from strode.io.memory import frame_stream
 from strode.io.reader import Reader, ReadOptions, Streams, parsing
-from strode.io.text.header import joined_names
+from strode.io.text.layout import joined_names
 from strode.io.variables import LABEL_NAMES, RATE_NAMES, as_text, streams_of
 from strode.support.extras import require_device_library
 
@@ -54,14 +54,13 @@ class Hdf5Reader(Reader):
 def _stored_frame(path: Path, group: Any) -> Stream:
     """pandas' own reader unpickles whatever the file holds, and so could run its code."""
     with parsing(path, KIND):
-        arrays = [own for own in group.values() if hasattr(own, "nbytes")]
-        check_size(unpacked=sum(own.nbytes for own in arrays))
+        check_size(unpacked=sum(getattr(node, "nbytes", 0) for node in group.values()))
         blocks, index, index_type = _table_format(group["table"]) if "table" in group else _fixed_format(group)
         texts = [str(label) for names, values in blocks if values.dtype.kind not in "biuf" for label in names]
         blocks = [block for block in blocks if block[1].dtype.kind in "biuf"]
         labels = [label for names, _ in blocks for label in names]
         frame = pd.concat([pd.DataFrame(values) for _, values in blocks], axis=1)
-        levels = [[str(part) for part in (own if isinstance(own, tuple) else [own])] for own in labels]
+        levels = [[str(part) for part in (label if isinstance(label, tuple) else [label])] for label in labels]
         frame.columns = pd.Index(joined_names([list(level) for level in zip(*levels, strict=True)]))
         if (kind := as_text(index_type)).startswith(("datetime64", "timedelta64")):
             index = index.astype(kind if "[" in kind else f"{kind}[ns]")
@@ -80,10 +79,10 @@ def _fixed_format(group: Any) -> tuple[list[tuple[list[Any], np.ndarray]], np.nd
         if key in group:
             return [*map(as_text, group[key])]
         levels = range(group.attrs[f"{key}_nlevels"])
-        parts = [map(as_text, group[f"{key}_level{own}"][()][group[f"{key}_label{own}"][()]]) for own in levels]
+        parts = [map(as_text, group[f"{key}_level{n}"][()][group[f"{key}_label{n}"][()]]) for n in levels]
         return list(zip(*parts, strict=True))
 
-    blocks = [(labels(f"block{own}_items"), group[f"block{own}_values"][()]) for own in range(group.attrs["nblocks"])]
+    blocks = [(labels(f"block{n}_items"), group[f"block{n}_values"][()]) for n in range(group.attrs["nblocks"])]
     if "axis1" not in group:
         return blocks, np.arange(len(blocks[0][1])), b"integer"
     return blocks, group["axis1"][()], group["axis1"].attrs["kind"]

@@ -70,7 +70,7 @@ def _add(spool: Spool, places: dict[str, int], rows: list[dict[str, str]]) -> No
 
 def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
     if isinstance(value, dict | list):
-        for key, own in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _flattened(own, f"{name}.{key}" if name else str(key))
+        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flattened(part, f"{name}.{key}" if name else str(key))
     else:
         yield name or "0", "" if value is None else str(value)

@@ -25,17 +25,17 @@ class MatlabReader(Reader):
         check_size(unpacked=path.stat().st_size)
         # It warns of every object, such as a table, that only MATLAB can open.
         with parsing(path, KIND), warnings.catch_warnings(action="ignore"):
-            variables = {name: own for name, own in read_mat(path).items() if not name.startswith("__")}
+            variables = {name: value for name, value in read_mat(path).items() if not name.startswith("__")}
         return streams_of(path, KIND, dict(_arrays(variables, "")), every=options.stream is not None)
 
 
 def _arrays(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
     """The fields of a struct, and the cells of a cell array from 1, are named as paths."""
     if isinstance(value, dict):
-        for field, own in value.items():
-            yield from _arrays(own, f"{name}/{field}".lstrip("/"))
+        for field, part in value.items():
+            yield from _arrays(part, f"{name}/{field}".lstrip("/"))
     elif isinstance(value, list) and not all(map(np.isscalar, value)):
-        for place, own in enumerate(value, 1):
-            yield from _arrays(own, f"{name}/{place}")
+        for place, part in enumerate(value, 1):
+            yield from _arrays(part, f"{name}/{place}")
     else:
         yield name, np.asarray(value)

@@ -2,7 +2,7 @@
 
 import threading
 from bisect import bisect_right
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
@@ -22,7 +22,6 @@ from strode.io.reader import Reader, ReadOptions, parsing
 from strode.io.spool import Spool
 from strode.io.writer import TableWriter
 
-PARQUET = (".parquet", ".pq")
 KIND = "a Parquet"
 BATCH_ROWS = 1 << 17
 BUFFER_BYTES = 1 << 18
@@ -34,7 +33,7 @@ VIEWS = {"string_view": pyarrow.large_string(), "binary_view": pyarrow.large_bin
 
 
 class ParquetReader(Reader):
-    endings = PARQUET
+    endings = (".parquet", ".pq")
 
     def read(self, path: Path, options: ReadOptions) -> Stream:
         """A stored index is a column like any other."""
@@ -51,12 +50,10 @@ class ParquetReader(Reader):
             with lock, parsing(path, KIND):
                 return [_without_views(cursors[place].read(start, stop)) for place in places]
 
-        table = Table(
-            schema.names,
-            edges[-1],
-            cells=lambda *block: [*map(_as_stored, read(*block))],
-            values=lambda *block: [*map(_as_values, read(*block))],
-        )
+        def cells(start: int, stop: int, places: Sequence[int]) -> list[Column]:
+            return [*map(_as_stored, read(start, stop, places))]
+
+        table = Table(schema.names, edges[-1], cells, values=lambda *block: [*map(_as_values, read(*block))])
         return Stream(_with_range_index(table, schema))
 
 
@@ -137,18 +134,21 @@ def _plain_type(kind: pyarrow.DataType) -> pyarrow.DataType:
 
 
 class ParquetWriter(TableWriter):
-    endings = PARQUET
+    endings = ParquetReader.endings
 
     def write(self, blocks: Iterable[pd.DataFrame], path: Path) -> None:
         """The file begins with its types, which only the last block settles. So the blocks wait in a spool."""
         import pyarrow.parquet
 
         spool = Spool()
-        kinds: dict[str, _ColumnType] = defaultdict(_ColumnType)
+        typed = set()
         for block in blocks:
-            for place, name in enumerate(unique_names(block.columns)):
-                spool.add(place, kinds[name].including(block.iloc[:, place]))
-        schema = pyarrow.schema({name: kind.common() for name, kind in kinds.items()})
+            for place, (_, cells) in enumerate(block.items()):
+                spool.add(place, _arrow(cells))
+                if isinstance(cells.dtype, pd.StringDtype):
+                    typed.add(place)
+        names = enumerate(unique_names(block.columns))
+        schema = pyarrow.schema({name: _common_type(spool.blocks(place), place in typed) for place, name in names})
         with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
             for span in spans(0, spool.rows(0), min(GROUP_ROWS, 1 + GROUP_CELLS // max(1, len(schema)))):
                 columns = [_joined(spool.pieces(place, *span), kind) for place, kind in enumerate(schema.types)]
@@ -160,35 +160,24 @@ class ParquetWriter(TableWriter):
         return list(pyarrow.parquet.read_schema(path).names)
 
 
-class _ColumnType:
+def _common_type(blocks: Iterable[pyarrow.Array], is_typed: bool) -> pyarrow.DataType:
     """The type that holds every block of a column. Text that was typed becomes numbers, if nothing would be lost."""
-
-    def __init__(self) -> None:
-        self._types: set[pyarrow.DataType] = set()
-        self._exact = {"int64", "float64"}
-        self._has_text = False
-        self._has_filled_text = False
-
-    def including(self, cells: pd.Series) -> pyarrow.Array:
-        array = _arrow(cells)
-        if isinstance(cells.dtype, pd.StringDtype):
-            self._exact = self._exact and self._exact & exact_types(cells)
-            self._has_text = True
-            self._has_filled_text = self._has_filled_text or bool(cells.str.len().gt(0).any())
-        else:
-            self._types.add(array.type)
-        return array
-
-    def common(self) -> pyarrow.DataType:
-        kinds = set(self._types)
-        if self._has_filled_text or (self._has_text and not kinds):
-            exact = self._exact if self._has_filled_text else set()
-            kinds.add("int64" if "int64" in exact else "float64" if exact else "large_string")
-        try:
-            schemas = [pyarrow.schema({"cells": kind}) for kind in kinds]
-            return pyarrow.unify_schemas(schemas, promote_options="permissive").types[0]
-        except pyarrow.ArrowException:
-            return pyarrow.large_string()
+    kinds = set()
+    exact = {"int64", "float64"}
+    has_text = False
+    for block in blocks:
+        if not (is_typed and block.type in TEXT):
+            kinds.add(block.type)
+        elif pc.max(pc.binary_length(block)).as_py():
+            exact = exact and exact & exact_types(block.to_pandas())
+            has_text = True
+    if has_text:
+        kinds.add("int64" if "int64" in exact else "float64" if exact else "large_string")
+    try:
+        schemas = [pyarrow.schema({"cells": kind}) for kind in kinds or ["large_string"]]
+        return pyarrow.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pyarrow.ArrowException:
+        return pyarrow.large_string()
 
 
 def _arrow(cells: pd.Series) -> pyarrow.Array:

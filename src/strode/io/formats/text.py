@@ -26,7 +26,7 @@ from strode.io.text.decoding import CUT_NOTE, Lines
 from strode.io.text.layout import HEAD_LINES, Remarks, find_start, headed
 from strode.io.text.preamble import VICON_SECTION, VICON_TITLE
 from strode.io.text.separator import find_separator, named_separator
-from strode.io.writer import TableWriter
+from strode.io.writer import TableWriter, inner_ending
 
 WRITTEN_ROWS = 100_000
 TAIL_BYTES = 100_000
@@ -143,7 +143,7 @@ def _is_half_a_line(last: list[str], earlier: list[list[str]]) -> bool:
     cell, above = last[-1].strip(), earlier[-1][len(last) - 1].strip()
     if is_number(above):
         return is_number(f"{cell}0") and not is_number(cell) and not is_empty(cell)
-    shape, usual = (re.sub("[0-9]+", "0", own) for own in (cell, above))
+    shape, usual = (re.sub("[0-9]+", "0", text) for text in (cell, above))
     return "0" in shape and shape != usual and usual.startswith(shape)
 
 
@@ -179,7 +179,7 @@ class TextWriter(TableWriter):
     endings = (".csv", ".tsv", ".txt", "")
 
     def claims(self, path: Path) -> bool:
-        return _ending(path) in self.endings
+        return inner_ending(path) in self.endings
 
     def write(self, blocks: Iterable[pd.DataFrame], path: Path) -> None:
         with path.open("wb") as file:
@@ -197,12 +197,8 @@ class TextWriter(TableWriter):
         return list(pd.read_csv(path, sep=_separator(path), nrows=0).columns)
 
 
-def _ending(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
 def _separator(path: Path) -> str:
-    return "\t" if _ending(path) == ".tsv" else ","
+    return "\t" if inner_ending(path) == ".tsv" else ","
 
 
 def _lines(columns: list[pyarrow.Array], separator: str) -> bytes:

@@ -77,18 +77,17 @@ class Video:
         """One row for each frame: its number from 0, where it came from, and the columns that were given."""
         count = len(self._source.changes)
         sequence, frame = np.divmod(np.arange(count), count // (self._sequences or 1))
-        own = pd.DataFrame({**({SEQUENCE_COLUMN: sequence} if self._sequences else {}), "frame": frame})
-        own = own.assign(**self._source.columns)
+        ours = pd.DataFrame({**({SEQUENCE_COLUMN: sequence} if self._sequences else {}), "frame": frame})
+        ours = ours.assign(**self._source.columns)
         if self._given is None:
-            return own
+            return ours
         given = pd.DataFrame(self._given).reset_index(drop=True)
         if len(given) != count:
-            raise StrodeError(
-                f"--table has {len(given):,} rows for {count:,} frames; if frames are lost, use --missing"
-            )
+            counts = f"{len(given):,} rows for {count:,} frames"
+            raise StrodeError(f"--table has {counts}; if frames are lost, use --missing")
         # The user's columns keep their names, and ours give way.
-        names = unique_names([*given.columns, *own.columns])[given.shape[1] :]
-        return pd.concat([own.set_axis(names, axis=1), given], axis=1)
+        names = unique_names([*given.columns, *ours.columns])[given.shape[1] :]
+        return pd.concat([ours.set_axis(names, axis=1), given], axis=1)
 
     @property
     def rate(self) -> float | None:

@@ -6,7 +6,7 @@ import math
 import tempfile
 import traceback
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,13 +19,12 @@ from strode.data import Stream, Table
 from strode.data.table import listed
 from strode.errors import StrodeError
 from strode.io.limits import check_size
-from strode.io.numbers import as_typed
+from strode.io.numbers import exact_types
 from strode.io.reader import Reader, ReadOptions
 from strode.io.text.layout import HEAD_LINES, Remarks, find_start, headed
 from strode.io.writer import TableWriter
 
 if TYPE_CHECKING:
-    from python_calamine import CalamineSheet, CalamineWorkbook
     from xlsxwriter import Workbook
     from xlsxwriter.worksheet import Worksheet
 
@@ -46,43 +45,39 @@ class WorkbookReader(Reader):
     endings, options = (".xlsx", ".xlsm"), ("sheet",)
 
     def read(self, path: Path, options: ReadOptions) -> Stream:
-        return read_workbook(path, options.sheet)
+        rows = [[_whole_if_it_is(cell) for cell in row] for row in _sheet_cells(path, options.sheet)]
+        head = [[str(cell) for cell in row] for row in rows[:HEAD_LINES]]
+        header, start = find_start(head)
+        table = pd.DataFrame(rows[start:], columns=range(len(rows[0])), dtype=object)
+        # As with blank lines in text: only in a single column is an empty row an empty cell.
+        spacers = table.eq("").all(axis=1) & (table.shape[1] > 1)
+        table = table[~spacers]
+        remarks = Remarks([] if header is None else head[header])
+        table = table[~remarks.among([pyarrow.array(map(str, cells), "large_string") for _, cells in table.items()])]
+        stream = headed(Table.of(table), head, header, start, ["\t".join(row) + "\n" for row in head], remarks.count)
+        notes = (f"empty rows were left out ({spacers.sum():,} of them)",) * bool(spacers.any())
+        return replace(stream, notes=(*stream.notes, *notes))
 
 
-def read_workbook(path: Path, sheet: str | None) -> Stream:
+def _sheet_cells(path: Path, wanted: str | None) -> Sequence[Sequence[object]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         with zipfile.ZipFile(path) as archive:
             check_size(unpacked=sum(member.file_size for member in archive.infolist()))
         with CalamineWorkbook.from_path(path) as book:
-            cells = _chosen_sheet(book, sheet).to_python()
+            names = book.sheet_names
+            meant = [name for name in names if wanted is None or name.casefold() == wanted.strip().casefold()]
+            filled = {sheet.name: sheet for sheet in map(book.get_sheet_by_name, meant) if sheet.height}
     except (zipfile.BadZipFile, CalamineError) as error:
         raise StrodeError(f"{path} is damaged, or is not an xlsx workbook without a password") from error
-    rows = [[_whole_if_it_is(cell) for cell in row] for row in cells]
-    head = [[str(cell) for cell in row] for row in rows[:HEAD_LINES]]
-    header, start = find_start(head)
-    table = pd.DataFrame(rows[start:], columns=range(len(rows[0])), dtype=object)
-    # As with blank lines in text: only in a single column is an empty row an empty cell.
-    spacers = table.eq("").all(axis=1) & (table.shape[1] > 1)
-    table = table[~spacers]
-    remarks = Remarks([] if header is None else head[header])
-    table = table[~remarks.among([pyarrow.array(map(str, cells), "large_string") for _, cells in table.items()])]
-    stream = headed(Table.of(table), head, header, start, ["\t".join(row) + "\n" for row in head], remarks.count)
-    notes = (f"empty rows were left out ({spacers.sum():,} of them)",) * bool(spacers.any())
-    return replace(stream, notes=(*stream.notes, *notes))
-
-
-def _chosen_sheet(book: "CalamineWorkbook", wanted: str | None) -> "CalamineSheet":
-    names = [name for name in book.sheet_names if wanted is None or name.casefold() == wanted.strip().casefold()]
-    if not names:
-        raise StrodeError(f"--sheet: there is no sheet {wanted!r}; the sheets are {listed(book.sheet_names)}")
-    filled = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+    if not meant:
+        raise StrodeError(f"--sheet: there is no sheet {wanted!r}; the sheets are {listed(names)}")
     if len(filled) > 1:
-        raise StrodeError(f"the workbook has the sheets {listed([s.name for s in filled])}; choose one with --sheet")
+        raise StrodeError(f"the workbook has the sheets {listed([*filled])}; choose one with --sheet")
     if not filled:
         raise StrodeError("the sheet is empty")
-    return filled[0]
+    return filled.popitem()[1].to_python()
 
 
 def _whole_if_it_is(cell: object) -> object:
@@ -106,7 +101,7 @@ class WorkbookWriter(TableWriter):
         _write_sheet(pd.concat(kept), path)
 
     def column_names(self, path: Path) -> list[str]:
-        return [*map(str, read_workbook(path, None).source.labels)]
+        return [*map(str, WorkbookReader().read(path, ReadOptions()).source.labels)]
 
 
 class _EveryDigit(float):
@@ -139,7 +134,7 @@ def _write_sheet(table: pd.DataFrame, path: Path) -> None:
 
 
 def _fill(book: "Workbook", sheet: "Worksheet", table: pd.DataFrame) -> None:
-    columns = [[str(name), *(cells if cells.dtype == object else as_typed(cells))] for name, cells in table.items()]
+    columns = [[str(name), *_typed_numbers(cells)] for name, cells in table.items()]
     styles = {kind: book.add_format({"num_format": spelling}) for kind, spelling in DATE_FORMATS.items()}
     sheet.freeze_panes(1, 0)
     for place, cells in enumerate(columns):
@@ -160,6 +155,14 @@ def _fill(book: "Workbook", sheet: "Worksheet", table: pd.DataFrame) -> None:
                 sheet.write_string(row, place, str(cell))
             else:
                 raise StrodeError(f"row {row} has a cell too long for Excel; write .csv or .parquet")
+
+
+def _typed_numbers(column: pd.Series) -> pd.Series:
+    """Text as numbers, if nothing would be lost. What came from a workbook, as objects, keeps its types."""
+    if column.dtype == object or pd.api.types.infer_dtype(column) != "string" or not (exact := exact_types(column)):
+        return column
+    cells = column.astype("string[pyarrow]").replace("", None)
+    return cells.astype("int64[pyarrow]" if "int64" in exact else "float64[pyarrow]")
 
 
 def _excel_has(cell: object) -> bool:

@@ -1,10 +1,10 @@
 """XDF, as LabRecorder writes it. Clock offsets are applied, and the stamps are otherwise left as they came."""
 
+import io
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +20,12 @@ from strode.io.reader import Reader, ReadOptions, Streams, parsing
 from strode.support.extras import require_device_library
 
 STAMPS = "time_stamps"
+DAMAGE_NOTE = "the file is cut short or damaged in places, and what could not be read was left out"
 Recorded = dict[str, Any]
 
 
 class XdfReader(Reader):
-    endings = (".xdf", ".xdfz")
-
-    def claims(self, path: Path, options: ReadOptions) -> bool:
-        return super().claims(path, options) or path.name.lower().endswith(".xdf.gz")
+    endings = (".xdf", ".xdfz", ".xdf.gz")
 
     def read(self, path: Path, options: ReadOptions) -> Streams:
         require_device_library("XDF files", "pyxdf")
@@ -35,19 +33,15 @@ class XdfReader(Reader):
 
         check_size(unpacked=path.stat().st_size)
         with parsing(path, "an XDF"), _logged_errors() as errors:
-            recorded = [own for own in pyxdf.load_xdf(path, dejitter_timestamps=False)[0] if len(own[STAMPS])]
-            notes = ("the file is cut short or damaged in places, and what could not be read was left out",)
-        named = dict(zip(unique_names([_field(own["info"], "name") for own in recorded]), recorded, strict=True))
-        markers = {name: own for name, own in named.items() if _holds_markers(own)}
-        return {
-            name: partial(_stream, own, markers, notes * bool(errors))
-            for name, own in named.items()
-            if name not in markers
-        }
+            found = [stream for stream in pyxdf.load_xdf(path, dejitter_timestamps=False)[0] if len(stream[STAMPS])]
+        notes = (DAMAGE_NOTE,) if errors.getvalue() else ()
+        named = dict(zip(unique_names(_field(stream["info"], "name") for stream in found), found, strict=True))
+        markers = {name: stream for name, stream in named.items() if _holds_markers(stream["info"])}
+        return {name: partial(_stream, named[name], markers, notes) for name in named if name not in markers}
 
 
-def _stream(own: Recorded, markers: dict[str, Recorded], notes: tuple[str, ...]) -> Stream:
-    info, values, stamps = own["info"], own["time_series"], own[STAMPS]
+def _stream(recorded: Recorded, markers: dict[str, Recorded], notes: tuple[str, ...]) -> Stream:
+    info, values, stamps = recorded["info"], recorded["time_series"], recorded[STAMPS]
     described = _children(_field(_field(info, "desc"), "channels"), "channel")
     channels = described if len(described) == values.shape[1] else [{}] * values.shape[1]
     labels = [_field(channel, "label") or f"ch{place}" for place, channel in enumerate(channels, 1)]
@@ -55,11 +49,11 @@ def _stream(own: Recorded, markers: dict[str, Recorded], notes: tuple[str, ...])
     table = pd.DataFrame(values, columns=names)
     table.insert(0, STAMPS, stamps)
     units = {name: {"unit": _field(channel, "unit")} for name, channel in zip(names, channels, strict=True)}
-    rate, hints = _nominal_rate(own), {"stamps": STAMPS, "time_unit": "s"}
+    rate = _nominal_rate(info)
     stream = Stream(
         Table.of(table),
         rate=rate or None,
-        hints=hints,
+        hints={"stamps": STAMPS, "time_unit": "s"},
         notes=notes,
         steady=rate > 0,
         monotonic=True,
@@ -71,15 +65,14 @@ def _stream(own: Recorded, markers: dict[str, Recorded], notes: tuple[str, ...])
     return stream
 
 
-def _holds_markers(own: Recorded) -> bool:
+def _holds_markers(info: Any) -> bool:
     """Text, or codes that are sent only when something happens."""
-    info = own["info"]
     is_typed_so = _field(info, "type").lower().startswith(("marker", "event", "trigger"))
-    return bool(_field(info, "channel_format") == "string" or (is_typed_so and not _nominal_rate(own)))
+    return bool(_field(info, "channel_format") == "string" or (is_typed_so and not _nominal_rate(info)))
 
 
-def _nominal_rate(own: Recorded) -> float:
-    return float(_field(own["info"], "nominal_srate") or 0)
+def _nominal_rate(info: Any) -> float:
+    return float(_field(info, "nominal_srate") or 0)
 
 
 def _children(node: Any, name: str) -> Sequence[Any]:
@@ -92,12 +85,12 @@ def _field(node: Any, name: str) -> Any:
 
 
 @contextmanager
-def _logged_errors() -> Iterator[list[logging.LogRecord]]:
+def _logged_errors() -> Iterator[io.StringIO]:
     """pyxdf logs damage, and reads on."""
-    logger, handler = logging.getLogger("pyxdf"), BufferingHandler(2**31)
+    logger, handler = logging.getLogger("pyxdf"), logging.StreamHandler(io.StringIO())
     handler.setLevel(logging.ERROR)
     logger.addHandler(handler)
     try:
-        yield handler.buffer
+        yield handler.stream
     finally:
         logger.removeHandler(handler)

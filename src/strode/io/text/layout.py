@@ -2,25 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import takewhile
-from statistics import median
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow
 import pyarrow.compute as pc
 
-from strode.data import Flags, Ints, Stream, Table
+from strode.data import Flags, Stream, Table
 from strode.data.stream import Roles
-from strode.data.table import Column, spans, unique_names
+from strode.data.table import spans, unique_names
 from strode.errors import StrodeError
 from strode.io.numbers import is_empty, is_number
-from strode.io.text.header import joined_names
 from strode.io.text.preamble import stated_names, stated_rate
 
 HEAD_LINES, BODY_LINES = 1000, 100
+COMMENT_MARKS = ("#", "%", "//")
 COMMENT = r"\s*(?:#(?![A-Z/0]+[!?A]$)|%|//)"
 """A spreadsheet's errors, such as #N/A, are cells."""
 SCANNED_ROWS = 1 << 16
@@ -41,10 +42,11 @@ class Remarks:
         """A label on many rows is no comment."""
         first = columns[0]
         header = (self._header + [""] * len(columns))[: len(columns)]
-        suspects = _rows_starting(first, ["#", "%", "//", *self._header[:1]])
+        starts = (pc.starts_with(first, start) for start in (*COMMENT_MARKS, *self._header[:1]))
+        suspects = np.asarray(pc.indices_nonzero(reduce(pc.or_, starts)))
         cells = first.take(suspects).to_pylist() if len(suspects) else []
         self._rows += len(first)
-        self._marked += sum(cell.startswith(("#", "%", "//")) for cell in cells)
+        self._marked += sum(cell.startswith(COMMENT_MARKS) for cell in cells)
         may_be_comments = self._marked < MOST_COMMENTS * self._rows
         remarks = np.zeros(len(first), bool)
         for row, cell in zip(suspects.tolist(), cells, strict=True):
@@ -52,10 +54,6 @@ class Remarks:
             remarks[row] = is_header or (may_be_comments and _is_comment([cell]))
         self.count += int(remarks.sum())
         return remarks
-
-
-def _rows_starting(cells: pyarrow.Array, starts: list[str]) -> Ints:
-    return np.asarray(pc.indices_nonzero(reduce(pc.or_, (pc.starts_with(cells, start) for start in starts))))
 
 
 def headed(
@@ -76,7 +74,7 @@ def headed(
             notes.append("the first line counts up from 0, and was read as the header")
     if skipped := sum(map(bool, map(_filled_cells, rows[:start]))) - len(used):
         notes.insert(0, f"skipped {skipped} line{'s' * (skipped > 1)} of titles or units above the data")
-    table = _part(table, names, 0, table.rows)
+    table = replace(table, labels=names)
     footers = _footers(table)
     if remarks + footers:
         notes.append(f"comments, footers and repeated headers were left out ({remarks + footers:,} of them)")
@@ -107,13 +105,28 @@ def _header_rows(rows: list[list[str]], header: int, start: int) -> list[int]:
     return [*range(first, last + 1)]
 
 
+def joined_names(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The row with most names, joined to any others that tell its columns apart: `nose` over `x` gives `nose_x`."""
+    width = max(map(len, rows))
+    levels = [[cell.strip() for cell in row] + [""] * (width - len(row)) for row in rows]
+    main = max(reversed(range(len(levels))), key=lambda index: len(set(levels[index]) - {""}))
+    # A merged cell stands in the first of its columns.
+    levels[:-1] = [list(pd.Series(level).replace("", None).ffill().fillna("")) for level in levels[:-1]]
+
+    def names(used: list[int]) -> list[str]:
+        return ["_".join(filter(None, parts)) for parts in zip(*(levels[index] for index in sorted(used)), strict=True)]
+
+    used = [main]
+    for index in sorted(range(len(levels)), key=lambda index: abs(index - main))[1:]:
+        if len(set(names([*used, index])[1:])) > len(set(names(used)[1:])):
+            used.append(index)
+    return names(used)
+
+
 def _is_header_part(row: list[str]) -> bool:
     """A title has one cell at the left, and a setting has a number."""
-    return (
-        any(map(_is_name, row[1:]))
-        and not _is_comment(row)
-        and not (_filled_cells(row) == 2 and any(map(is_number, row)))
-    )
+    is_setting = _filled_cells(row) == 2 and any(map(is_number, row))
+    return any(map(_is_name, row[1:])) and not _is_comment(row) and not is_setting
 
 
 def _is_comment(row: list[str]) -> bool:
@@ -128,7 +141,7 @@ def find_start(rows: list[list[str]]) -> tuple[int | None, int]:
     body = [rows[index] for index in filled[len(filled) // 2 :][-BODY_LINES:]]
     counts = Counter(place for row in body for place, cell in enumerate(row) if is_number(cell))
     numeric = [place for place, count in counts.items() if count > len(body) / 2] or list(counts)
-    width, usual = min(len(row) for row in body), median(map(_filled_cells, body))
+    width, usual = min(len(row) for row in body), np.median([*map(_filled_cells, body)])
     named: list[int] = []
     first_data = None
     for index in filled if numeric else []:
@@ -157,11 +170,8 @@ def find_start(rows: list[list[str]]) -> tuple[int | None, int]:
 
 
 def _names_all(row: list[str], width: int) -> bool:
-    return (
-        len(row) >= width
-        and not any(mark in "".join(row) for mark in ("=", ": "))
-        and (width > 1 or len(row[0].split()) < 3)
-    )
+    is_setting = any(mark in "".join(row) for mark in ("=", ": "))
+    return len(row) >= width and not is_setting and (width > 1 or len(row[0].split()) < 3)
 
 
 def _is_name(cell: str) -> bool:
@@ -192,7 +202,7 @@ def _column_names(table: Table, header: list[str]) -> list[str]:
     def are_empty(places: range) -> bool:
         return all(set(block.unique().tolist()) <= {""} for place in places for block in _blocks(table, place))
 
-    if header[:1] in (["#"], ["%"], ["//"]) and are_empty(range(len(header) - 1, width)):
+    if header and header[0] in COMMENT_MARKS and are_empty(range(len(header) - 1, width)):
         header = header[1:]
     names = header + [""] * (width - len(header))
     if not are_empty(range(len(header), width)):
@@ -233,14 +243,7 @@ def _trimmed(table: Table, stop: int) -> Table:
         return sum(1 for _ in takewhile({"", "-"}.issuperset, rows))
 
     start = padding(_rows(table, 0, stop))
-    return _part(table, table.labels, start, stop - padding(_rows(table, start, stop, backwards=True)))
-
-
-def _part(table: Table, labels: Sequence[Hashable], first: int, last: int) -> Table:
-    def cells(start: int, stop: int, places: Sequence[int]) -> list[Column]:
-        return table.cells(first + start, first + stop, places)
-
-    return Table(labels, last - first, cells, cells)
+    return table.part(start, stop - padding(_rows(table, start, stop, backwards=True)))
 
 
 def _as_list(column: Any) -> list[Any]:

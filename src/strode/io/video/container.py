@@ -45,9 +45,8 @@ class VideoFile(Source):
                 for frame in self._checked(container, stream) if wanted is None else container.decode(stream):
                     if matrix is None:
                         matrix = _display_matrix(frame)
-                        self.pixel_aspect = Fraction(stream.sample_aspect_ratio or 1) ** (
-                            -1 if _is_sideways(matrix) else 1
-                        )
+                        aspect = Fraction(stream.sample_aspect_ratio or 1)
+                        self.pixel_aspect = 1 / aspect if _is_sideways(matrix) else aspect
                     if wanted is None or count in wanted:
                         yield _upright(self._pixels(frame, colour), matrix)
                     if rows is not None and count == rows[-1]:

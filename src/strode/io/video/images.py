@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
@@ -16,41 +17,53 @@ from strode.data import Ints, Picture
 from strode.data.table import listed
 from strode.errors import StrodeError
 from strode.io.limits import check_size
+from strode.io.reader import reading
 from strode.io.video import IMAGE_ENDINGS
-from strode.io.video.source import Crop, Levels, Source, sampled_rows
+from strode.io.video.source import Crop, Levels, Source
 
 MOST_COLOURS = 4
+RANGE_FRAMES = 64
 
 
-class ImageFolder(Source):
+class _Images(Source):
+    """Frames that can be read in any order, and whose number is known."""
+
+    def __init__(self, name: str, crop: Crop | None, count: int) -> None:
+        super().__init__(name, crop)
+        check_size(frames=count)
+        self._count = count
+        self._levels = Levels(self._read(np.unique(np.linspace(0, count - 1, RANGE_FRAMES).astype(int)).tolist()))
+
+    @abstractmethod
+    def _read(self, rows: Sequence[int]) -> Iterator[NDArray[Any]]: ...
+
+    def pictures(self, rows: Ints | None, colour: bool) -> Iterator[Picture]:
+        wanted = range(self._count) if rows is None else rows.tolist()
+        return map(self._levels.as_bytes, self._read(wanted), map(self.label, wanted))
+
+
+class ImageFolder(_Images):
     def __init__(self, folder: Path, crop: Crop | None) -> None:
-        super().__init__(str(folder), crop)
-        try:
+        with reading(folder):
             entries = sorted(path for path in folder.resolve().iterdir() if path.name[0] != ".")
-        except OSError as error:
-            raise StrodeError(f"cannot read {folder}: {error.strerror}") from error
         self.paths = _in_order([path for path in entries if path.suffix.lower() in IMAGE_ENDINGS])
         if not self.paths:
             raise StrodeError(f"{folder} holds no images; their names should end in {', '.join(IMAGE_ENDINGS)}")
-        check_size(frames=len(self.paths))
+        super().__init__(str(folder), crop, len(self.paths))
         if others := [path.name for path in entries if path.suffix.lower() not in IMAGE_ENDINGS]:
             self.notes.append(f"left out {listed(others)}: not images")
         self.columns = {"file": [path.name for path in self.paths]}
-        self.levels = Levels(map(self._read, sampled_rows(len(self.paths)).tolist()))
 
     def label(self, row: int) -> str:
         return self.paths[row].name
 
-    def pictures(self, rows: Ints | None, colour: bool) -> Iterator[Picture]:
-        for row in range(len(self.paths)) if rows is None else rows.tolist():
-            yield self.levels.as_bytes(self._read(row), self.label(row))
-
-    def _read(self, row: int) -> NDArray[Any]:
-        with _opened(self.paths[row], f"{self.label(row)} in {self.name}") as image:
-            pages, pixels = getattr(image, "n_frames", 1) if image.format != "MPO" else 1, _pixels(image)
-        if pages > 1:
-            raise StrodeError(f"{self.label(row)} holds {pages} frames; give that file as the input, not its folder")
-        return pixels
+    def _read(self, rows: Sequence[int]) -> Iterator[NDArray[Any]]:
+        for path in (self.paths[row] for row in rows):
+            with _opened(path, f"{path.name} in {self.name}") as image:
+                pages, pixels = getattr(image, "n_frames", 1) if image.format != "MPO" else 1, _pixels(image)
+            if pages > 1:
+                raise StrodeError(f"{path.name} holds {pages} frames; give that file as the input, not its folder")
+            yield pixels
 
 
 def _in_order(paths: list[Path]) -> list[Path]:
@@ -69,24 +82,18 @@ def _in_order(paths: list[Path]) -> list[Path]:
     return sorted(paths, key=parts)
 
 
-class ImageStack(Source):
+class ImageStack(_Images):
     def __init__(self, path: Path, crop: Crop | None) -> None:
-        super().__init__(str(path), crop)
         self.paths = [path.resolve()]
         # Pillow only warns of a page that is cut off, and takes it for the end.
-        with _opened(path, self.name) as image, warnings.catch_warnings():
+        with _opened(path, str(path)) as image, warnings.catch_warnings():
             warnings.filterwarnings("error", "Corrupt EXIF|Truncated File")
-            self.count: int = getattr(image, "n_frames", 1)
-        check_size(frames=self.count)
-        self.levels = Levels(self._pages(sampled_rows(self.count)))
+            count = getattr(image, "n_frames", 1)
+        super().__init__(str(path), crop, count)
 
-    def pictures(self, rows: Ints | None, colour: bool) -> Iterator[Picture]:
-        for pixels in self._pages(np.arange(self.count) if rows is None else rows):
-            yield self.levels.as_bytes(pixels, self.name)
-
-    def _pages(self, rows: Ints) -> Iterator[NDArray[Any]]:
+    def _read(self, rows: Sequence[int]) -> Iterator[NDArray[Any]]:
         with _opened(self.paths[0], self.name) as image:
-            for row in rows.tolist():
+            for row in rows:
                 image.seek(row)
                 yield _pixels(image)
 
@@ -107,21 +114,15 @@ def _pixels(image: Image.Image) -> NDArray[Any]:
     return np.asarray(image if image.mode[0] in "IF" or image.mode == "L" else image.convert("RGB"))
 
 
-class ImageArray(Source):
+class ImageArray(_Images):
     def __init__(self, array: NDArray[Any], crop: Crop | None) -> None:
         """`array` is (sequence, time, y, x, colour), and may be mapped from a file."""
-        super().__init__("the array", crop)
         if array.dtype.kind not in "biuf" or array.size == 0:
             raise StrodeError(f"an array of frames must hold real numbers; got {array.size:,} of {array.dtype}")
         if array.shape[4] > MOST_COLOURS:
             raise StrodeError(f"the colour axis has {array.shape[4]} entries, and the limit is 4; check --axes")
-        self.array, self.count = array, array.shape[0] * array.shape[1]
-        check_size(frames=self.count)
-        self.levels = Levels(map(self._read, sampled_rows(self.count).tolist()))
+        self._array = array
+        super().__init__("the array", crop, array.shape[0] * array.shape[1])
 
-    def pictures(self, rows: Ints | None, colour: bool) -> Iterator[Picture]:
-        for row in range(self.count) if rows is None else rows.tolist():
-            yield self.levels.as_bytes(self._read(row), self.label(row))
-
-    def _read(self, row: int) -> NDArray[Any]:
-        return np.asarray(self.array[divmod(row, self.array.shape[1])])
+    def _read(self, rows: Sequence[int]) -> Iterator[NDArray[Any]]:
+        return (np.asarray(self._array[divmod(row, self._array.shape[1])]) for row in rows)

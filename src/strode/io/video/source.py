@@ -17,7 +17,6 @@ from strode.io.limits import check_size
 WORKING_PIXELS = 320 * 180
 LONGEST_SIDE = 640
 SMALLEST_CROP = 8
-RANGE_FRAMES = 64
 
 
 class Crop(NamedTuple):
@@ -129,7 +128,3 @@ def _range_without_specks(picture: NDArray[Any]) -> tuple[float, float]:
     planes = np.moveaxis(np.atleast_3d(picture.astype(float) - low), 2, 0)
     smooth = np.array([cv2.medianBlur(np.ascontiguousarray(plane, np.float32), 3) for plane in planes], float) + low
     return (smooth.min(), smooth.max()) if np.ptp(smooth) else (low, float(picture.max()))
-
-
-def sampled_rows(count: int) -> Ints:
-    return np.unique(np.linspace(0, count - 1, RANGE_FRAMES).astype(np.int64))
