@@ -8,18 +8,11 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from pretraining.network import COMPONENT_FEATURES, INVERTED, SHARED_FEATURES, Batch
 from pretraining.recordings.recording import simulate
 from strode.content.pretrained.context import Context
-from strode.content.pretrained.features import (
-    COMPONENT_FEATURES,
-    FILTERS,
-    INVERTED,
-    SHARED_FEATURES,
-    SHARED_TESTS,
-    features_of,
-)
+from strode.content.pretrained.features import FILTERS, SHARED_TESTS, features_of
 from strode.content.pretrained.network import COUNTS, REACH
-from strode.content.pretrained.torch_network import Batch
 from strode.data import Grid, Lattice
 from strode.io.atomic import make_folder, whole_file
 from strode.priors.jitter import Jitter

@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
 
 from pretraining.examples import CELLS, LATTICE, Example, Window, stored_examples
-from strode.content.pretrained.torch_network import Batch, Network, Outputs
+from pretraining.network import Batch, Network
+from strode.content.pretrained.top import Outputs
 from strode.io.model_file import write_model
 from strode.support.progress import silent
 from strode.support.tensors import arrays_of

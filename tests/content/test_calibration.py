@@ -7,7 +7,7 @@ from strode.content import calibration_fitting
 from strode.content.calibration import KEY_FRAME_SHARE, Calibration
 from strode.content.calibration_fitting import LONG_ROWS, calibrate
 from strode.content.linear.source import Linear
-from strode.content.recognition.source import Recognition
+from strode.content.recognition import Recognition
 from strode.content.source import EvidenceSource
 from strode.data import Grid, Lattice
 from strode.priors.drops import Drops

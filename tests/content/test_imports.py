@@ -32,6 +32,6 @@ def test_nothing_untrained_imports_torch(tmp_path):
 
 
 def test_the_model_and_the_posterior_import_no_slow_package():
-    modules = ["content.model", "content.fitting", "inference.result", "inference.law_fitting"]
+    modules = ["content.model", "content.fitting", "inference.timeline", "inference.law_fitting"]
     loaded = packages_after("\n".join(f"import strode.{module}" for module in modules))
     assert "numpy" in loaded and not loaded & {"torch", "numba", "scipy"}

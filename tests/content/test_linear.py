@@ -6,7 +6,6 @@ from scipy import stats
 from scipy.linalg import solve_triangular
 
 from strode.content.linear import beam
-from strode.content.linear.autoregression import filter_bank
 
 
 def test_beam_search_matches_enumeration(monkeypatch):
@@ -24,7 +23,7 @@ def test_beam_search_matches_enumeration(monkeypatch):
         densities = sum(chance * student.pdf(errors / factor**0.5) / factor**0.5 for chance, factor in beam.SHOCKS)
         marginals[range(4), skipped] += (densities / root.diagonal()).prod() * prior[list(skipped)].prod()
 
-    bank = filter_bank(np.array([taps]), np.zeros((1, beam.RANK, 3)), longest_gap=2)
+    bank = beam.filter_bank(np.array([taps]), np.zeros((1, beam.RANK, 3)), longest_gap=2)
     inputs, draws = (
         (rows[:, None].astype(np.float32), np.ones(5, bool), prior),
         np.random.default_rng(0).random((2000, 5)),

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 from hypothesis import given, strategies
-from scipy import integrate, optimize, stats
+from scipy import integrate, optimize, special, stats
 
 from strode.data import Grid, Lattice
 from strode.data.grid import summed_pmfs
 from strode.inference.gap_posterior import likelihoods, log_likelihood
 from strode.inference.law_fitting import _log_posterior, fit_law
-from strode.priors.drops import Drops, DropsInSpells
+from strode.priors.drops import OUTAGE_SHARE, Drops, DropsInSpells
 from strode.priors.hawkes import Hawkes, hawkes_gaps
 from strode.priors.jitter import Jitter
 from strode.priors.neural import REACH, Neural
@@ -30,6 +30,31 @@ LAWS = [
     (Hawkes(1.0, 0.5, 2.0), CELLS),
     (random_neural(0), CELLS),
 ]
+
+
+def sample(law, count, rng):
+    """Successive gaps, drawn from the law's definition and not from its chain."""
+    match law:
+        case Hawkes():
+            return law.sample(count, rng)
+        case Poisson():
+            return rng.exponential(np.exp(law.raw[0]), count)
+        case Jitter():
+            return rng.gamma(law.spread**-2, np.exp(law.raw[0]) * law.spread**2, count)
+        case Neural():
+            return law.gaps_at(rng.exponential(size=count)) * np.exp(law.raw[0])
+        case Drops():
+            chances, burst = special.expit(law.raw)
+        case DropsInSpells():
+            calm, lossy, burst, onset, recovery = special.expit(law.raw)
+            chances = np.empty(count)
+            in_spell = rng.random() < onset / (onset + recovery)
+            for index, draw in enumerate(rng.random(count)):
+                chances[index] = lossy if in_spell else calm
+                in_spell = draw >= recovery if in_spell else draw < onset
+    outage = np.floor(1 / (1 - rng.random(count)))
+    lost = np.where(rng.random(count) < OUTAGE_SHARE, outage, rng.geometric(1 - burst, count))
+    return np.where(rng.random(count) < chances, 1.0 + lost, 1.0)
 
 
 def bins_of(gaps, grid):
@@ -56,7 +81,7 @@ def test_sampler_follows_the_density(law, grid):
     rng = np.random.default_rng(0)
     state, joint = law.chain(grid)
     ranks = []
-    for cell in bins_of(law.sample(20_000, rng), grid):
+    for cell in bins_of(sample(law, 20_000, rng), grid):
         onward = np.tensordot(state, joint, 1)
         chances = onward.sum(1)
         ranks.append(chances[:cell].sum() + rng.random() * chances[cell])
@@ -132,7 +157,7 @@ def test_summed_masses_are_convolutions_with_an_overflow_bin():
 )
 def test_fitting_finds_the_law_and_its_parameters(truth):
     grid, names = (LATTICE, ["drops"]) if truth.name == "drops" else (Grid.up_to(12, 128), CONTINUOUS)
-    gaps = truth.sample(30_000 if grid.lattice else 4000, np.random.default_rng(2))
+    gaps = sample(truth, 30_000 if grid.lattice else 4000, np.random.default_rng(2))
     fitted = fit_law(candidates(*names), *exact_evidence(gaps, grid), grid)
     assert type(fitted) is type(truth)
     assert fitted.describe() == pytest.approx(truth.describe(), rel=0.3)
@@ -154,6 +179,6 @@ def test_the_fit_has_the_gradient_of_its_objective(law, grid):
 @pytest.mark.parametrize("rows", [4_000, 120_000])
 def test_cleared_gaps_count_as_gaps_that_lost_nothing(rows):
     """Of the longer recording, only a sample is fitted."""
-    gaps = Drops(0.2).sample(rows, np.random.default_rng(0))
+    gaps = sample(Drops(0.2), rows, np.random.default_rng(0))
     fitted = fit_law([Drops()], *exact_evidence(gaps, LATTICE), LATTICE, cleared=9 * rows)
     assert fitted.describe()["loss"] == pytest.approx(np.mean(gaps > 1) / 10, rel=0.02)

@@ -1,13 +1,16 @@
 """Retiming checkpoints of commit 003dd48. A real one takes megabytes, so these are put together in its layout."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
-from recordings import lossy
+from recordings import at_random, lossy
 
 from strode import Retimer, StrodeError
 from strode.io.model_file import read_model, write_model
+from strode.training.checkpoint import Checkpoint
+from strode.training.migrations import retiming_checkpoint, retiming_job
 
 ROWS = lossy(150)[0]
 EFFORT = 0.02
@@ -41,7 +44,7 @@ def test_a_released_checkpoint_keeps_every_weight_and_trains_only_what_is_new(la
     assert fit() == (sources, {"Adapting to this recording"})
     after = read_model(path, "checkpoint")[1]
     for key, array in before.items():
-        np.testing.assert_array_equal(after[key.replace("2:", "recognition:")], array)
+        np.testing.assert_array_equal(after[key], array)
     assert fit() == (sources, set())
 
 
@@ -51,3 +54,27 @@ def test_a_released_checkpoint_of_another_job_is_refused_and_left_as_it_is(tmp_p
     with pytest.raises(StrodeError, match="other data or settings"):
         Retimer("drops", effort=EFFORT).fit(ROWS, checkpoint=tmp_path / "state")
     assert (tmp_path / "state").read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    ("law", "rows", "trained_again"),
+    [
+        ("drops", ROWS, set()),
+        ("jitter", at_random(150)[0], set()),
+        ("poisson", at_random(150)[0], {"Trying uneven gaps", "Learning the dynamics"}),
+    ],
+)
+def test_a_checkpoint_saved_under_auto_goes_on_under_the_law_that_is_settled_now(law, rows, trained_again, tmp_path):
+    path, stages = tmp_path / "state", set()
+    first = Retimer("auto", effort=EFFORT).fit(rows, checkpoint=path)._model
+    again = Retimer(law, effort=EFFORT, progress=lambda stage, _: stages.add(stage)).fit(rows, checkpoint=path)._model
+    assert stages - {"Fitting the linear model", "Weighing the evidence"} == trained_again
+    if law == "jitter":
+        np.testing.assert_equal(again.sources["flow"].arrays(), first.sources["flow"].arrays())
+
+
+def test_a_checkpoint_saved_under_another_named_law_is_refused(tmp_path):
+    job = retiming_job("rows", "poisson", 0, 1)
+    write_model(tmp_path / "state", {"kind": "checkpoint", "job": job}, {})
+    with pytest.raises(StrodeError, match="other data or settings"):
+        Checkpoint(tmp_path / "state", retiming_job("rows", "drops", 0, 1), partial(retiming_checkpoint, law="drops"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -40,7 +40,8 @@ def fit_model(recording: Recording, law: str, settings: Settings, names: Sequenc
     if settings.checkpoint is not None:
         check_outputs([settings.checkpoint], recording.paths)
         job = retiming_job(recording.fingerprint, law, budget.seed, budget.effort)
-        budget = replace(budget, checkpoint=Checkpoint(settings.checkpoint, job, retiming_checkpoint))
+        checkpoint = Checkpoint(settings.checkpoint, job, partial(retiming_checkpoint, law=law))
+        budget = replace(budget, checkpoint=checkpoint)
 
     # Filler holds no observation, so the sources never see it.
     real = recording.without(recording.suspected_filler)

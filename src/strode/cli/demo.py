@@ -80,14 +80,13 @@ def _random_times(settings: dict[str, Any]) -> "tuple[Floats, Floats, Timing]":
     """One channel, the true times, and the recovered ones."""
     import numpy as np
 
-    from strode.priors.poisson import Poisson
     from strode.report.metrics import coverage, skill
     from strode.retimer import retime
     from strode.simulate.orbits import lorenz, observe
 
     typer.echo(f"\n2. A Lorenz system, seen {ROWS:,} times at random with {NOISE:.0%} noise. The times are hidden.")
     rng = np.random.default_rng(settings["seed"])
-    times = Poisson(mean=1 / RATE).sample(ROWS, rng).cumsum()
+    times = rng.exponential(1 / RATE, ROWS).cumsum()
     rows = observe(lorenz, np.ones(3), times, NOISE, rng)
     with progress_bar() as progress:
         timing = retime(rows, rate=RATE, progress=progress, **settings)

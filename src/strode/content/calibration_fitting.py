@@ -12,7 +12,7 @@ from strode.priors.drops import Drops
 from strode.priors.law import logit
 from strode.support.numerics import log_chances, softmax
 from strode.training.maximising import maximise
-from strode.training.thinning import MOST_SPANNED, HiddenRowTest, brief_test, hide_rows, span_log_chance, span_score
+from strode.training.thinning import MOST_SPANNED, HiddenRowTest, hide_rows, span_log_chance, span_score
 
 LONG_ROWS = 50_000
 STARTING_LOSSES = (0.03, 0.3)
@@ -29,6 +29,8 @@ PRETRAINED_TOTAL = 0.9
 NEGLIGIBLE_SHARE = 0.001
 FALSE_PASS_CHANCE = 0.001
 FEWEST_HIDDEN_ROWS = 5
+BRIEF_COPIES, BRIEF_GAPS = 5, (600, 4_000)
+"""A test so brief is enough to temper a leading source, which is nearly calibrated already."""
 USEFUL_COPIES = 4
 """A row can be asked about in only so many different ways."""
 
@@ -36,7 +38,9 @@ USEFUL_COPIES = 4
 def hidden_row_test(
     sources: Mapping[str, EvidenceSource], signal: Signal, held: Flags, grid: Grid, seed: int
 ) -> HiddenRowTest:
-    return (brief_test if leader_of(list(sources.values()), grid) else hide_rows)(signal, held, seed)
+    if leader_of(list(sources.values()), grid):
+        return hide_rows(signal, held, seed, int(np.clip(BRIEF_COPIES * held.sum(), *BRIEF_GAPS)))
+    return hide_rows(signal, held, seed)
 
 
 def calibrate(

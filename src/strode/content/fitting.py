@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 from strode.content.calibration import Calibration
 from strode.content.calibration_fitting import calibrate, hidden_row_test
-from strode.content.registry import SOURCES
+from strode.content.registry import SOURCES, applies, imported
 from strode.content.source import Training
 from strode.data import Signal
 from strode.priors.drops import Drops
@@ -21,11 +21,11 @@ def fit_sources(signal: Signal, gaps: str, budget: Budget) -> tuple[Training, Ca
     def fit_under(law: str) -> tuple[Training, Calibration]:
         training = Training.start(signal, held, budget, law)
         for source in SOURCES:
-            if training.law == "auto" and source.applies(training):
-                training = source.choose_law(training)
+            if training.law == "auto" and applies(source, training):
+                training = imported(source).choose_law(training)
         for source in SOURCES:
-            if source.name not in training.sources and source.applies(training):
-                training = source.fit(training)
+            if source.name not in training.sources and applies(source, training):
+                training = imported(source).fit(training)
         budget.progress("Weighing the evidence", 0.0)
         test = hidden_row_test(training.sources, signal, held, training.grid, budget.seed)
         return training, calibrate(training.sources, test, training.grid, training.prior, len(signal))

@@ -8,10 +8,9 @@ import numpy as np
 
 from strode.content.calibration import Calibration
 from strode.content.calibration_fitting import LONG_ROWS, calibrate, hidden_row_test
-from strode.content.linear.windows import WINDOW_ROWS
-from strode.content.registry import SOURCES
-from strode.content.source import EvidenceSource, Training, read_sources
-from strode.data import TABLE, Flags, Floats, Grid, Recording, Signal, Singles
+from strode.content.registry import SOURCES, imported
+from strode.content.source import SEARCHED_ROWS, EvidenceSource, Training, read_sources
+from strode.data import TABLE, Flags, Floats, Grid, Lattice, Recording, Signal, Singles
 from strode.data.recording import spread_sample
 from strode.errors import StrodeError
 from strode.io.model_file import Arrays, read_model, write_model
@@ -82,17 +81,17 @@ class Model:
     def evidence(self, signal: Signal, progress: Progress) -> Singles:
         """The calibrated evidence (row, bin). It is read in chunks, whose margins are wider than any source can see."""
         evidence = np.empty((len(signal), self.grid.size), np.float32)
-        quick = len(signal) > LONG_ROWS and self.calibration.information > PLAIN_INFORMATION
+        is_plain = len(signal) > LONG_ROWS and self.calibration.information > PLAIN_INFORMATION
+        sources = [source.quickened() if is_plain else source for source in self.used]
         for start in range(0, len(signal), CHUNK_ROWS):
             progress("Reading the gaps", start / len(signal))
-            # The linear source counts its windows from the start of a sequence.
             first = max(0, start - CHUNK_MARGIN)
             stop = min(len(signal), start + CHUNK_ROWS + CHUNK_MARGIN)
-            rows = np.arange(first - signal.before[first] % WINDOW_ROWS, stop)
+            rows = np.arange(first - signal.before[first] % SEARCHED_ROWS, stop)
             chunk = signal.part(rows)
-            readings = read_sources(self.used, chunk, self.grid, self.prior, quick)
+            readings = read_sources(sources, chunk, self.grid, self.prior)
             part = self.calibration.apply(readings, self.grid, len(chunk), chunk.faint())
-            if not any(source.leads for source in self.used):
+            if not any(source.leads for source in sources):
                 part[chunk.at_rest()] = 0
             evidence[start : start + CHUNK_ROWS] = part[start - rows[0] :][:CHUNK_ROWS]
         return evidence
@@ -124,14 +123,15 @@ class Model:
             for key, array in arrays.items():
                 name, _, part = key.partition(".")
                 learned[name][part] = array
-            sources = {name: kinds[name].restore(settings["sources"][name], learned[name], device) for name in learned}
+            sizes = settings["sources"]
+            sources = {name: imported(kinds[name]).restore(sizes[name], learned[name], device) for name in learned}
             saved = settings["blend"]
             centre, spread = np.array([settings["centre"], settings["spread"]], dtype=np.float64)
             calibration = Calibration(dict(saved["weights"]), *(saved.get(*key) for key in CALIBRATION_KEYS.items()))
             columns = tuple(settings["columns"])
             unused = tuple(settings["unused"])
             law = checked_name(settings["law"])
-            grid = Grid.restore(**settings["grid"])
+            grid = (Lattice if settings["grid"].pop("lattice") else Grid)(**settings["grid"])
             return cls(columns, centre, spread, law, grid, prior, sources, calibration, settings["fitted_on"], unused)
-        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
             raise StrodeError(f"{path} is damaged: its settings and weights do not make a model") from error

@@ -25,6 +25,8 @@ from strode.training.budget import Budget
 
 SAMPLE_ROWS = 5_000
 """Enough for choosing a law."""
+SEARCHED_ROWS = 192
+"""A source that searches a sequence does so in windows of so many rows, counted from its start."""
 LEADING_NATS = 12.0
 ASSUMED_LOSS = 0.1
 """Only for training. The calibration and the posterior each fit the recording's own rate."""
@@ -64,10 +66,6 @@ class Training:
         rough = {Drops.name: (Drops(ASSUMED_LOSS), Lattice.of()), Jitter.name: (Jitter(), inference_grid(0.5))}
         assumed, grid = rough.get(law, (Poisson(), inference_grid(1.0)))
         return grid, assumed.pmf(grid)
-
-    def allows(self, reads: str, needs_training: bool) -> bool:
-        """Whether a source with these traits can take part at all."""
-        return self.signal.kind == reads and (self.budget.effort > 0 or not needs_training)
 
     def adding(self, source: EvidenceSource, **changes: Any) -> Training:
         return replace(self, sources={**self.sources, source.name: source}, **changes)
@@ -109,7 +107,8 @@ class EvidenceSource(ABC):
 
     @classmethod
     def applies(cls, training: Training) -> bool:
-        return training.allows(cls.reads, cls.needs_training)
+        """Whether it is worth fitting, given a signal of the kind that it `reads` and the effort that it needs."""
+        return True
 
     @classmethod
     def choose_law(cls, training: Training) -> Training:
@@ -134,32 +133,30 @@ class EvidenceSource(ABC):
     def evidence(self, signal: Any, grid: Grid, prior: Floats) -> Singles:
         """(row, bin), for a `Signal` of the kind that it `reads`. `prior` (bin,) is for summing out other gaps."""
 
-    def quick_evidence(self, signal: Signal, grid: Grid, prior: Floats) -> Singles:
-        """A rougher reading, for a long recording whose gaps are plain."""
-        return self.evidence(signal, grid, prior)
+    def quickened(self) -> Self:
+        """A form that gives a rougher reading, for a long recording whose gaps are plain."""
+        return self
 
     def is_redundant(self, grid: Grid, sources: Mapping[str, EvidenceSource]) -> bool:
         """Whether another of `sources` makes its evidence needless."""
         return False
 
-    def discounted(self, signal: Signal, grid: Grid, prior: Floats, quick: bool = False, led: bool = False) -> Singles:
+    def discounted(self, signal: Signal, grid: Grid, prior: Floats, led: bool = False) -> Singles:
         """The evidence, shrunk, and discounted by the share of cells interpolated at either end of each gap.
 
         One that is `led` is shrunk no more than its leader, or it would seem to doubt every plain loss.
         """
         complete = np.minimum(signal.completeness, np.roll(signal.completeness, 1))
         share = complete if self.leads else complete * ~signal.at_rest()
-        evidence = (self.quick_evidence if quick else self.evidence)(signal, grid, prior)
+        evidence = self.evidence(signal, grid, prior)
         evidence = np.multiply(np.where(np.isfinite(evidence), evidence, 0), share[:, None], dtype=np.float32)
         return shrunk(evidence, grid, LEADING_NATS if self.leads or led else TRUSTED_NATS)
 
 
-def read_sources(
-    sources: Sequence[EvidenceSource], signal: Signal, grid: Grid, prior: Floats, quick: bool = False
-) -> dict[str, Singles]:
+def read_sources(sources: Sequence[EvidenceSource], signal: Signal, grid: Grid, prior: Floats) -> dict[str, Singles]:
     """What each source adds. Beside one that leads, that is a bounded correction, too small to make a spike a loss."""
     leader = leader_of(sources, grid)
-    readings = {source.name: source.discounted(signal, grid, prior, quick, leader is not None) for source in sources}
+    readings = {source.name: source.discounted(signal, grid, prior, leader is not None) for source in sources}
     if leader:
         for name in readings.keys() - {leader.name}:
             readings[name] = _correction(readings[name], readings[leader.name], grid)

@@ -31,10 +31,6 @@ class Grid:
     def up_to(cls, reach: float, cells: int) -> Self:
         return cls(reach / cells, cells + 2)
 
-    @staticmethod
-    def restore(step: float, size: int, lattice: bool) -> "Grid":
-        return (Lattice if lattice else Grid)(step, size)
-
     @property
     def reach(self) -> float:
         """The longest gap that has a bin to itself."""
@@ -72,10 +68,6 @@ class Grid:
         """How clearly each row of `evidence` (row, bin) tells the usual gaps apart, in nats."""
         return np.asarray(np.ptp(evidence, axis=1))
 
-    def for_solver(self, pace: float) -> "Grid":
-        """The grid on which an ODE is solved, if one mean gap lasts `pace` in its own time."""
-        return Grid(self.step * pace, self.size)
-
     def unit(self, gaps: Floats) -> float:
         """What a rate counts, in the measure of `gaps`: the mean gap, or on a lattice one tick."""
         return float(np.nanmean(gaps))
@@ -107,9 +99,6 @@ class Lattice(Grid):
 
     def contrast(self, evidence: Singles) -> Singles:
         return np.asarray(np.abs(evidence[:, 1] - evidence[:, 2]))
-
-    def for_solver(self, pace: float) -> Grid:
-        return Lattice.of(LONGEST_COUNTED_GAP // 2)
 
     def unit(self, gaps: Floats) -> float:
         return 1.0

@@ -4,18 +4,20 @@ Each row is a matrix over states, and the likelihood is the product of all of th
 `first` flags the rows that start a sequence, of which row 0 is one.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from strode.data import Flags, Floats, Grid, Ints, Singles
-from strode.inference.chain_sweeps import FEW_STATES, backwards, forwards, likeliest_states
 from strode.priors.law import Chain
 from strode.support.numerics import log_chances
 
 BLOCK_ROWS = 8192
 DEEPEST_EVIDENCE = -200.0
 VAGUE_NATS = 1.5
+FEW_STATES = 2
+"""With so few, a product is many times quicker as a loop over rows, if those lie together in memory."""
 
 
 class GapPosterior:
@@ -51,8 +53,8 @@ def log_likelihood(likelihood: Floats, first: Flags, chain: Chain) -> tuple[floa
     if states == 1:
         total, by_matrix = float(np.log(matrices).sum()), 1 / matrices
     else:
-        chances, total = forwards(matrices, chain.initial)
-        by_matrix = backwards(matrices, chances, np.ones(states))
+        chances, total = _forwards(matrices, chain.initial)
+        by_matrix = _backwards(matrices, chances, np.ones(states))
     by_initial = by_matrix[first].sum((0, 1))
     by_matrix[first] = 0
     by_joint = likelihood.T @ by_matrix.reshape(-1, states**2)
@@ -65,13 +67,13 @@ def posterior(evidence: Singles, first: Flags, chain: Chain, overwrite: bool = F
     starts = [chain.initial]
     for rows in blocks[:-1]:
         matrices = _row_matrices(likelihoods(evidence[rows]), first[rows], chain)
-        starts.append(forwards(matrices, starts[-1])[0][-1].copy())
+        starts.append(_forwards(matrices, starts[-1])[0][-1].copy())
     result = evidence if overwrite else np.empty_like(evidence)
     onward = np.ones(len(chain.initial))
     for rows, start in zip(blocks[::-1], starts[::-1], strict=True):
         likelihood = likelihoods(evidence[rows])
         matrices = _row_matrices(likelihood, first[rows], chain)
-        gradient = backwards(matrices, forwards(matrices, start)[0], onward)
+        gradient = _backwards(matrices, _forwards(matrices, start)[0], onward)
         result[rows] = likelihood * (gradient.reshape(len(gradient), -1) @ _by_bin(chain).T)
     result[first] = 0
     return result
@@ -91,7 +93,8 @@ def likeliest_bins(evidence: Singles, first: Flags, chain: Chain) -> Ints:
     if states == 1:
         return bins.ravel()
     scores[first] = log_chances(chain.initial)
-    path = likeliest_states(scores)
+    free = np.zeros(states)
+    path = (_scan(scores, free, _max_sum) + _scan(scores[::-1].mT, free, _max_sum)[::-1]).argmax(1)
     return np.asarray(bins[np.arange(len(scores)), path[:-1], path[1:]])
 
 
@@ -106,3 +109,37 @@ def _row_matrices(likelihood: Floats, first: Flags, chain: Chain) -> Floats:
 def _by_bin(chain: Chain) -> Floats:
     """(bin, state before * state after)"""
     return chain.joint.swapaxes(0, 1).reshape(chain.joint.shape[1], -1)
+
+
+def _scan(matrices: Floats, start: Floats, product: Callable[[Floats, Floats], Floats]) -> Floats:
+    """(row + 1, state): `start` times each leading run of the matrices, up to a factor.
+
+    Neighbouring matrices are multiplied in pairs, which needs no loop over rows, and no compiler.
+    """
+    vectors = np.empty_like(matrices[:, 0], shape=(len(matrices) + 1, len(start)))
+    vectors[::2] = _scan(product(matrices[:-1:2], matrices[1::2]), start, product) if len(matrices) > 1 else start
+    vectors[1::2] = product(vectors[:-1:2, None], matrices[::2])[:, 0]
+    return vectors
+
+
+def _sum_product(first: Floats, second: Floats) -> Floats:
+    product: Floats = np.einsum("rab,rbc->rac", first, second) if first.shape[-1] <= FEW_STATES else first @ second
+    product /= np.einsum("rab->r", product)[:, None, None]
+    return product
+
+
+def _max_sum(first: Floats, second: Floats) -> Floats:
+    return np.asarray((first[..., None] + second[:, None]).max(2))
+
+
+def _forwards(matrices: Floats, start: Floats) -> tuple[Floats, float]:
+    """The chances of the states before each row and after the last, and the log-likelihood."""
+    chances = _scan(matrices, start, _sum_product)
+    return chances, float(np.log(np.einsum("ra,rab->r", chances[:-1], matrices)).sum())
+
+
+def _backwards(matrices: Floats, chances: Floats, onward: Floats) -> Floats:
+    """The log-likelihood's gradient in the matrices. `onward`, from later rows, is passed on in place."""
+    later = _scan(matrices[::-1].mT.copy(order="K"), onward, _sum_product)[::-1]
+    gradient, onward[:] = chances[:-1, :, None] * later[1:, None], later[0]
+    return np.asarray(gradient / np.einsum("rab,rab->r", gradient, matrices)[:, None, None])

@@ -85,11 +85,17 @@ class PositionModel:
 
     @property
     def elapsed(self) -> ElapsedCells:
-        return (
-            ElapsedCells.of(self.posterior)
-            if self.counted
-            else ElapsedCells.by_content(self.transitions, self.gaps.information)
-        )
+        transitions = self.posterior.transitions if self.counted else self.transitions
+        if self.counted:
+            positions = self.posterior.positions
+            widths = (positions.high - positions.low)[np.roll(transitions.first, -1) | transitions.first]
+            return ElapsedCells(transitions.cells(positions.mean), float(np.linalg.norm(widths)) / SPREADS)
+        mean, variance = transitions.moments
+        shared = transitions.shared_error.sum()
+        if transitions.grid.odds_error:
+            p_lost = 1 - transitions.steps[:, 0].astype(float)
+            shared += unseen_losses(mean, variance, p_lost, self.gaps.information) / SPREADS
+        return ElapsedCells(transitions.cells(transitions.running(mean)), float(np.sqrt(variance.sum() + shared**2)))
 
 
 class ElapsedCells(NamedTuple):
@@ -98,23 +104,6 @@ class ElapsedCells(NamedTuple):
     cells: Floats
     doubt: float
     """The spread of the count from end to end, in cells."""
-
-    @classmethod
-    def by_content(cls, transitions: PositionTransitions, information: float) -> ElapsedCells:
-        mean, variance = transitions.moments
-        shared = transitions.shared_error.sum()
-        if transitions.grid.odds_error:
-            shared += unseen_losses(mean, variance, 1 - transitions.steps[:, 0].astype(float), information) / SPREADS
-        return cls(
-            transitions.cells(transitions.running(mean)),
-            float(np.sqrt(variance.sum() + shared**2)),
-        )
-
-    @classmethod
-    def of(cls, posterior: PositionPosterior) -> ElapsedCells:
-        ends = np.roll(posterior.transitions.first, -1) | posterior.transitions.first
-        widths = (posterior.positions.high - posterior.positions.low)[ends]
-        return cls(posterior.transitions.cells(posterior.positions.mean), float(np.linalg.norm(widths)) / 3)
 
     def unit(self, transitions: PositionTransitions) -> float:
         """The cells in what a rate counts."""

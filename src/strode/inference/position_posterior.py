@@ -86,21 +86,14 @@ def infer_positions(transitions: PositionTransitions, likelihoods: Sequence[Posi
         scores = np.zeros(len(at))
         for likelihood in likelihoods:
             if likelihood.log_likelihood:
-                heard = np.isfinite(likelihood.centre)[at]
-                scores[heard] += likelihood.log_likelihood(at[heard], transitions.base[at[heard]] + states[heard])
+                known = np.isfinite(likelihood.centre)[at]
+                scores[known] += likelihood.log_likelihood(at[known], transitions.base[at[known]] + states[known])
         return scores
 
     dubious = transitions.long >= min(OPEN_CHANCE, np.quantile(transitions.long, 1 - OPEN_SHARE))
     opened = dubious & (stretches.spread(np.ones(len(stretches.end)), rows) > 0)
-    band = Band(
-        transitions.steps,
-        transitions.tail,
-        opened,
-        transitions.first,
-        bottom.astype(np.int64),
-        top.astype(np.int64),
-        weigh,
-    )
+    edges = bottom.astype(np.int64), top.astype(np.int64)
+    band = Band(transitions.steps, transitions.tail, opened, transitions.first, *edges, weigh)
     return PositionPosterior(transitions, band, observed, np.where(wide & (3 * spread > WIDEST // 2), spread, 0.0))
 
 
@@ -118,10 +111,8 @@ def _limits(
     def window(chosen: Sequence[PositionLikelihood]) -> tuple[Floats, Floats]:
         low, high = np.full((2, len(transitions.base)), [[-np.inf], [np.inf]])
         for likelihood in chosen:
-            low, high = (
-                np.fmax(low, np.floor(transitions.states(likelihood.low))),
-                np.fmin(high, np.ceil(transitions.states(likelihood.high))),
-            )
+            low = np.fmax(low, np.floor(transitions.states(likelihood.low)))
+            high = np.fmin(high, np.ceil(transitions.states(likelihood.high)))
         low, high = rising(low, transitions.sequence), rising(high, transitions.sequence, by_lowering=True)
         return np.minimum(low, high), np.maximum(low, high)
 
@@ -129,15 +120,10 @@ def _limits(
     for likelihood in sorted(likelihoods, key=lambda likelihood: likelihood.log_likelihood is None):
         centre = np.where(np.isfinite(likelihood.centre), transitions.states(likelihood.centre), centre)
     unobserved = transitions.first & (np.bincount(transitions.sequence, np.isfinite(centre))[transitions.sequence] == 0)
-    exact = window(
-        [
-            *(m for m in likelihoods if m.log_likelihood is None),
-            PositionLikelihood.exactly(np.where(unobserved, 0.0, np.nan)),
-        ]
-    )
-    low, high = (
-        edge.clip(*exact) for edge in window([likelihood for likelihood in likelihoods if likelihood.log_likelihood])
-    )
+    exact = [likelihood for likelihood in likelihoods if likelihood.log_likelihood is None]
+    weighed = [likelihood for likelihood in likelihoods if likelihood.log_likelihood]
+    firm = window([*exact, PositionLikelihood.exactly(np.where(unobserved, 0.0, np.nan))])
+    low, high = (edge.clip(*firm) for edge in window(weighed))
     return low, high, np.where(unobserved, 0.0, centre).clip(low, high)
 
 
@@ -147,15 +133,13 @@ def _outages(transitions: PositionTransitions, stretches: _Stretches, centre: Fl
     start, end = stretches
     expected, seen = stretches.total(mean), stretches.total(transitions.long) > 0.5
     excess = centre[end] - centre[start] - expected
-    ordinary = (end - start if transitions.grid.lattice else expected / 2) + SPREADS * np.sqrt(
-        stretches.total(variance).clip(0)
-    )
+    spread = np.sqrt(stretches.total(variance).clip(0))
+    ordinary = (end - start if transitions.grid.lattice else expected / 2) + SPREADS * spread
     # A gap that merely looks long must not take up what the content has miscounted all along.
     miscounted = MISCOUNT_SPREADS * stretches.total(transitions.shared_error)
     outages = np.zeros(len(centre))
-    for index in np.flatnonzero(
-        excess > np.where(seen, miscounted, transitions.steps.shape[1] + ordinary + slack[start])
-    ):
+    explained = np.where(seen, miscounted, transitions.steps.shape[1] + ordinary + slack[start])
+    for index in np.flatnonzero(excess > explained):
         rows = np.arange(start[index], end[index]) + 1
         chosen = rows[transitions.long[rows] > 0.5]
         chosen = chosen if len(chosen) else rows[[transitions.steps[rows, -1].argmax()]]
@@ -168,11 +152,9 @@ def _with_matching_loss_rate(
 ) -> PositionTransitions:
     """Refit the odds of a loss to the count that the hints give, which the content alone may have misjudged."""
     inside = stretches.spread(ordinary.astype(float), len(centre)) > 0
-    kept, lost, mean = (
-        transitions.steps[inside, 0],
-        transitions.steps[inside, 1:].sum(1),
-        transitions.moments[0][inside],
-    )
+    kept = transitions.steps[inside, 0]
+    lost = transitions.steps[inside, 1:].sum(1)
+    mean = transitions.moments[0][inside]
 
     def expected(log_odds: float) -> float:
         return float(np.sum(mean / (kept * np.exp(-log_odds) + lost)))

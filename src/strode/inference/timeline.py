@@ -46,14 +46,12 @@ def timeline_from_gaps(gaps: GapPosterior, rate: float | None) -> Timeline:
         kept, lost = pmfs[:, 1].astype(np.float64), pmfs[:, 2:].sum(1, dtype=np.float64)
         p_lost, lost_est = lost / (kept + lost).clip(min=1e-300), (gaps.likeliest() - 1).clip(min=0)
         ticks = np.asarray(pd.Series(lost_est + 1).groupby(gaps.sequence).cumsum() - 1)
-    times, unit = (
-        time_estimates(lengths.value, variances, gaps.sequence, p_lost, gaps.information),
-        step / grid.unit(lengths.value),
-    )
+    times = time_estimates(lengths.value, variances, gaps.sequence, p_lost, gaps.information)
+    unit = step / grid.unit(lengths.value)
     times, lengths = (Estimate(*(part * unit for part in estimate)) for estimate in (times, lengths))
     path, doubts = times.value if ticks is None else step * ticks, _beyond_the_grid(gaps.too_long, grid)
     line = Timeline(times, lengths, path, ticks, p_lost, lost_est, step, np.isinf(doubts.longer), 0 * path, grid)
-    return _with_doubts(line, doubts, np.zeros(len(path), bool), gaps.sequence)
+    return _with_doubts(line, doubts, False, gaps.sequence)
 
 
 def timeline_from_positions(model: PositionModel) -> Timeline:
@@ -65,26 +63,21 @@ def timeline_from_positions(model: PositionModel) -> Timeline:
     gap = np.where(first, np.nan, np.diff(time, prepend=0))
     path, steps, ticks, p_lost, lost_est = cells, float(np.sum(~first)), None, None, None
     if transitions.grid.lattice:
-        path, steps = (
-            _likeliest_between(posterior, mean - MOST_STRAY, mean + MOST_STRAY),
-            np.diff(cells)[~first[1:]].sum(),
-        )
+        path = _likeliest_between(posterior, mean - MOST_STRAY, mean + MOST_STRAY)
+        steps = np.diff(cells)[~first[1:]].sum()
         ticks = (path - path[first][transitions.sequence]).astype(np.int64)
         p_lost = np.where(transitions.shortest > 1, 1.0, (1 - posterior.steps.least).clip(0, 1)) * ~first
         likeliest = _likeliest_between(posterior, posterior.positions.low, posterior.positions.high)
         lost_est = (np.diff(likeliest, prepend=0).astype(np.int64) - 1) * ~first
     times, gaps = _time_intervals(time, model, scale), _gap_intervals(gap, cells, posterior)
-    step, jumps, pinned = (
-        float(np.nansum(gap) / steps),
-        0 * time + scale.jumps,
-        np.zeros(len(time), bool) | model.pinned,
-    )
+    step = float(np.nansum(gap) / steps)
+    jumps = 0 * time + scale.jumps
     seen = transitions.running(posterior.observed.astype(float)) - posterior.observed
     spanned = (seen > 0) & (seen < np.bincount(transitions.sequence, posterior.observed)[transitions.sequence])
     doubts = model.doubts or _beyond_the_grid(model.gaps.too_long & ~spanned, transitions.grid)
     open_ended, path = np.isinf(doubts.longer), scale.seconds(path)
     line = Timeline(times, gaps, path, ticks, p_lost, lost_est, step, open_ended, jumps, transitions.grid, model.events)
-    return _with_doubts(line, doubts, pinned, transitions.sequence)
+    return _with_doubts(line, doubts, model.pinned, transitions.sequence)
 
 
 def _time_intervals(time: Floats, model: PositionModel, scale: TimeScale) -> Estimate:
@@ -109,9 +102,8 @@ def _beyond_the_hints(posterior: PositionPosterior, information: float) -> Float
         if counts.sum() > 1:
             gaps = np.where(counts, (mean + transitions.grid.shortest)[gap_row], np.nan)
             p_lost = 1 - transitions.steps[gap_row, 0].astype(float) if transitions.grid.odds_error else None
-            drift = time_estimates(
-                gaps, np.where(counts, variance[gap_row], np.nan), transitions.sequence[order], p_lost, information
-            )
+            variances = np.where(counts, variance[gap_row], np.nan)
+            drift = time_estimates(gaps, variances, transitions.sequence[order], p_lost, information)
             both = np.stack([drift.value - drift.low, drift.high - drift.value])
             sides[:, order] += counts * (both if order is rows else both[::-1])
     return sides
@@ -127,22 +119,20 @@ def _gap_intervals(gap: Floats, cells: Floats, posterior: PositionPosterior) -> 
 
 def _likeliest_between(posterior: PositionPosterior, low: Floats, high: Floats) -> Floats:
     """In whole ticks. The likeliest path of all would heap every unseen loss into one outage."""
-    lowest, highest = (
-        rising(edge, posterior.transitions.sequence).astype(np.int64) for edge in (np.ceil(low), np.floor(high))
-    )
-    steps = posterior.band.steps
-    steps = np.where(
-        np.arange(steps.shape[1]) <= posterior.steps.high.clip(min=1)[:, None], steps, LEAST_CHANCE * steps
-    )
+    sequence = posterior.transitions.sequence
+    lowest, highest = (rising(edge, sequence).astype(np.int64) for edge in (np.ceil(low), np.floor(high)))
+    is_likely = np.arange(posterior.band.steps.shape[1]) <= posterior.steps.high.clip(min=1)[:, None]
+    steps = np.where(is_likely, posterior.band.steps, LEAST_CHANCE * posterior.band.steps)
     return posterior.transitions.cells(replace(posterior.band, steps=steps, low=lowest, high=highest).likeliest())
 
 
-def _with_doubts(line: Timeline, doubts: Doubts, pinned: Flags, sequence: Ints) -> Timeline:
-    """Widen the intervals for each gap in doubt: onwards from the last `pinned` row, or back from the next."""
+def _with_doubts(line: Timeline, doubts: Doubts, is_pinned: Flags | bool, sequence: Ints) -> Timeline:
+    """Widen the intervals for each gap in doubt: onwards from the last pinned row, or back from the next."""
     if not (doubts.shorter.any() or doubts.longer.any() or np.isfinite(doubts.p_lost).any()):
         return line
     shorter, longer, first = line.step * doubts.shorter, line.step * doubts.longer, np.diff(sequence, prepend=-1) > 0
-    pinned = pinned | (first & (np.bincount(sequence, pinned)[sequence] == 0))
+    pinned = np.zeros(len(first), bool) | is_pinned
+    pinned |= first & (np.bincount(sequence, pinned)[sequence] == 0)
 
     def summed(gaps: Floats, pins: Flags, starts: Flags) -> Floats:
         stretch, endless = np.cumsum(pins | starts), np.isinf(gaps)

@@ -23,19 +23,8 @@ class Drops(RenewalLaw):
         loss, burst = sigmoid(self.raw)
         return _pmf(loss, burst, grid)
 
-    def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        loss, burst = sigmoid(self.raw).tolist()
-        return _sample(np.full(count, loss), burst, rng)
-
     def describe(self) -> dict[str, float]:
         return dict(zip(("loss", "burst"), sigmoid(self.raw).tolist(), strict=True))
-
-
-class DropsInBursts(Drops):
-    """Drops that are expected to take several samples at once. A prior about single ones would resist that."""
-
-    def __init__(self) -> None:
-        super().__init__(burst=0.85)
 
 
 class DropsInSpells(GapLaw):
@@ -59,15 +48,6 @@ class DropsInSpells(GapLaw):
         moves = np.array([[1 - onset, onset], [recovery, 1 - recovery]])
         return Chain(np.array([recovery, onset]) / (onset + recovery), pmf[..., None] * moves[:, None])
 
-    def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        calm, lossy, burst, onset, recovery = sigmoid(self.raw).tolist()
-        chances = np.empty(count)
-        in_spell = rng.random() < onset / (onset + recovery)
-        for index, draw in enumerate(rng.random(count)):
-            chances[index] = lossy if in_spell else calm
-            in_spell = draw >= recovery if in_spell else draw < onset
-        return _sample(chances, burst, rng)
-
     def describe(self) -> dict[str, float]:
         calm, lossy, burst, _, recovery = sigmoid(self.raw).tolist()
         return {"calm loss": calm, "spell loss": lossy, "burst": burst, "spell rows": 1 / recovery}
@@ -77,10 +57,3 @@ def _pmf(loss: float, burst: float, grid: Grid) -> Floats:
     lost = grid.points[2:] - 1
     at_least = (1 - OUTAGE_SHARE) * burst ** (lost - 1) + OUTAGE_SHARE / lost
     return pmf_from_survival(np.concatenate([np.ones(2), loss * at_least]))
-
-
-def _sample(chances: Floats, burst: float, rng: np.random.Generator) -> Floats:
-    count = len(chances)
-    outage = np.floor(1 / (1 - rng.random(count)))
-    lost = np.where(rng.random(count) < OUTAGE_SHARE, outage, rng.geometric(1 - burst, count))
-    return np.where(rng.random(count) < chances, 1.0 + lost, 1.0)

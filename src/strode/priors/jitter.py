@@ -37,9 +37,5 @@ class Jitter(RenewalLaw):
         beyond = gammaincc(shape, rate * grid.edges[-2])
         return with_pauses(np.append(softmax(log_masses) * (1 - beyond), beyond))
 
-    def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        shape = self.spread**-2
-        return rng.gamma(shape, math.exp(self.raw[0]) / shape, count)
-
     def describe(self) -> dict[str, float]:
         return {"spread": self.spread}

@@ -62,10 +62,6 @@ class GapLaw(ABC):
         """The law on a grid."""
 
     @abstractmethod
-    def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        """`count` successive gaps."""
-
-    @abstractmethod
     def describe(self) -> dict[str, float]:
         """The parameters that a user can interpret, free of the unit of time."""
 

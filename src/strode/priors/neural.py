@@ -38,13 +38,16 @@ class Neural(RenewalLaw):
     def pmf(self, grid: Grid) -> Floats:
         return with_pauses(pmf_from_survival(np.exp(-self.cumulative_hazard(grid.edges[:-1]))))
 
-    def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        return self._inverse(rng.exponential(size=count)) * math.exp(self.raw[0])
-
     def describe(self) -> dict[str, float]:
         spread = math.sqrt(self._moment(2) / self._moment(1) ** 2 - 1)
-        short, median, long = self._inverse(-np.log([0.9, 0.5, 0.1])).tolist()
+        short, median, long = self.gaps_at(-np.log([0.9, 0.5, 0.1])).tolist()
         return {"spread": spread, "short": short, "median": median, "long": long}
+
+    def gaps_at(self, hazards: Floats) -> Floats:
+        """The gaps, in mean gaps, at which the cumulative hazard reaches each value."""
+        reached = self._network(TIMES)
+        beyond = (hazards - reached[-1]).clip(min=0) / self._tail_rate
+        return np.asarray((np.interp(hazards, reached, TIMES) + beyond) / self._moment(1))
 
     @property
     def _tail_rate(self) -> float:
@@ -61,9 +64,3 @@ class Neural(RenewalLaw):
         survival = np.exp(-self._network(TIMES))
         tail = survival[-1] / self._tail_rate * (REACH + 1 / self._tail_rate) ** (order - 1)
         return order * float(np.trapezoid(TIMES ** (order - 1) * survival, dx=TIMES[1]) + tail)
-
-    def _inverse(self, hazards: Floats) -> Floats:
-        """The gaps, in mean gaps, at which the cumulative hazard reaches each value."""
-        reached = self._network(TIMES)
-        beyond = (hazards - reached[-1]).clip(min=0) / self._tail_rate
-        return np.asarray((np.interp(hazards, reached, TIMES) + beyond) / self._moment(1))

@@ -20,8 +20,5 @@ class Poisson(RenewalLaw):
     def pmf(self, grid: Grid) -> Floats:
         return with_pauses(pmf_from_survival(np.exp(-grid.edges[:-1] / math.exp(self.raw[0]))))
 
-    def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        return rng.exponential(math.exp(self.raw[0]), count)
-
     def describe(self) -> dict[str, float]:
         return {}

@@ -1,15 +1,18 @@
 """The laws by the names that users give them."""
 
+from collections.abc import Callable
+
 from strode.errors import StrodeError
-from strode.priors.drops import Drops, DropsInBursts, DropsInSpells
+from strode.priors.drops import Drops, DropsInSpells
 from strode.priors.hawkes import Hawkes
 from strode.priors.jitter import Jitter
 from strode.priors.law import GapLaw
 from strode.priors.neural import Neural
 from strode.priors.poisson import Poisson
 
-LAWS: dict[str, tuple[type[Drops | DropsInSpells | Jitter | Poisson | Hawkes | Neural], ...]] = {
-    "drops": (Drops, DropsInBursts, DropsInSpells),
+LAWS: dict[str, tuple[Callable[[], GapLaw], ...]] = {
+    # A prior about single drops would resist a link that loses several samples at once.
+    "drops": (Drops, lambda: Drops(burst=0.85), DropsInSpells),
     "jitter": (Jitter,),
     "poisson": (Poisson,),
     "hawkes": (Hawkes,),

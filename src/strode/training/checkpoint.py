@@ -1,6 +1,6 @@
 """The file that holds everything an interrupted fit needs to go on to the same result."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,22 +24,6 @@ class Stage(NamedTuple):
         return {key.partition("/")[2]: array for key, array in self.arrays.items() if key.startswith(f"{name}/")}
 
 
-def stage_key(label: int | str, name: str) -> str:
-    """Stages are numbered in the order in which they began, and the keys of stage 0 are bare."""
-    return f"{label}:{name}" if label else name
-
-
-def saved_stages(settings: dict[str, Any], arrays: Arrays) -> dict[int | str, Stage]:
-    """By their numbers, or by the names that a migration gave them."""
-    stages: dict[int | str, Stage] = {}
-    for key, counts in settings.items():
-        label, _, name = key.rpartition(":")
-        if name == "standing":
-            held = {key.rpartition(":")[2]: array for key, array in arrays.items() if key.rpartition(":")[0] == label}
-            stages[int(label) if label.isdigit() else label or 0] = Stage(counts, held)
-    return stages
-
-
 class Checkpoint:
     """A fit may train several networks in turn. When it is run again, each takes up the state that it had reached.
 
@@ -58,20 +42,28 @@ class Checkpoint:
                 self._settings, self._arrays = migrate(self._settings, self._arrays)
             if self._settings["job"] != job:
                 raise StrodeError(f"{path} is a checkpoint for other data or settings; remove it or name another")
-        self.stages = saved_stages(self._settings, self._arrays)
+        self.stages = {_number(key): Stage(counts, {}) for key, counts in self._settings.items() if "standing" in key}
+        for key, array in self._arrays.items():
+            if stage := self.stages.get(_number(key)):
+                stage.arrays[key.rpartition(":")[2]] = array
         self._begun: list[int] = []
 
-    def begin(self, weights: Collection[str]) -> Stage | None:
-        """Start on the next network. It takes the first saved stage left whose weights have these names, if any."""
-        left = sorted(label for label in self.stages if isinstance(label, int) and label not in self._begun)
-        matching = (number for number in left if self.stages[number].part("now").keys() == set(weights))
+    def begin(self, sizes: Mapping[str, int]) -> Stage | None:
+        """Start on the next network. It takes the first saved stage left whose weights have these names and sizes."""
+        left = sorted(self.stages.keys() - self._begun)
+        matching = (n for n in left if sizes == {key: array.size for key, array in self.stages[n].part("now").items()})
         unused = next(number for number in count() if number not in self.stages and number not in self._begun)
         self._begun.append(next(matching, unused))
         return self.stages.get(self._begun[-1])
 
     def save(self, stage: Stage) -> None:
         """Record the stage last begun. The others stay as they are."""
-        number = self._begun[-1]
-        self._settings[stage_key(number, "standing")] = stage.counts
-        self._arrays |= {stage_key(number, name): array for name, array in stage.arrays.items()}
+        prefix = f"{self._begun[-1]}:" if self._begun[-1] else ""
+        self._settings[f"{prefix}standing"] = stage.counts
+        self._arrays |= {prefix + name: array for name, array in stage.arrays.items()}
         write_model(self._path, self._settings, self._arrays)
+
+
+def _number(key: str) -> int:
+    """Stages are numbered in the order in which they began, and the keys of stage 0 are bare."""
+    return int(key.rpartition(":")[0] or 0)

@@ -38,7 +38,7 @@ class Recipe:
     """The last check is kept in place of the best, where the held-out loss is a poor guide."""
 
 
-OWN_RECIPE = Recipe()
+USUAL_RECIPE = Recipe()
 QUICK_RECIPE = Recipe(check_every=40, patience=3, rotated=True, warm_up=10)
 
 
@@ -54,7 +54,7 @@ def train(
     steps: int,
     learning_rate: float,
     report: Callable[[float], None],
-    recipe: Recipe = OWN_RECIPE,
+    recipe: Recipe = USUAL_RECIPE,
     constrain: Callable[[Network], None] = lambda _: None,
     checkpoint: Checkpoint | None = None,
     shared: bool = False,
@@ -69,7 +69,7 @@ def train(
     checked = copy.deepcopy(network) if recipe.averaged else network
     averages = list(checked.parameters())
     networks = nn.ModuleList([network, checked] if recipe.averaged else [network])
-    saved = checkpoint.begin(networks.state_dict()) if checkpoint else None
+    saved = checkpoint and checkpoint.begin({name: weight.numel() for name, weight in networks.state_dict().items()})
     state = TrainingState.resumed(saved, networks, optimiser) if saved else TrainingState()
     next_loss: nn.Module = _NextLoss(network.train(), batch_loss)
     if shared and distributed.process_count() > 1:

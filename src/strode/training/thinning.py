@@ -1,7 +1,7 @@
 """Thinning gives labels for free: remove rows at random, and ask how many original gaps each new gap spans."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,11 +14,11 @@ CONTEXT_ROWS = 24
 MOST_COPIES = 24
 HIDDEN_SHARE = 0.1
 TESTED_GAPS = 8_000
-BRIEF_COPIES, BRIEF_GAPS = 5, (600, 4_000)
 SHORTEST_SEQUENCE = 40
 """Thinning shortens a sequence, and a network that sees both its ends learns to count the rows, not to read them."""
 SHARPEST_BUMP = 3.0
 TINY = 1e-30
+AnySignal = TypeVar("AnySignal", bound=Signal)
 
 
 def span_chances(rate: Floats | float, grid: Grid | None = None, burst_share: float = 0.0) -> Floats:
@@ -32,6 +32,14 @@ def span_chances(rate: Floats | float, grid: Grid | None = None, burst_share: fl
     if grid and grid.lattice:
         chances += burst_share * rates * (extra > 0) / MOST_SPANNED
     return np.asarray(chances / chances.sum(-1, keepdims=True))
+
+
+def thinned_copies(signal: AnySignal, picks: Ints) -> tuple[AnySignal, Ints, Ints]:
+    """The copies end to end, and the row and copy that each row came from. `picks` (copy, row) may pass the end."""
+    inside = picks < len(signal)
+    rows = picks[inside]
+    copy = np.nonzero(inside)[0]
+    return signal.take(rows, signal.sequence[rows] + copy * len(signal.lengths)), rows, copy
 
 
 class SpanScore(NamedTuple):
@@ -87,25 +95,15 @@ class HiddenRowTest:
         return len(self.origins) / len(np.unique(self.origins))
 
 
-def brief_test(signal: Signal, held: Flags, seed: int) -> HiddenRowTest:
-    """Enough to temper a source that is nearly calibrated already."""
-    return hide_rows(signal, held, seed, int(np.clip(BRIEF_COPIES * held.sum(), *BRIEF_GAPS)))
-
-
 def hide_rows(signal: Signal, held: Flags, seed: int, gaps: int = TESTED_GAPS) -> HiddenRowTest:
     """About so many `gaps` are asked about, if the held rows allow."""
     chances = span_chances(HIDDEN_SHARE)
-    shown = np.flatnonzero(widened(held, CONTEXT_ROWS))
+    is_shown = widened(held, CONTEXT_ROWS)
+    shown = np.flatnonzero(is_shown)
     copies = int(np.clip(round(gaps / held.sum()), 2, MOST_COPIES))
-    drawn = _draws(chances, copies * len(shown), seed).reshape(copies, -1)
-    stretch = shown - np.arange(len(shown)) + signal.sequence[shown]
-    kept, labels = [], []
-    for copy, picks in enumerate((drawn + 1).cumsum(1) - 1):
-        inside = picks[picks < len(shown)]
-        kept.append(shown[inside])
-        labels.append(stretch[inside] + copy * (stretch[-1] + 1))
-    rows = np.concatenate(kept)
-    thinned = signal.take(rows, np.concatenate(labels))
+    spans = 1 + _draws(chances, copies * len(shown), seed).reshape(copies, -1)
+    thinned, kept, _ = thinned_copies(signal.stretches(is_shown), spans.cumsum(1) - 1)
+    rows = shown[kept]
     if not held.all():
         thinned = replace(thinned, context=signal.stretches(~held))
     asked = np.flatnonzero(held[rows] & (thinned.before > 0))

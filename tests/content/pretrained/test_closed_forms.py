@@ -4,9 +4,10 @@ from recordings import lossy, signal_of
 from scipy.signal import lfilter
 from scipy.stats import multivariate_normal
 
+from pretraining.network import INVERTED
 from strode.content.pretrained.arrays import running_mean
 from strode.content.pretrained.context import Context
-from strode.content.pretrained.features import INVERTED, features_of
+from strode.content.pretrained.features import features_of
 from strode.content.pretrained.filters import GapFilters, regress, windows
 from strode.content.pretrained.memory import Memory
 

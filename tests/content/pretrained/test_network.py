@@ -8,12 +8,12 @@ import torch
 from recordings import lossy, signal_of
 from threadpoolctl import threadpool_limits
 
+from pretraining.network import Batch, Network
 from strode.content.pretrained import reading
 from strode.content.pretrained.context import Context
 from strode.content.pretrained.features import features_of
 from strode.content.pretrained.network import decode, encode
 from strode.content.pretrained.source import Pretrained
-from strode.content.pretrained.torch_network import Batch, Network
 from strode.data import Grid, Lattice
 from strode.report.metrics import found
 from strode.support.tensors import tensors_of

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from pretraining import examples, training
+from pretraining.network import Network
 from pretraining.recordings.recording import simulate
 from strode.content.pretrained.source import Pretrained
-from strode.content.pretrained.torch_network import Network
 from strode.support.tensors import tensors_of
 from strode.training.checkpoint import Checkpoint
 

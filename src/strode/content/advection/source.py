@@ -42,7 +42,7 @@ class Advection(VelocityField, TorchSource):
     @classmethod
     def applies(cls, training: Training) -> bool:
         """Whole ticks are left to the motion source, where the video is long enough for that."""
-        return super().applies(training) and not (training.grid.lattice and "motion" in training.sources)
+        return not (training.grid.lattice and "motion" in training.sources)
 
     @classmethod
     def fit(cls, training: Training) -> Training:
@@ -78,9 +78,8 @@ class Advection(VelocityField, TorchSource):
             with torch.no_grad():
                 batches = torch.arange(len(shown.later)).split(8 * BATCH)[:8]
                 judged = torch.cat([joint(field, shown, chosen).softmax(1) @ gaps for chosen in batches])
-                field.pace *= (
-                    judged.median() if training.law == Drops.name and done == len(ROUNDS) - 1 else judged.mean()
-                )
+                counts_ticks = training.law == Drops.name and done == len(ROUNDS) - 1
+                field.pace *= judged.median() if counts_ticks else judged.mean()
         field.sharpness *= _honest_factor(field, held_out)
         return training.adding(field).with_continuous_law(field)
 

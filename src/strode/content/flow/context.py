@@ -12,6 +12,8 @@ from torch.nn.functional import pad
 from strode.data import Floats, Signal
 
 ROWS_AHEAD = 3
+SETTLING_ROWS = 16
+VIEWS_PER_CHUNK = 512
 RECENT_ROWS = 8
 HEADINGS = 4
 SUMMARY_ROWS = (16, 64)
@@ -42,10 +44,6 @@ class Views(NamedTuple):
     def to(self, device: torch.device) -> Views:
         return Views(*(part.to(device) for part in self))
 
-    @staticmethod
-    def join(parts: list[Views]) -> Views:
-        return Views(*(torch.cat(column) for column in zip(*parts, strict=True)))
-
 
 class Track:
     """A signal in the flow's components, from which views are cut."""
@@ -59,6 +57,15 @@ class Track:
         self.completeness = torch.from_numpy(signal.completeness).float()
         self.before, self.after = torch.from_numpy(signal.before), torch.from_numpy(signal.after)
         self.stride = torch.from_numpy(_local_stride(path / step_size, signal)).float()
+
+    def origins(self) -> tuple[Tensor, Tensor]:
+        """The row and direction of every view.
+
+        None looks back towards a sequence's first rows: trials often start from one state,
+        and a backward model would bend time to arrive there.
+        """
+        backwards, rows = torch.stack([self.after > 0, self.before >= SETTLING_ROWS]).nonzero().T
+        return rows, 1 - 2 * backwards
 
     def views(self, rows: Tensor, direction: Tensor) -> Views:
         behind = torch.where(direction > 0, self.before[rows], self.after[rows])[:, None]

@@ -6,13 +6,17 @@ from typing import Self
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn.functional import pad
 
-from strode.content.flow.network import FlowNetwork
+from strode.content.flow.alignment import gap_likelihoods
+from strode.content.flow.context import ROWS_AHEAD, VIEWS_PER_CHUNK, Track
+from strode.content.flow.neural_ode import NeuralODE
 from strode.content.flow.training import FlowTrainer
 from strode.content.linear.source import MOST_LOSS, fit_autoregression
 from strode.content.source import SAMPLE_ROWS, EvidenceSource, Training, inference_grid
 from strode.content.torch_source import TorchSource
-from strode.data import Grid, Signal
+from strode.data import Grid, Lattice, Signal
 from strode.inference.gap_posterior import posterior
 from strode.inference.law_fitting import fit_law
 from strode.priors.drops import Drops
@@ -23,6 +27,9 @@ from strode.priors.poisson import Poisson
 from strode.training.components import principal_components
 
 MOST_COMPONENTS = 6
+POOLING_POWER = 0.25
+"""Between a geometric mean (0), which one wrong view can veto, and a mixture (1), which is too wide."""
+SOLVED_TICKS = Lattice.of(8)
 TRIAL_STEPS = 120
 FULL_STEPS = 440
 FITTING_ROWS = 2_000
@@ -37,15 +44,28 @@ MOST_CORRELATION = 0.6
 """Neighbouring gaps more alike than this are a misjudged speed or a still signal, not a clock."""
 
 
-class Flow(FlowNetwork, TorchSource):
+class Flow(TorchSource):
+    """The ODE with the projection that it works in. `pace` is one mean gap in the ODE's own time."""
+
     name = "flow"
     continuous_share = 0.65
     lattice_weight = (0.0, 0.2)
     """Its errors come in runs, so it must earn its place."""
+    projection: Tensor
+    channel_step: Tensor
+    pace: Tensor
+
+    def __init__(self, channels: int, components: int) -> None:
+        super().__init__()
+        self.sizes = {"channels": channels, "components": components}
+        self.register_buffer("projection", torch.zeros(channels, components, dtype=torch.float64))
+        self.register_buffer("channel_step", torch.ones(channels, dtype=torch.float64))
+        self.register_buffer("pace", torch.ones((), dtype=torch.float64))
+        self.ode = NeuralODE(components)
 
     @classmethod
     def applies(cls, training: Training) -> bool:
-        return super().applies(training) and training.law != Drops.name
+        return training.law != Drops.name
 
     @classmethod
     def fit(cls, training: Training) -> Training:
@@ -54,7 +74,7 @@ class Flow(FlowNetwork, TorchSource):
             return _Unsteady(training).finish()
         flow = cls.untrained(training.signal)
         start = training.under(Drops.name)
-        loss = FlowTrainer(flow, training, Drops()).run(start.grid.for_solver(1), TRIAL_STEPS, "Trying a steady clock")
+        loss = flow.trainer(training, Drops()).run(SOLVED_TICKS, TRIAL_STEPS, "Trying a steady clock")
         if training.law == Drops.name:
             return start.adding(flow)
         rival = _Unsteady(training)
@@ -72,6 +92,31 @@ class Flow(FlowNetwork, TorchSource):
         flow.channel_step.copy_(torch.from_numpy(np.sqrt(np.mean(steps**2, axis=0))))
         flow.ode.step_size.copy_(torch.from_numpy(np.sqrt(np.mean((steps @ projection) ** 2, axis=0)) + 1e-6))
         return flow
+
+    def trainer(self, training: Training, law: RenewalLaw) -> FlowTrainer:
+        return FlowTrainer(self.to(training.budget.device).ode, self.track(training.signal), training, law)
+
+    def track(self, signal: Signal) -> Track:
+        parts = (self.projection, self.ode.step_size, self.channel_step)
+        return Track(signal, *(part.cpu().numpy() for part in parts))
+
+    def log_likelihoods(self, signal: Signal, grid: Grid, prior: Tensor) -> Tensor:
+        """(row, bin). Each gap is predicted in up to six views, three from either side, which are pooled."""
+        solver_grid = SOLVED_TICKS if grid.lattice else Grid(grid.step * self.pace.item(), grid.size)
+        last = solver_grid.size - 1
+        prior = torch.cat([prior[:last], prior[last:].sum(0, keepdim=True)]).to(self.pace.device)
+        track = self.track(signal)
+        leads = torch.arange(ROWS_AHEAD)
+        pooled = torch.zeros(len(signal), solver_grid.size)
+        for rows, direction in zip(*(part.split(VIEWS_PER_CHUNK) for part in track.origins()), strict=True):
+            scores, log_weights = self.ode(track.views(rows, direction).to(prior.device), solver_grid)
+            ratios = gap_likelihoods(scores, log_weights, prior)
+            forwards = direction[:, None] > 0
+            ends = torch.where(forwards, rows[:, None] + 1 + leads, rows[:, None] - leads)
+            exists = leads < torch.where(forwards, track.after[rows, None], track.before[rows, None])
+            pooled.index_add_(0, ends[exists], ratios.cpu()[exists].pow(POOLING_POWER).float())
+        evidence = pooled.clamp_(min=1e-6).log_().div_(POOLING_POWER)
+        return pad(evidence, (0, grid.size - solver_grid.size), mode="replicate")
 
     def is_redundant(self, grid: Grid, sources: Mapping[str, EvidenceSource]) -> bool:
         """On a steady clock it adds nothing to the networks that see both sides of a gap, and is slow to read."""
@@ -91,7 +136,7 @@ class _Unsteady:
         self.training = training
         self.flow = Flow.untrained(training.signal)
         self.law: RenewalLaw = Jitter(spread=0.5) if gaps in ("auto", Jitter.name, Neural.name) else Poisson()
-        self.trainer = FlowTrainer(self.flow, training, self.law)
+        self.trainer = self.flow.trainer(training, self.law)
         self.loss = self.trainer.run(training_grid(spread=1.0), TRIAL_STEPS, "Trying uneven gaps")
         if gaps == Neural.name:
             # Only now: beside an untrained flow, a free law would take whatever shape suited the flow's errors.

@@ -1,17 +1,17 @@
 """Fitting the flow by maximum likelihood, with the gaps summed out."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from strode.content.flow.alignment import log_likelihood
-from strode.content.flow.context import ROWS_AHEAD, Views
-from strode.content.flow.network import VIEWS_PER_CHUNK, FlowNetwork, origins
+from strode.content.flow.context import ROWS_AHEAD, VIEWS_PER_CHUNK, Track, Views
+from strode.content.flow.neural_ode import NeuralODE
 from strode.content.source import Training
-from strode.data import Grid
+from strode.data import Flags, Grid
 from strode.priors.law import RenewalLaw
 from strode.support.numerics import widened
 from strode.training.loop import QUICK_RECIPE, train
-from strode.training.losses import law_pmf
+from strode.training.losses import LearnedLaw, law_pmf
 
 MOST_TRAINING_VIEWS = 60_000
 MOST_HELD_VIEWS = 1_500
@@ -19,15 +19,13 @@ BATCH = 256
 LEARNING_RATE = 1.5e-2
 
 
-class _Objective(nn.Module):
-    """The flow and the law, which learn together."""
+class _Objective(LearnedLaw):
+    """The ODE and the law, which learn together."""
 
-    def __init__(self, flow: FlowNetwork, law: RenewalLaw, grid: Grid) -> None:
-        super().__init__()
-        self.ode = flow.ode
-        self.law = law
+    def __init__(self, ode: NeuralODE, law: RenewalLaw, grid: Grid) -> None:
+        super().__init__(law)
+        self.ode = ode
         self.grid = grid
-        self.raw = nn.Parameter(torch.tensor(law.raw, device=flow.pace.device))
 
     def forward(self, views: Views) -> Tensor:
         # A continuous law's first parameter is its mean. It stays fixed, to give the ODE a unit of time.
@@ -40,28 +38,25 @@ class _Objective(nn.Module):
 class FlowTrainer:
     """An untrained flow and its training data. `run` may be called again, with a better grid."""
 
-    def __init__(self, flow: FlowNetwork, training: Training, law: RenewalLaw) -> None:
-        signal, held = training.signal, training.held
+    def __init__(self, ode: NeuralODE, track: Track, training: Training, law: RenewalLaw) -> None:
         self.budget = training.budget
-        self.flow = flow.to(self.budget.device)
+        self.ode = ode
         self.law = law
-        rows, direction = origins(signal)
-        near_held = torch.from_numpy(widened(held, ROWS_AHEAD))
-        track = self.flow.track(signal)
+        rows, direction = track.origins()
 
-        def gather(allowed: Tensor, most: int) -> Views:
-            chosen = allowed[rows].nonzero().squeeze(1)
+        def gather(allowed: Flags, most: int) -> Views:
+            chosen = torch.from_numpy(allowed)[rows].nonzero().squeeze(1)
             chosen = chosen[torch.linspace(0, len(chosen) - 1, min(most, len(chosen)), dtype=torch.float64).long()]
             parts = [track.views(rows[part], direction[part]) for part in chosen.split(8 * VIEWS_PER_CHUNK)]
-            return Views.join(parts).to(self.flow.pace.device)
+            return Views(*map(torch.cat, zip(*parts, strict=True))).to(ode.step_size.device)
 
-        self.training = gather(~near_held, MOST_TRAINING_VIEWS)
-        self.held_out = gather(torch.from_numpy(held), MOST_HELD_VIEWS)
+        self.training = gather(~widened(training.held, ROWS_AHEAD), MOST_TRAINING_VIEWS)
+        self.held_out = gather(training.held, MOST_HELD_VIEWS)
 
     def run(self, grid: Grid, steps: int, stage: str) -> float:
         """Train, and return the held-out loss in nats per row."""
         count = len(self.training.origin)
-        trained = _Objective(self.flow, self.law, grid)
+        trained = _Objective(self.ode, self.law, grid).to(self.budget.device)
         loss = train(
             trained,
             lambda objective: objective(self.training.pick(torch.randint(count, (BATCH,)))),

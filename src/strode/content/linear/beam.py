@@ -85,6 +85,34 @@ class _Lattice(NamedTuple):
     """(row, pattern), with 0 where there is none."""
 
 
+def filter_bank(coefficients: Floats, start_root: Floats, longest_gap: int) -> FilterBank:
+    """For innovations of unit variance."""
+    components, order = coefficients.shape
+    companion = np.tile(np.eye(order, k=-1), (components, 1, 1))
+    companion[:, 0] = coefficients
+    powers = np.stack([np.linalg.matrix_power(companion, gap) for gap in range(longest_gap + 1)])
+    impulses = powers[:-1, :, :, 0].transpose(1, 0, 2)
+    roots = [low_rank_root(impulses[:, : max(1, skipped)]) for skipped in range(longest_gap)]
+    chances, factors = np.array(SHOCKS).T
+    return FilterBank(
+        coefficients=np.ascontiguousarray(coefficients, np.float32),
+        predictors=np.ascontiguousarray(powers[1:, :, 0].transpose(1, 2, 0), np.float32),
+        innovation_variance=np.ascontiguousarray((impulses[..., 0] ** 2).cumsum(1), np.float32),
+        skip_roots=np.ascontiguousarray(roots, np.float32),
+        start_root=np.ascontiguousarray(start_root, np.float32),
+        shock_weights=chances / factors ** (components / 2),
+        shock_rates=1 / (DEGREES_OF_FREEDOM * factors),
+        volatility_rate=VOLATILITY_RATE,
+    )
+
+
+def low_rank_root(draws: Floats) -> Floats:
+    """R of shape (component, RANK, order) with R'R as near as can be to draws'draws."""
+    _, sizes, directions = np.linalg.svd(draws, full_matrices=False)
+    root = (sizes[..., None] * directions)[:, :RANK]
+    return np.pad(root, ((0, 0), (0, RANK - root.shape[1]), (0, 0)))
+
+
 def decode(bank: FilterBank, rows: Singles, present: Flags, prior: Floats, draws: Floats) -> Decoded:
     """Search `rows` (row, component). Those that are not `present` say nothing. `draws` are uniform, one a row."""
     count, gaps = len(rows), len(prior)

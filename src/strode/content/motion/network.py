@@ -1,20 +1,16 @@
 """Motion evidence: every followed point gives an estimate of its gap, and those that move most clearly count most."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from strode.content.motion.optical_flow import CHANGE, SHIFT_X, SHIFT_Y, TEXTURE, UNEXPLAINED
-from strode.content.motion.tracks import REACH, STEPS, Tracks, follow
-from strode.data import Grid, VideoSignal
+from strode.content.motion.tracks import REACH, STEPS, Tracks
+from strode.data import Grid
 from strode.training.losses import one_bump
 
 WIDTH = 32
 HEADS = 4
-MEMBERS = 3
 SLOWEST = 0.02
 """Pixels. A smaller shift is the flow's own noise."""
 FAINTEST = 0.1
@@ -77,22 +73,3 @@ def _whole_ticks(outputs: Tensor, grid: Grid) -> Tensor:
     """Long gaps are rare in training, so they share a few outputs."""
     gaps = outputs.new_tensor(grid.points)
     return 2 * outputs @ torch.stack([gaps > 1, gaps > 2, gaps > 3, (gaps / 4).clamp(min=1).log()])
-
-
-class MotionEnsemble(nn.Module):
-    """Several networks, trained apart, since one alone is erratic on a short video."""
-
-    def __init__(self, lattice: bool) -> None:
-        super().__init__()
-        self.sizes: Mapping[str, Any] = {"lattice": lattice}
-        self.members = nn.ModuleList(MotionNetwork(lattice) for _ in range(MEMBERS))
-
-    def log_likelihoods(self, signal: VideoSignal, grid: Grid, prior: Tensor) -> Tensor:
-        """The mean of every member's forward and backward reading."""
-        parts = []
-        for tracks in follow(signal):
-            readings = (track_features(way).to(next(self.parameters()).device) for way in (tracks, tracks.reversed()))
-            parts.append(
-                torch.stack([network(way, grid) for way in readings for network in self.members]).mean(0).cpu()
-            )
-        return torch.cat(parts)

@@ -30,7 +30,7 @@ class Regions(Pretrained):
     def applies(cls, training: Training) -> bool:
         """Beside the motion source on a steady clock, or alone where nothing may be trained."""
         helps = training.grid.lattice and Motion.name in training.sources
-        return super().applies(training) and (helps or not training.budget.effort)
+        return helps or not training.budget.effort
 
     @classmethod
     def choose_law(cls, training: Training) -> Training:
@@ -43,9 +43,6 @@ class Regions(Pretrained):
     def evidence(self, signal: Signal, grid: Grid, prior: Floats) -> Singles:
         context = None if signal.context is None else _paths(sample_of(signal.context, CONTEXT_FRAMES))
         return super().evidence(replace(_paths(signal), context=context), grid, prior)
-
-    def quick_evidence(self, signal: Signal, grid: Grid, prior: Floats) -> Singles:
-        return super().quick_evidence(_paths(signal), grid, prior)
 
 
 def _paths(signal: Signal) -> Signal:

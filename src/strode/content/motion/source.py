@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from strode.content.motion.network import MotionEnsemble, track_features
+from strode.content.motion.network import MotionNetwork, track_features
 from strode.content.motion.tracks import STEPS, Tracks, follow
 from strode.content.source import Training
 from strode.content.torch_source import TorchSource
@@ -17,10 +17,11 @@ from strode.priors.drops import Drops
 from strode.training.budget import Budget
 from strode.training.loop import Recipe, train
 from strode.training.losses import span_log_chance
-from strode.training.thinning import span_chances
+from strode.training.thinning import span_chances, thinned_copies
 
 SHORTEST_SEQUENCE = 3 * STEPS
 """A network that sees both ends of a thinned sequence counts the frames instead of reading them."""
+MEMBERS = 3
 MOST_FRAMES = 1_500
 STRETCH = 150
 EXAMPLES = 12_000
@@ -44,15 +45,31 @@ class _Examples(NamedTuple):
     held_out: Tensor
 
 
-class Motion(MotionEnsemble, TorchSource):
+class Motion(TorchSource):
+    """Several networks, trained apart, since one alone is erratic on a short video."""
+
     name = "motion"
     reads = FRAMES
     most_lookalikes = 0.06
     """A jerk of the camera can look just like a loss."""
 
+    def __init__(self, lattice: bool) -> None:
+        super().__init__()
+        self.sizes = {"lattice": lattice}
+        self.members = nn.ModuleList(MotionNetwork(lattice) for _ in range(MEMBERS))
+
+    def log_likelihoods(self, signal: VideoSignal, grid: Grid, prior: Tensor) -> Tensor:
+        """The mean of every member's forward and backward reading."""
+        device = next(self.parameters()).device
+        parts = []
+        for tracks in follow(signal):
+            readings = (track_features(way).to(device) for way in (tracks, tracks.reversed()))
+            parts.append(torch.stack([network(way, grid) for way in readings for network in self.members]).mean(0))
+        return torch.cat(parts).cpu()
+
     @classmethod
     def applies(cls, training: Training) -> bool:
-        return super().applies(training) and training.signal.usual_length >= SHORTEST_SEQUENCE
+        return training.signal.usual_length >= SHORTEST_SEQUENCE
 
     @classmethod
     def choose_law(cls, training: Training) -> Training:
@@ -102,8 +119,7 @@ def _thinned_examples(signal: VideoSignal, held: Flags, grid: Grid, budget: Budg
     copies = int(np.clip(round(min(budget.effort, 2) * EXAMPLES / len(sample)), len(THINNING_RATES), MOST_COPIES))
     chances = torch.from_numpy(span_chances(np.resize(THINNING_RATES, copies), grid, BURST_SHARE)).float()
     picks = (torch.multinomial(chances, len(sample), replacement=True) + 1).cumsum(1).numpy() - 1
-    copy, rows = np.nonzero(picks < len(sample))[0], picks[picks < len(sample)]
-    thinned = sample.take(rows, sample.sequence[rows] + copy * len(sample.lengths))
+    thinned, rows, copy = thinned_copies(sample, picks)
     budget.progress("Following the motion", 0.0)
     has_gap, held_within = thinned.before > 0, np.diff(np.cumsum(held)[rows], prepend=0)
     training, held_out = (torch.from_numpy(np.flatnonzero(has_gap & kind)) for kind in (held_within == 0, held[rows]))

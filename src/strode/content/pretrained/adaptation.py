@@ -13,16 +13,16 @@ from torch import Tensor
 from strode.content.pretrained.context import Context
 from strode.content.pretrained.network import Weights
 from strode.content.pretrained.reading import BLOCK_ROWS, blocks, encode_passage, sample_of, workers
-from strode.content.pretrained.torch_network import Top
+from strode.content.pretrained.top import Top
 from strode.content.source import Training
-from strode.data import Floats, Grid, Ints, Signal, Singles
+from strode.data import Floats, Grid, Signal
 from strode.data.recording import spread_sample
 from strode.priors.drops import Drops
 from strode.support.tensors import arrays_of, tensors_of
 from strode.training.holdout import LONGEST_STRETCH
 from strode.training.loop import Recipe, train
 from strode.training.losses import span_log_chance
-from strode.training.thinning import span_chances
+from strode.training.thinning import span_chances, thinned_copies
 
 THINNING_RATES = (0.12, 0.06, 0.2)
 BURST_SHARE = 0.35
@@ -91,10 +91,14 @@ def _examples(weights: Weights, training: Training, both_ways: bool, pool: Execu
     """For training, and from the held-out rows."""
 
     def example(signal: Signal, context: Context, rows: int, in_context: bool) -> _Thinned:
-        thinned, kept, chances = _thin(signal, rows, training.grid)
+        """About so many `rows`, from copies that are each thinned in another way."""
+        copies = int(np.clip(round(rows / len(signal)), 1, MOST_COPIES))
+        chances = span_chances(np.resize(THINNING_RATES, copies), training.grid, BURST_SHARE).astype(np.float32)
+        picks = (torch.multinomial(torch.from_numpy(chances), len(signal), replacement=True) + 1).cumsum(1).numpy()
+        thinned, kept, copy = thinned_copies(signal, picks - picks[:, :1])
         pooled, tests = encode_passage(weights, thinned, context, kept if in_context else None, pool.map)
         spans = np.diff(kept, prepend=0) * (thinned.before > 0)
-        fields = pooled.T.copy(), tests.transpose(2, 0, 1).copy(), spans, chances
+        fields = pooled.T.copy(), tests.transpose(2, 0, 1).copy(), spans, chances[copy]
         return _Thinned(*(torch.from_numpy(field).to(training.budget.device) for field in fields))
 
     rows = round(TRAINING_ROWS * min(training.budget.effort, MOST_EFFORT))
@@ -114,13 +118,3 @@ def _examples(weights: Weights, training: Training, both_ways: bool, pool: Execu
     context = Context.of(sample_of(shown)) if several else contexts[0]
     held_out = example(unseen, context, min(rows, HELD_OUT_ROWS), in_context=False)
     return _Thinned(*map(torch.cat, zip(*examples, strict=True))), held_out
-
-
-def _thin(signal: Signal, rows: int, grid: Grid) -> tuple[Signal, Ints, Singles]:
-    """About so many rows, from copies that are each thinned in another way, with each row's origin and span chances."""
-    copies = int(np.clip(round(rows / len(signal)), 1, MOST_COPIES))
-    chances = span_chances(np.resize(THINNING_RATES, copies), grid, BURST_SHARE).astype(np.float32)
-    picks = (torch.multinomial(torch.from_numpy(chances), len(signal), replacement=True) + 1).cumsum(1).numpy()
-    picks = picks - picks[:, :1]
-    copy, kept = np.nonzero(picks < len(signal))[0], picks[picks < len(signal)]
-    return signal.take(kept, signal.sequence[kept] + copy * len(signal.lengths)), kept, chances[copy]

@@ -7,28 +7,24 @@ import numpy as np
 
 from strode.content.pretrained.arrays import compress, running_mean
 from strode.content.pretrained.context import SCALE_ROWS, Context, Errors, mixes_among, root_mean_square, steps_of
-from strode.content.pretrained.differences import INVERTED_SIGNS, gap_features
+from strode.content.pretrained.differences import gap_features
 from strode.content.pretrained.filters import GapFilters
 from strode.content.pretrained.memory import Matches
 from strode.data import Ints, Signal
 from strode.support.numerics import Reals
 
-COMPONENT_FEATURES = 80
-SHARED_FEATURES = 32
 FILTERS = 4
 SHARED_TESTS = 2
 LARGEST = 7.9
-INVERTED = (*INVERTED_SIGNS, *[1] * 5, -1, 1, 1, *([-1] * 4 + [1] * 9) * FILTERS, -1, -1, *[1] * 6)
-"""What negating a component does to each of its features."""
 
 
 class Features(NamedTuple):
     components: Reals
-    """(component, COMPONENT_FEATURES, row)"""
+    """(component, feature, row)"""
     component_tests: Reals
     """(component, FILTERS, count, row): compressed log-likelihood ratios for 1, 2 … missing samples."""
     shared: Reals
-    """(SHARED_FEATURES, row)"""
+    """(feature, row)"""
     shared_tests: Reals
     """(SHARED_TESTS, count, row): likewise, from the joint autoregression and from the memory."""
 

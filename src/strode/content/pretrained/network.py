@@ -1,6 +1,6 @@
 """The network's forward pass: convolutions shared by all components, pooled so that their order does not matter.
 
-`torch_network.py` is the same network in a form that can be trained. Here the rows are the last axis.
+`top.py` has the last layers in torch, and pretraining has the rest. Here the rows are the last axis.
 """
 
 from typing import NamedTuple

@@ -18,8 +18,6 @@ from strode.data import Ints, Signal
 from strode.data.recording import spread_sample
 from strode.support.numerics import Reals
 
-__all__ = ["BLOCK_ROWS", "WEIGHTS", "Reading", "Weights", "blocks", "encode_passage", "read", "sample_of", "workers"]
-
 WEIGHTS = Path(__file__).with_name("weights.safetensors")
 BLOCK_ROWS = 4096
 """Each block is its own context, so the filters and the memory follow a long recording as it changes."""
@@ -33,13 +31,11 @@ MOST_THREADS = 8
 def blocks(count: int, most: int) -> list[tuple[Ints, slice]]:
     """Equal blocks of so many rows: each one's rows with its margins, and which of those are not margin."""
     edges = np.linspace(0, count, -(-count // most) + 1).astype(int).tolist()
-    return [
-        (
-            np.arange(start - (before := min(start, MARGIN)), min(count, stop + MARGIN)),
-            slice(before, before + stop - start),
-        )
-        for start, stop in pairwise(edges)
-    ]
+    result = []
+    for start, stop in pairwise(edges):
+        first = max(0, start - MARGIN)
+        result.append((np.arange(first, min(count, stop + MARGIN)), slice(start - first, stop - first)))
+    return result
 
 
 def sample_of(signal: Signal, rows: int = BLOCK_ROWS) -> Signal:

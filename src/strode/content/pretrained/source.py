@@ -49,7 +49,7 @@ class Pretrained(EvidenceSource):
     def applies(cls, training: Training) -> bool:
         """On short sequences at uneven times, it could only dilute the flow."""
         short = training.signal.usual_length < SHORTEST_SEQUENCE and not training.grid.lattice
-        return super().applies(training) and not (short and "flow" in training.sources)
+        return not (short and "flow" in training.sources)
 
     @classmethod
     def choose_law(cls, training: Training) -> Training:
@@ -75,12 +75,12 @@ class Pretrained(EvidenceSource):
 
     def evidence(self, signal: Signal, grid: Grid, prior: Floats) -> Singles:
         if not self.sizes["both_ways"]:
-            return self.quick_evidence(signal, grid, prior)
+            return read(self.weights, [signal])[0].evidence(grid)
         forwards, backwards = (reading.evidence(grid) for reading in read(self.weights, [signal, signal.reversed()]))
         return np.asarray((forwards + np.roll(backwards[::-1], 1, axis=0)) / 2)
 
-    def quick_evidence(self, signal: Signal, grid: Grid, prior: Floats) -> Singles:
-        return read(self.weights, [signal])[0].evidence(grid)
+    def quickened(self) -> Self:
+        return type(self)(self.weights, both_ways=False)
 
 
 @cache
