@@ -55,7 +55,7 @@ def test_the_band_agrees_with_brute_force(block_cells, seed):
     paths, chances = enumerate_paths(band)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(band_module, "BLOCK_CELLS", block_cells)
-        (positions, steps), likeliest = band.marginals(np.random.default_rng(0)), band.likeliest()
+        (positions, steps), likeliest = band.marginals(), band.likeliest()
     rises = np.diff(paths, prepend=0) * ~band.first
     np.testing.assert_allclose(positions.mean, chances @ paths)
     np.testing.assert_allclose(steps.mean, chances @ rises, atol=1e-12)

@@ -46,4 +46,4 @@ def test_compiled_code_stands_alone_in_its_file_and_is_imported_only_when_it_run
     constants = [name for name in imports(path) if name.rpartition(".")[2].isupper()]
     importers = [other for other in SOURCES if any(f"{name}.".startswith(f"{module}.") for name in imports(other))]
     # The linear source is itself imported only when it runs.
-    assert not constants and set(importers) <= {PACKAGE / "content/linear/autoregression.py"}
+    assert not constants and set(importers) <= {PACKAGE / "content/linear/source.py"}

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage, special
 
+from strode.data.events import widened
 from strode.support import numerics
 
 
@@ -10,7 +11,7 @@ from strode.support import numerics
 def test_moving_windows_agree_with_scipy(rows, reach):
     values, width = np.random.default_rng(rows).standard_normal(rows), 2 * reach + 1
     np.testing.assert_allclose(numerics.moving_mean(values, reach), ndimage.uniform_filter1d(values, width))
-    np.testing.assert_array_equal(numerics.widened(values > 1, reach), ndimage.maximum_filter1d(values > 1, width))
+    np.testing.assert_array_equal(widened(values > 1, reach), ndimage.maximum_filter1d(values > 1, width))
 
 
 def test_exponentials_agree_with_scipy_and_do_not_overflow():

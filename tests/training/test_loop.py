@@ -28,7 +28,8 @@ def test_a_fit_resumes_to_the_same_model(stop_in, tmp_path, monkeypatch):
         fit(stop, checkpoint=tmp_path / "state")
     reports = []
     fit(lambda *report: reports.append(report), checkpoint=tmp_path / "state").save(tmp_path / "resumed")
-    assert reports[0][0] == stop_in and reports[0][1] > 0.6
+    stage, done = next(report for report in reports if report[0] != "Reading the clock")
+    assert stage == stop_in and done > 0.6
     assert (tmp_path / "resumed").read_bytes() == (tmp_path / "whole").read_bytes()
     with pytest.raises(StrodeError, match="other data or settings"):
         Retimer("jitter", effort=0.06).fit(lossy(151)[0], checkpoint=tmp_path / "state")

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from strode.data import Flags, Grid, Singles
+from strode.data.events import widened
 from strode.priors.drops import Drops
-from strode.support.numerics import log_chances, logsumexp, moving_mean, widened
+from strode.support.numerics import log_chances, logsumexp, moving_mean
 
 TRUSTED_NATS = 3.0
 VAGUE_REACH = 15

@@ -9,27 +9,43 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from strode.data import Flags, Floats, Ints
-
-if TYPE_CHECKING:
-    from strode.inference.band_sweeps import Block
+from strode.support.compiled import compiled
 
 BLOCK_CELLS = 2_000_000
 BLOCK_ROWS = 50_000
+LEAST_WEIGHT = 1e-100
+"""Keeps every position alive, so that a later hint can still claim it."""
+LEVELS = (0.05, 0.95)
 
 
 class Marginals(NamedTuple):
-    """Per row. `least` is the chance of the smallest step, 0; `draw` is one sample."""
+    """Per row. `least` is the chance of the smallest step, 0."""
 
     mean: Floats
     low: Floats
     high: Floats
-    draw: Floats
     least: Floats
+
+
+class _Block(NamedTuple):
+    """Some rows, whose positions lie end to end in flat arrays.
+
+    Row i's run from `edges[i + 1]` to `edges[i + 2]`. Those of the row before the block come first.
+    """
+
+    edges: Ints
+    weights: Floats
+    first: Flags
+    steps: Floats
+    limits: Ints
+    """Per row: the shortest and longest step, where the band starts among the positions that they reach, and
+    whether the last step is open."""
+    tail: float
 
 
 @dataclass(frozen=True)
@@ -47,14 +63,12 @@ class Band:
     weigh: Callable[[Ints, Ints], Floats]
     """The hints' log-likelihood for pairs of row and position."""
 
-    def marginals(self, rng: np.random.Generator) -> tuple[Marginals, Marginals]:
+    def marginals(self) -> tuple[Marginals, Marginals]:
         """The posteriors of the positions and of the steps, by forward-backward."""
-        from strode.inference.band_sweeps import backwards
-
         summaries = np.zeros((len(self.low), 2, len(Marginals._fields)))
         onward = np.ones(self._widths[-1])
         for rows, block, messages in self._blocks_backwards(best_only=False):
-            onward = backwards(block, messages, onward, rng.random((len(block.first), 2)), summaries[rows])
+            onward = _backwards(block, messages, onward, summaries[rows])
         positions, steps = (
             Marginals._make([*(figures[:-1] + offsets), figures[-1] * (offsets == 0)])
             for figures, offsets in zip(summaries.transpose(1, 2, 0), (self.low, self._limits[:, 0]), strict=True)
@@ -63,13 +77,11 @@ class Band:
 
     def likeliest(self) -> Ints:
         """The positions on the jointly likeliest path, by Viterbi's algorithm."""
-        from strode.inference.band_sweeps import trace_back
-
         path = np.zeros(1 + len(self.low), dtype=np.int64)
         for rows, block, messages in self._blocks_backwards(best_only=True):
             if rows.stop == len(self.low):
                 path[-1] = messages[block.edges[-2] :].argmax()
-            trace_back(block, messages, path[rows.start : rows.stop + 1])
+            _trace_back(block, messages, path[rows.start : rows.stop + 1])
         return self.low + path[1:]
 
     @cached_property
@@ -85,16 +97,15 @@ class Band:
         longest = np.where(opened, self.high - earlier, np.minimum(self.high - earlier, last))
         return np.stack([shortest, longest, self.low - earlier - shortest, opened], axis=1)
 
-    def _blocks_backwards(self, best_only: bool) -> Iterator[tuple[slice, "Block", Floats]]:
+    def _blocks_backwards(self, best_only: bool) -> Iterator[tuple[slice, _Block, Floats]]:
         """Each block with its rows and its forward messages."""
-        from strode.inference.band_sweeps import LEAST_WEIGHT, Block, forwards
 
-        def sweep(rows: slice, before: Floats) -> tuple[slice, Block, Floats]:
+        def sweep(rows: slice, before: Floats) -> tuple[slice, _Block, Floats]:
             edges = np.cumsum(np.concatenate([[0, len(before)], self._widths[rows]]))
             weights = np.concatenate([before, self._weights(rows) + LEAST_WEIGHT])
             steps = self.steps[rows].astype(float, order="C")
-            block = Block(edges, weights, self.first[rows].copy(), steps, self._limits[rows], float(self.tail))
-            forwards(block, messages := np.pad(before, (0, edges[-1] - len(before))), best_only)
+            block = _Block(edges, weights, self.first[rows].copy(), steps, self._limits[rows], float(self.tail))
+            _forwards(block, messages := np.pad(before, (0, edges[-1] - len(before))), best_only)
             return rows, block, messages
 
         load = np.cumsum(self._widths + BLOCK_CELLS // BLOCK_ROWS) // BLOCK_CELLS
@@ -111,3 +122,107 @@ class Band:
         at = np.arange(rows.start, rows.stop).repeat(widths)
         scores = self.weigh(at, (self.low[rows] - starts).repeat(widths) + np.arange(len(at)))
         return np.asarray(np.exp(scores - np.maximum.reduceat(scores, starts).repeat(widths)))
+
+
+@compiled
+def _kernel(block: _Block, row: int) -> Floats:
+    """The chance of each step from the shortest to the longest."""
+    shortest = block.limits[row, 0]
+    last = block.steps.shape[1] - 1
+    kernel = np.empty(block.limits[row, 1] - shortest + 1)
+    for index in range(len(kernel)):
+        kernel[index] = block.steps[row, min(shortest + index, last)]
+        if block.limits[row, 3] and shortest + index >= last:
+            beyond = block.tail + (shortest + index - last)
+            kernel[index] *= block.tail / (beyond * (beyond + 1))
+    return kernel
+
+
+@compiled
+def _rescale(message: Floats) -> None:
+    largest = 0.0
+    for value in message:
+        largest = max(largest, value)
+    for index in range(len(message)):
+        message[index] = message[index] / largest + LEAST_WEIGHT
+
+
+@compiled
+def _forwards(block: _Block, messages: Floats, best_only: bool) -> None:
+    """Fill `messages`, which hold the row before and then zeros, with sums over paths, or with the best path's term."""
+    edges = block.edges
+    for row in range(len(block.first)):
+        before, here = messages[edges[row] : edges[row + 1]], messages[edges[row + 1] : edges[row + 2]]
+        if not block.first[row]:
+            kernel = _kernel(block, row)
+            for step in range(len(kernel)):
+                shift = block.limits[row, 2] - step
+                chance = kernel[step]
+                source, target = before[max(0, shift) :], here[max(0, -shift) :]
+                for index in range(min(len(source), len(target))):
+                    term = chance * source[index]
+                    target[index] = max(target[index], term) if best_only else target[index] + term
+        for index in range(len(here)):
+            here[index] = (1.0 if block.first[row] else here[index]) * block.weights[edges[row + 1] + index]
+        _rescale(here)
+
+
+@compiled
+def _backwards(block: _Block, messages: Floats, onward: Floats, summaries: Floats) -> Floats:
+    """Summarise each row's position and step into `summaries` (row, 2, figure), and return the message to pass on."""
+    edges = block.edges
+    for row in range(len(block.first) - 1, -1, -1):
+        before, here = messages[edges[row] : edges[row + 1]], messages[edges[row + 1] : edges[row + 2]]
+        for index in range(len(here)):
+            here[index] *= onward[index]
+            onward[index] *= block.weights[edges[row + 1] + index]
+        _summarise(here, summaries[row, 0])
+        if block.first[row]:
+            _summarise(np.ones(1), summaries[row, 1])
+            onward = np.ones(len(before))
+            continue
+        kernel = _kernel(block, row)
+        earlier = np.zeros(len(before))
+        for step in range(len(kernel)):
+            shift = block.limits[row, 2] - step
+            chance = kernel[step]
+            total = 0.0
+            source, target, ahead = before[max(0, shift) :], earlier[max(0, shift) :], onward[max(0, -shift) :]
+            for index in range(min(len(source), len(ahead))):
+                target[index] += chance * ahead[index]
+                total += source[index] * ahead[index]
+            kernel[step] *= total
+        _summarise(kernel, summaries[row, 1])
+        _rescale(earlier)
+        onward = earlier
+    return onward
+
+
+@compiled
+def _summarise(chances: Floats, figures: Floats) -> None:
+    """The mean, the two ends of the interval, and the chance of the first entry."""
+    total = moment = so_far = 0.0
+    for index in range(len(chances)):
+        total, moment = total + chances[index], moment + index * chances[index]
+    low = high = 0
+    for index in range(len(chances) - 1):
+        so_far += chances[index]
+        low, high = low + (so_far < LEVELS[0] * total), high + (so_far < LEVELS[1] * total)
+    figures[0] = moment / total
+    figures[1] = low
+    figures[2] = high
+    figures[3] = chances[0] / total
+
+
+@compiled
+def _trace_back(block: _Block, messages: Floats, path: Ints) -> None:
+    """`path` has an entry for the row before and for each row. From the last, find each one's place in its band."""
+    for row in range(len(block.first) - 1, -1, -1):
+        before = messages[block.edges[row] : block.edges[row + 1]]
+        best = -1.0
+        kernel = np.ones(1) if block.first[row] else _kernel(block, row)
+        for index in range(len(before)):
+            step = 0 if block.first[row] else path[row + 1] + block.limits[row, 2] - index
+            if 0 <= step < len(kernel) and before[index] * kernel[step] > best:
+                best = before[index] * kernel[step]
+                path[row] = index

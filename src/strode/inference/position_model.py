@@ -85,7 +85,7 @@ class PositionModel:
 
     @property
     def elapsed(self) -> ElapsedCells:
-        transitions = self.posterior.transitions if self.counted else self.transitions
+        transitions = self.transitions
         if self.counted:
             positions = self.posterior.positions
             widths = (positions.high - positions.low)[np.roll(transitions.first, -1) | transitions.first]

@@ -1,16 +1,17 @@
 """The posterior over positions, found within a band around those that the content and the hints allow."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from strode.data import Flags, Floats, Ints, known_pairs
-from strode.inference.band import Band, Marginals
 from strode.inference.positions import LEAST_CHANCE, PositionLikelihood, PositionTransitions
+
+if TYPE_CHECKING:
+    from strode.inference.band import Band, Marginals
 
 WHOLE_WIDTH = 256
 """Between two observed rows, a band no wider than this is searched whole."""
@@ -23,27 +24,16 @@ OPEN_SHARE = 0.01
 MOST_LOG_ODDS = 25.0
 
 
-@dataclass(frozen=True)
-class PositionPosterior:
+class PositionPosterior(NamedTuple):
     """In the states of `transitions`. `observed` flags the rows that some hint speaks of."""
 
     transitions: PositionTransitions
-    band: Band
+    band: "Band"
+    positions: "Marginals"
+    steps: "Marginals"
     observed: Flags
     cut_spread: Floats
     """The spread of a position that its band was too narrow to hold, and 0 elsewhere."""
-
-    @cached_property
-    def _marginals(self) -> tuple[Marginals, Marginals]:
-        return self.band.marginals(np.random.default_rng(0))
-
-    @property
-    def positions(self) -> Marginals:
-        return self._marginals[0]
-
-    @property
-    def steps(self) -> Marginals:
-        return self._marginals[1]
 
 
 class _Stretches(NamedTuple):
@@ -63,6 +53,8 @@ class _Stretches(NamedTuple):
 
 
 def infer_positions(transitions: PositionTransitions, likelihoods: Sequence[PositionLikelihood]) -> PositionPosterior:
+    from strode.inference.band import Band
+
     low, high, centre = _limits(transitions, likelihoods)
     observed, rows = np.isfinite(centre), len(centre)
     slack = np.where(observed, np.maximum(high - centre, centre - low), 0.0)
@@ -94,7 +86,8 @@ def infer_positions(transitions: PositionTransitions, likelihoods: Sequence[Posi
     opened = dubious & (stretches.spread(np.ones(len(stretches.end)), rows) > 0)
     edges = bottom.astype(np.int64), top.astype(np.int64)
     band = Band(transitions.steps, transitions.tail, opened, transitions.first, *edges, weigh)
-    return PositionPosterior(transitions, band, observed, np.where(wide & (3 * spread > WIDEST // 2), spread, 0.0))
+    cut_spread = np.where(wide & (3 * spread > WIDEST // 2), spread, 0.0)
+    return PositionPosterior(transitions, band, *band.marginals(), observed, cut_spread)
 
 
 def rising(values: Floats, sequence: Ints, by_lowering: bool = False) -> Floats:

@@ -30,12 +30,6 @@ def softmax(values: Reals) -> NDArray[Any]:
     return np.asarray(weights / weights.sum(-1, keepdims=True))
 
 
-def widened(flags: NDArray[np.bool_], reach: int) -> NDArray[np.bool_]:
-    """Flags on the rows that lie within `reach` rows of a flagged one."""
-    counts = np.cumsum(np.pad(flags, (reach + 1, reach)))
-    return np.asarray(counts[2 * reach + 1 :] > counts[: len(flags)])
-
-
 def moving_mean(values: Reals, reach: int) -> NDArray[np.float64]:
     """The mean of the values within `reach` of each, with the series mirrored at its ends."""
     width = 2 * reach + 1

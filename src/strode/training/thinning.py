@@ -6,8 +6,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from strode.data import Flags, Floats, Grid, Ints, Signal, Singles
+from strode.data.events import widened
 from strode.data.grid import summed_pmfs
-from strode.support.numerics import Reals, widened
+from strode.support.numerics import Reals
 
 MOST_SPANNED = 16
 CONTEXT_ROWS = 24

@@ -33,7 +33,7 @@ def test_numpy_and_torch_give_the_same_reading(rows):
     outputs = network(Batch(*(torch.tensor(part).movedim(-1, 1) for part in joined), torch.tensor([1, 6])))
     for index, features in enumerate(windows):
         result = decode(WEIGHTS, *encode(WEIGHTS, features))
-        for field, expected in zip(result, outputs, strict=True):
+        for field, expected in zip(result, outputs[:-1], strict=True):
             np.testing.assert_allclose(field, expected[index], atol=1e-4)
         for grid in (Lattice.of(), Grid.up_to(6.0, cells=24)):
             assert result.evidence(grid).dtype == np.float32

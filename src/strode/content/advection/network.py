@@ -59,11 +59,12 @@ class VelocityField(nn.Module):
         solution = solve(field, places, -(longest * self.pace).expand(len(places)), SOLVER_STEPS)
         return solution.at(gaps / longest).permute(2, 0, 1)
 
-    def forward(self, earlier: Tensor, later: Tensor, origins: Tensor, part: Tensor | float = 1.0) -> Tensor:
-        """Log-likelihoods (pair, gap) of thumbnails (pair, y, x), given the `origins` of the `disc`.
+    def forward(self, pairs: Tensor, origins: Tensor, part: Tensor | float = 1.0) -> Tensor:
+        """Log-likelihoods (pair, gap) of thumbnails (pair, 2, y, x), given the `origins` of the `disc`.
 
         `part` weighs the places.
         """
+        earlier, later = (side / 255 for side in pairs.unbind(1))
         shift = self.attachment * centre_of_mass(earlier)[:, None, None]
         earlier = _read(earlier[:, None], lattice(SIDE, SIDE).to(shift) + shift)[:, 0]
         later = _read(later[:, None], disc().to(shift) + shift)[:, 0]
@@ -78,7 +79,7 @@ class VelocityField(nn.Module):
         origins = self.origins(disc().to(self.pace), self.pace.new_tensor(grid.values[:-1]))
         (pairs, pair_of), scores = self.pairs(signal), []
         while batch := list(islice(pairs, PAIRS_AT_ONCE)):
-            scores.append(self(*(torch.from_numpy(np.stack(batch)).to(self.pace) / 255).unbind(1), origins).cpu())
+            scores.append(self(torch.from_numpy(np.stack(batch)).to(self.pace.device), origins).cpu())
         # Past the grid's reach, one frame says nothing of the next.
         return pad(torch.cat(scores), (0, 1))[torch.from_numpy(pair_of)]
 

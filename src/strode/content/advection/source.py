@@ -1,6 +1,6 @@
 """The velocity field as a source. It is fitted by maximum likelihood, with the gaps summed out."""
 
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -30,11 +30,6 @@ FINE_GRID = Grid.up_to(5.0, cells=250)
 FACTORS = [2 ** (power / 2) for power in range(8, -5, -1)]
 
 
-class _Pairs(NamedTuple):
-    earlier: Tensor
-    later: Tensor
-
-
 class Advection(VelocityField, TorchSource):
     name = "current"
     reads = FRAMES
@@ -51,24 +46,20 @@ class Advection(VelocityField, TorchSource):
         field.window.copy_(_lively_window(signal.stretches(spread_sample(len(signal), WINDOW_FRAMES, 6))))
         sampled = spread_sample(len(signal), MOST_FRAMES, 60)
         shown, held_out = (_gather(field, signal.stretches(part), budget) for part in (sampled & ~held, held))
-        held_out = _Pairs(*(part[:: 1 + len(part) // MOST_HELD_PAIRS] for part in held_out))
+        held_out = held_out[:: 1 + len(held_out) // MOST_HELD_PAIRS]
         field.to(budget.device)
         gaps = field.pace.new_tensor(GRID.values[:-1])
         places = disc().to(budget.device)
         log_prior = gaps.new_tensor(np.log(Poisson().pmf(GRID)[:-1]))
 
-        def joint(field: VelocityField, pairs: _Pairs, chosen: Tensor | slice = slice(None)) -> Tensor:
-            scores: Tensor = field(pairs.earlier[chosen] / 255, pairs.later[chosen] / 255, field.origins(places, gaps))
+        def joint(field: VelocityField, pairs: Tensor) -> Tensor:
+            scores: Tensor = field(pairs, field.origins(places, gaps))
             return scores + log_prior
-
-        def batch_loss(field: VelocityField) -> Tensor:
-            batch = torch.randint(len(shown.later), (BATCH,))
-            return -joint(field, shown, batch).logsumexp(1).mean()
 
         for done, (steps, learning_rate) in enumerate(ROUNDS):
             train(
                 field,
-                batch_loss,
+                lambda field: -joint(field, shown[torch.randint(len(shown), (BATCH,))]).logsumexp(1).mean(),
                 lambda field: -joint(field, held_out).logsumexp(1).mean(),
                 steps=budget.steps(steps),
                 learning_rate=learning_rate,
@@ -76,8 +67,7 @@ class Advection(VelocityField, TorchSource):
                 checkpoint=budget.checkpoint,
             )
             with torch.no_grad():
-                batches = torch.arange(len(shown.later)).split(8 * BATCH)[:8]
-                judged = torch.cat([joint(field, shown, chosen).softmax(1) @ gaps for chosen in batches])
+                judged = torch.cat([joint(field, pairs).softmax(1) @ gaps for pairs in shown.split(8 * BATCH)[:8]])
                 counts_ticks = training.law == Drops.name and done == len(ROUNDS) - 1
                 field.pace *= judged.median() if counts_ticks else judged.mean()
         field.sharpness *= _honest_factor(field, held_out)
@@ -85,18 +75,17 @@ class Advection(VelocityField, TorchSource):
 
 
 @torch.no_grad()
-def _honest_factor(field: VelocityField, pairs: _Pairs) -> float:
+def _honest_factor(field: VelocityField, pairs: Tensor) -> float:
     """The most that the evidence can be sharpened while 90% intervals still hold what two halves of a frame say.
 
     Half their disagreement stands for the error of the whole.
     """
     places = disc().to(field.pace)
     gaps = field.pace.new_tensor(FINE_GRID.values[:-1])
-    origins, left = field.origins(places, gaps), (places[:, 0] < 0).float()
-    batches = list(zip(*((part / 255).split(BATCH) for part in pairs), strict=True))
-    scores = torch.stack(
-        [torch.cat([field(*pair, origins, part) for pair in batches]) for part in (1.0, left, 1 - left)]
-    )
+    origins = field.origins(places, gaps)
+    left = (places[:, 0] < 0).float()
+    parts = [torch.cat([field(batch, origins, part) for batch in pairs.split(BATCH)]) for part in (1.0, left, 1 - left)]
+    scores = torch.stack(parts)
     for factor in FACTORS:
         chances = (factor * scores - gaps).softmax(-1)
         whole, one, other = chances @ gaps
@@ -106,9 +95,9 @@ def _honest_factor(field: VelocityField, pairs: _Pairs) -> float:
     return FACTORS[-1]
 
 
-def _gather(field: VelocityField, signal: VideoSignal, budget: Budget) -> _Pairs:
+def _gather(field: VelocityField, signal: VideoSignal, budget: Budget) -> Tensor:
     pairs, pair_of = field.pairs(signal)
-    return _Pairs(*torch.from_numpy(np.stack(list(pairs))[pair_of[signal.before > 0]]).to(budget.device).unbind(1))
+    return torch.from_numpy(np.stack(list(pairs))[pair_of[signal.before > 0]]).to(budget.device)
 
 
 def _lively_window(signal: VideoSignal) -> Tensor:

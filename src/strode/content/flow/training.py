@@ -8,8 +8,8 @@ from strode.content.flow.context import ROWS_AHEAD, VIEWS_PER_CHUNK, Track, View
 from strode.content.flow.neural_ode import NeuralODE
 from strode.content.source import Training
 from strode.data import Flags, Grid
+from strode.data.events import widened
 from strode.priors.law import RenewalLaw
-from strode.support.numerics import widened
 from strode.training.loop import QUICK_RECIPE, train
 from strode.training.losses import LearnedLaw, law_pmf
 

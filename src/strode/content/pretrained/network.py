@@ -29,8 +29,6 @@ class Reading(NamedTuple):
     """(row, 2): where the gap's length lies and how sharply, if the clock is uneven."""
     uneven: Reals
     """(row,): the log odds that the clock is uneven."""
-    artefact: Reals
-    """(row,): the log odds that an artefact makes the values jump here."""
 
     def evidence(self, grid: Grid) -> Singles:
         """(row, bin)"""
@@ -58,8 +56,8 @@ def decode(weights: Weights, pooled: Reals, tests: Reals) -> Reading:
     """The layers after the pooling. The closed-form tests reach the output through gates, and size a burst."""
     state = _blocks(weights, "top.trunk", pooled)
     gated = np.einsum("tkr,tr->kr", tests, _linear(weights, "top.gates", state))
-    any_loss, losses, bump, uneven, artefact = np.split(_linear(weights, "top.emit", state), [1, -4, -2, -1])
-    return Reading((2 * any_loss + losses + gated).T, bump.T, uneven[0], artefact[0] - 5)
+    any_loss, losses, bump, uneven, _ = np.split(_linear(weights, "top.emit", state), [1, -4, -2, -1])
+    return Reading((2 * any_loss + losses + gated).T, bump.T, uneven[0])
 
 
 def _linear(weights: Weights, name: str, inputs: Reals) -> Reals:

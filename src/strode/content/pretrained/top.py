@@ -14,7 +14,7 @@ WIDTH = 96
 
 
 class Outputs(NamedTuple):
-    """The fields of a `Reading`, each with a leading axis of windows."""
+    """The fields of a `Reading`, each with a leading axis of windows, and the log odds of an artefact."""
 
     losses: Tensor
     bump: Tensor
