@@ -14,6 +14,7 @@ from strode.training.migrations import retiming_checkpoint, retiming_job
 
 ROWS = lossy(150)[0]
 EFFORT = 0.02
+NEVER_SAVED = {"Reading the clock", "Fitting the linear model", "Weighing the evidence"}
 
 
 def released_checkpoint(path, law, donor):
@@ -36,7 +37,7 @@ def test_a_released_checkpoint_keeps_every_weight_and_trains_only_what_is_new(la
         retimer = Retimer(law, effort=EFFORT, progress=lambda stage, _: stages.add(stage))
         sources = retimer.fit(ROWS, checkpoint=path)._model.sources
         np.testing.assert_equal(sources["recognition"].weights, best)
-        return [*sources], stages - {"Fitting the linear model", "Weighing the evidence"}
+        return [*sources], stages - NEVER_SAVED
 
     path = tmp_path / "state"
     before, best = released_checkpoint(path, law, data_folder / f"format1-{law}.safetensors")
@@ -68,7 +69,7 @@ def test_a_checkpoint_saved_under_auto_goes_on_under_the_law_that_is_settled_now
     path, stages = tmp_path / "state", set()
     first = Retimer("auto", effort=EFFORT).fit(rows, checkpoint=path)._model
     again = Retimer(law, effort=EFFORT, progress=lambda stage, _: stages.add(stage)).fit(rows, checkpoint=path)._model
-    assert stages - {"Fitting the linear model", "Weighing the evidence"} == trained_again
+    assert stages - NEVER_SAVED == trained_again
     if law == "jitter":
         np.testing.assert_equal(again.sources["flow"].arrays(), first.sources["flow"].arrays())
 

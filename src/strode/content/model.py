@@ -10,7 +10,7 @@ from strode.content.calibration import Calibration
 from strode.content.calibration_fitting import LONG_ROWS, calibrate, hidden_row_test
 from strode.content.registry import SOURCES, imported
 from strode.content.source import SEARCHED_ROWS, EvidenceSource, Training, read_sources
-from strode.data import TABLE, Flags, Floats, Grid, Lattice, Recording, Signal, Singles
+from strode.data import TABLE, Flags, Floats, Grid, Recording, Signal, Singles
 from strode.data.recording import spread_sample
 from strode.errors import StrodeError
 from strode.io.model_file import Arrays, read_model, write_model
@@ -131,7 +131,7 @@ class Model:
             columns = tuple(settings["columns"])
             unused = tuple(settings["unused"])
             law = checked_name(settings["law"])
-            grid = (Lattice if settings["grid"].pop("lattice") else Grid)(**settings["grid"])
+            grid = Grid.restore(**settings["grid"])
             return cls(columns, centre, spread, law, grid, prior, sources, calibration, settings["fitted_on"], unused)
-        except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise StrodeError(f"{path} is damaged: its settings and weights do not make a model") from error

@@ -31,6 +31,10 @@ class Grid:
     def up_to(cls, reach: float, cells: int) -> Self:
         return cls(reach / cells, cells + 2)
 
+    @staticmethod
+    def restore(step: float, size: int, lattice: bool) -> "Grid":
+        return (Lattice if lattice else Grid)(step, size)
+
     @property
     def reach(self) -> float:
         """The longest gap that has a bin to itself."""

@@ -20,7 +20,7 @@ def retiming_checkpoint(settings: dict[str, Any], arrays: Arrays, *, law: str) -
             settings = {**settings, "job": retiming_job(fingerprint, law, seed, effort)}
         case _:
             return settings, arrays
-    if gaps != law != "drops" and "now/0.raw" in arrays:
+    if gaps == "auto" and law not in ("auto", "drops") and "now/0.raw" in arrays:
         # Stage 0 is auto's trial of the flow on a steady clock, which a flow with uneven gaps must not take up.
         del settings["standing"]
         arrays = {key: array for key, array in arrays.items() if ":" in key}
