@@ -8,12 +8,12 @@ import torch
 from recordings import lossy, signal_of
 from threadpoolctl import threadpool_limits
 
+from pretraining.network import Batch, Network
 from strode.content.pretrained import reading
 from strode.content.pretrained.context import Context
 from strode.content.pretrained.features import features_of
 from strode.content.pretrained.network import decode, encode
 from strode.content.pretrained.source import Pretrained
-from strode.content.pretrained.torch_network import Batch, Network
 from strode.data import Grid, Lattice
 from strode.report.metrics import found
 from strode.support.tensors import tensors_of
@@ -33,7 +33,7 @@ def test_numpy_and_torch_give_the_same_reading(rows):
     outputs = network(Batch(*(torch.tensor(part).movedim(-1, 1) for part in joined), torch.tensor([1, 6])))
     for index, features in enumerate(windows):
         result = decode(WEIGHTS, *encode(WEIGHTS, features))
-        for field, expected in zip(result, outputs, strict=True):
+        for field, expected in zip(result, outputs[:-1], strict=True):
             np.testing.assert_allclose(field, expected[index], atol=1e-4)
         for grid in (Lattice.of(), Grid.up_to(6.0, cells=24)):
             assert result.evidence(grid).dtype == np.float32
