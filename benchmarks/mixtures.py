@@ -11,10 +11,10 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from faulty_clocks import Faults, faulty_log
 
 import strode
 from strode.data import Floats
-from strode.simulate.clocks import Faults, faulty_log
 
 
 def tones(ticks: Floats, rng: np.random.Generator) -> Floats:

@@ -6,7 +6,7 @@ import pytest
 from recordings import tones, without
 
 import strode
-from strode.simulate.clocks import Faults, faulty_log
+from benchmarks.faulty_clocks import Faults, faulty_log
 
 
 def late(ticks, packet, delay, seed=0):

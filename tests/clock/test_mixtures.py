@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from recordings import tones
 
-from strode.simulate.clocks import Faults, faulty_log
+from benchmarks.faulty_clocks import Faults, faulty_log
 
 
 def held(model, seed):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,15 +16,11 @@ ROWS = 3000
 RATE = 25.0
 NOISE = 0.02
 
+Picture = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The picture: .png, .svg or .pdf.")]
+PICTURE = Path("strode-demo.png")
 
-def demo(
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="The picture to write: .png, .svg or .pdf.")
-    ] = Path("strode-demo.png"),
-    seed: Seed = 0,
-    effort: Effort = 1.0,
-    device: Device = "cpu",
-) -> None:
+
+def demo(output: Picture = PICTURE, seed: Seed = 0, effort: Effort = 1.0, device: Device = "cpu") -> None:
     """Check and repair a simulated device's file, then time a signal that has no stamps, and score both."""
     with plain_messages():
         check_outputs([output])
@@ -37,9 +33,8 @@ def demo(
 
         check_picture(output)
         Retimer(seed=seed, device=device, effort=effort)  # A bad option is refused before any work.
-        settings = {"seed": seed, "device": device}
-        checked = _device_file(settings)
-        values, times, timing = _random_times(settings | {"effort": effort})
+        checked = _device_file(seed, device)
+        values, times, timing = _random_times(seed, device, effort)
         figure = Figure(figsize=(WIDTH, 9.4), layout="constrained")
         places = figure.add_gridspec(2, hspace=0.04)
         above, below = figure.add_subfigure(places[0]), figure.add_subfigure(places[1])
@@ -51,46 +46,47 @@ def demo(
         typer.echo(f"Wrote {output}.")
 
 
-def _device_file(settings: dict[str, Any]) -> "Timing":
+def _device_file(seed: int, device: str) -> "Timing":
     import numpy as np
 
     from strode.checking import check
     from strode.repair.resampling import resample
-    from strode.simulate.device import wearable
+    from strode.simulate import device as wearable
 
-    log = wearable(np.random.default_rng(settings["seed"]))
+    table, ticks = wearable.stamped_on_arrival(np.random.default_rng(seed))
     typer.echo("1. A simulated wearable sends packets over a poor link, and they are stamped on arrival.")
     with TemporaryDirectory() as folder, progress_bar() as progress:
-        log.table.to_csv(file := Path(folder, "wearable.csv"), index=False)
-        (result,) = check(file, progress=progress, **settings)
+        table.to_csv(file := Path(folder, "wearable.csv"), index=False)
+        (result,) = check(file, seed=seed, device=device, progress=progress)
     assert result.timing is not None
     even = resample(result.timing)
+    lost = ticks[-1] + 1 - len(set(ticks))
     typer.echo("\n" + result.timing.summary().partition("\nRetimed")[0])
     typer.echo(
         f"\nRepaired: {len(even):,} rows, of which {even.invented.sum():,} are invented; "
-        f"{log.lost:,} were really lost. It has {(even.marker.astype(int) != 0).sum()} markers.\n"
+        f"{lost:,} were really lost. It has {(even.marker.astype(int) != 0).sum()} markers.\n"
         "Error of the times, as a root mean square:"
     )
-    for name, times in (("raw stamps", log.table.time_s), ("recovered", result.timing.time_est)):
-        typer.echo(f"  {name:<12}  {1e3 * np.std(times - log.times):.1f} ms")
+    for name, times in (("raw stamps", table.time_s), ("recovered", result.timing.time_est)):
+        typer.echo(f"  {name:<12}  {1e3 * np.std(times - ticks / wearable.RATE):.1f} ms")
     return result.timing
 
 
-def _random_times(settings: dict[str, Any]) -> "tuple[Floats, Floats, Timing]":
+def _random_times(seed: int, device: str, effort: float) -> "tuple[Floats, Floats, Timing]":
     """One channel, the true times, and the recovered ones."""
     import numpy as np
 
     from strode.priors.poisson import Poisson
     from strode.report.metrics import coverage, skill
     from strode.retimer import retime
-    from strode.simulate.orbits import lorenz, observe
+    from strode.simulate.lorenz import noisy_lorenz
 
     typer.echo(f"\n2. A Lorenz system, seen {ROWS:,} times at random with {NOISE:.0%} noise. The times are hidden.")
-    rng = np.random.default_rng(settings["seed"])
+    rng = np.random.default_rng(seed)
     times = Poisson(mean=1 / RATE).sample(ROWS, rng).cumsum()
-    rows = observe(lorenz, np.ones(3), times, NOISE, rng)
+    rows = noisy_lorenz(times, NOISE, rng)
     with progress_bar() as progress:
-        timing = retime(rows, rate=RATE, progress=progress, **settings)
+        timing = retime(rows, rate=RATE, seed=seed, device=device, effort=effort, progress=progress)
     truth, gaps = np.diff(times), timing.gap_est[1:]
     covered = coverage(gaps, timing.gap_low[1:], timing.gap_high[1:], truth)
     typer.echo("Skill against the true gaps (1 is perfect):")

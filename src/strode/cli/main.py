@@ -17,6 +17,7 @@ from strode.cli.options import with_job_options
 from strode.cli.reproduce import reproduce
 from strode.cli.resample import resample
 from strode.cli.retime import retime
+from strode.cli.sample import sample
 from strode.cli.signals import exit_on_signals
 from strode.cli.speech import speech
 
@@ -25,7 +26,8 @@ def build_app() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(main)
     app.command()(with_job_options(check, **NOT_OPTIONS))
-    for command in (with_job_options(retime), with_job_options(resample), with_job_options(forecast), demo, reproduce):
+    jobs = (with_job_options(retime), with_job_options(resample), with_job_options(forecast))
+    for command in (*jobs, sample, demo, reproduce):
         app.command()(command)
     app.add_typer(speech, name="speech")
     return app
