@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 from strode.clock.noise import Noise
-from strode.clock.search import LONG, ClockModel, Observations, search
+from strode.clock.search import LONG, ClockModel, Observations
 from strode.clock.smoother import Track, smooth
-from strode.clock.sweeps import delay_likelihood, long_gap
+from strode.clock.sweeps import beam_search, delay_likelihood, long_gap
 
 
 def track_of(stamps):
@@ -60,7 +60,7 @@ def test_the_search_sums_over_all_gaps_that_a_counter_allows(seed):
         np.arange(rows) == 0, content, ones, 0 * ones, ones.astype(int), ones * np.nan, ones, counts
     )
     noise = Noise(0.1, 0.1, 0.01, 0.0, 0.0)
-    found = search(observed, ClockModel(prior, 1, 0.0, noise, noise.mixture()), 1.0, 0.0)
+    found = beam_search(observed, ClockModel(prior, 1, 0.0, noise, noise.mixture()), 1.0, 0.0)
     paths = [np.array(gaps) for gaps in product((1, 2, 3), repeat=rows - 1) if sum(gaps) == 9]
     weights = [np.prod(content[np.arange(1, rows), gaps - 1] * prior[1, gaps - 1]) for gaps in paths]
     assert found.log_likelihood == pytest.approx(np.log(sum(weights)), abs=1e-3)

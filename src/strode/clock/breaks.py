@@ -11,17 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from strode.clock.fitting import PART_OF_PACKET, Fit
-from strode.clock.noise import LOG_RANGE
-from strode.clock.search import (
-    JUMP,
-    LONG,
-    RESTART,
-    RESTART_CHANCE,
-    RESTART_IN_OUTAGE,
-    STEP_CHANCE,
-    TAIL,
-    WILD,
-)
+from strode.clock.noise import LOG_RANGE, normal_density
+from strode.clock.search import JUMP, LONG, RESTART, RESTART_CHANCE, RESTART_IN_OUTAGE, STEP_CHANCE, TAIL, WILD
 from strode.clock.smoother import Clock
 from strode.data import Flags, Floats, Ints
 
@@ -38,7 +29,7 @@ WHOLE_MILLISECONDS = 0.3
 SUSPECT, MOST_SUSPECTS = 0.05, 20
 """A loss is doubted if the content's odds on it are below the first. More than the second are not steps."""
 LEAST_ODDS, ALWAYS_WEIGHED = 0.01, 10
-MOST_BREAKS = 2000
+MOST_BREAKS, WIDEST_SEARCH = 2000, 5000
 
 
 class Break(NamedTuple):
@@ -92,55 +83,50 @@ class Place:
             return np.stack([0 * weight, 0 * weight, weight])
         step = self.measured - gaps
         off_tick = OFF_TICK * long
-        on, off = (1 - off_tick) * _normal(step, self.spread), off_tick * _normal(step, np.hypot(self.spread, 0.4))
+        on = (1 - off_tick) * normal_density(step, self.spread)
+        off = off_tick * normal_density(step, np.hypot(self.spread, 0.4))
         stepped = self.step_chance * self._step_density(step) * np.where(long, self.pause_odds, 1)
         return np.asarray(weight * np.stack([on, off, stepped]))
 
     def _step_density(self, steps: Floats) -> Floats:
         """A step has any order of magnitude, but one clock's steps are alike, and people like round numbers."""
         sizes, others = np.log1p(np.abs(steps)), np.log1p(np.abs(self.other_steps[:20]))
-        alike = sum(_normal(sizes - other, 1.0) / 2 for other in others)
+        alike = sum(normal_density(sizes - other, 1.0) / 2 for other in others)
         density = (1 / LOG_RANGE + alike) / (1 + len(others)) / (1 + np.abs(steps))
         milli = self.second / 1000
         zone = 1800 * self.second
         if milli > 4 * self.spread:
-            rounded = milli * _normal((steps + milli / 2) % milli - milli / 2, self.spread)
+            rounded = milli * normal_density((steps + milli / 2) % milli - milli / 2, self.spread)
             density *= 1 - WHOLE_MILLISECONDS + WHOLE_MILLISECONDS * rounded
         zones = np.round(steps / zone)
-        return np.asarray(
-            density
-            + HALF_HOURS * (np.abs(zones) < MOST_HALF_HOURS) * (zones != 0) * _normal(steps - zones * zone, self.spread)
-        )
+        is_zone = (np.abs(zones) < MOST_HALF_HOURS) & (zones != 0)
+        return np.asarray(density + HALF_HOURS * is_zone * normal_density(steps - zones * zone, self.spread))
 
     def beside(self, steps: list[float], rows: int) -> "Place":
         """A clock that has stepped elsewhere in so many `rows` is likelier to have stepped here."""
-        return replace(
-            self, other_steps=tuple(steps), step_chance=self.step_chance * (1 + len(steps) / rows / STEP_CHANCE)
-        )
+        chance = self.step_chance * (1 + len(steps) / rows / STEP_CHANCE)
+        return replace(self, other_steps=tuple(steps), step_chance=chance)
 
     def near(self, gap: float, reach: float) -> Floats:
         """Whole gaps around `gap`, and the nearest that the counter allows."""
         turns = np.round((gap - self.residue) / self.modulus) + np.arange(-1, 2) if self.modulus else np.zeros(1)
-        gaps = np.r_[
-            np.round(gap) + np.arange(-(reach := min(int(reach), 5000)), reach + 1), self.residue + turns * self.modulus
-        ]
+        ticks = min(int(reach), WIDEST_SEARCH)
+        gaps = np.r_[np.round(gap) + np.arange(-ticks, ticks + 1), self.residue + turns * self.modulus]
         return np.asarray(gaps[gaps >= 1])
 
     def explained(self, around: float | None = None, reach: float = 0.0) -> tuple[Break, float]:
         """The verdict and its total weight. With `around`, another hint puts the gap within `reach` of that."""
         from strode.clock.sweeps import long_gap
 
-        gaps = np.unique(
-            np.r_[np.arange(1.0, LISTED), self.near(self.measured, 6 * self.spread + 2), self.near(self.residue, 0)]
-        )
-        weights = self.weigh(gaps)
         if around is None:
+            shown = np.r_[self.near(self.measured, 6 * self.spread + 2), self.near(self.residue, 0)]
+            gaps = np.union1d(np.arange(1.0, LISTED), shown)
             # All longer gaps weigh as much as a run of typical ones, scaled by the tail's mass.
             typical = LISTED + np.arange(self.packet * min(self.modulus or 1, LISTED), dtype=float)
             typical = typical[typical != self.residue] if len(typical) > 1 else typical + (typical == self.residue)
             beyond = np.mean(self.weigh(typical)[2] / long_gap(typical)) * (LONG / LISTED) ** TAIL
+            weights = np.c_[self.weigh(gaps), [0, 0, beyond]]
             gaps = np.append(gaps, np.inf)
-            weights = np.c_[weights, [0, 0, beyond]]
         else:
             gaps = np.unique(self.near(around, reach))
             gaps = gaps[np.abs(gaps - around) <= reach + 0.5]
@@ -154,15 +140,11 @@ class Place:
         kind = int(np.argmax([part.sum() for part in kinds]))
         gap = gaps[np.argmax((stepped * (gaps >= LONG) if kind == 2 else kinds[kind]) * np.isfinite(gaps))]
         # The time across the break is what the stamps show, unless they stepped.
-        spans = (
-            np.r_[np.nan_to_num(self.measured), np.where(unknown, LONG, gaps)],
-            np.r_[np.nan_to_num(self.measured), np.where(unknown, np.inf, gaps)],
-        )
         chances = np.r_[kinds[0].sum(), stepped]
         span = self.measured if kind == 0 else gap
         low, high = (
-            np.quantile(ends, q, weights=chances, method="inverted_cdf")
-            for ends, q in zip(spans, (0.05, 0.95), strict=True)
+            np.quantile(np.r_[np.nan_to_num(self.measured), ends], share, weights=chances, method="inverted_cdf")
+            for ends, share in ((np.where(unknown, LONG, gaps), 0.05), (np.where(unknown, np.inf, gaps), 0.95))
         )
         stamped = not np.isnan(self.measured)
         p_lost = float((on + off + stepped)[gaps > 1].sum())
@@ -200,29 +182,29 @@ def places(fit: Fit, clock: Clock | None, restarted: Flags, leaps: Floats, tick:
     from strode.clock.sweeps import any_count
 
     observed = fit.observed
-    gaps = fit.hypothesis.gaps
-    faults = fit.hypothesis.faults
+    gaps, _, faults, _ = fit.hypothesis
     stamp_rows = fit.stamp_rows
     sequence = np.cumsum(observed.first, dtype=np.int64)
     position = np.cumsum(gaps)
     taken = np.minimum(gaps, LONG).astype(int).clip(min=1) - 1
     odds = observed.content[:, -1] * fit.prior[observed.boundary, -1]
     odds /= observed.content[np.arange(len(gaps)), taken] * fit.prior[observed.boundary, taken]
-    read = np.flatnonzero(np.isfinite(observed.counts) & (faults & WILD == 0))
+    counts = observed.counts
+    read = np.flatnonzero(np.isfinite(counts) & (faults & WILD == 0))
+    counted = _enclosed(read, sequence)
 
     def place(row: int) -> Place:
-        before, after = _around(read, row, sequence)
-        residue = (
-            observed.counts[after] - observed.counts[before] - (position[after] - position[before] - gaps[row])
-            if after
-            else np.nan
-        )
-        value = 0.5 if after and abs(observed.counts[after]) < LONG else any_count(float(residue), float(fit.modulus))
+        residue = np.nan
+        is_small = False
+        if counted[row]:
+            before, after = read[np.searchsorted(read, row) - np.array([1, 0])]
+            residue = counts[after] - counts[before] - (position[after] - position[before] - gaps[row])
+            is_small = abs(counts[after]) < LONG
+        value = 0.5 if is_small else any_count(float(residue), float(fit.modulus))
         weights = observed.content[row] * fit.prior[observed.boundary[row]]
         packet = fit.packet if observed.boundary[row] else 1
-        return Place(
-            row, weights, packet, fit.modulus, (residue - 1) % fit.modulus + 1 if fit.modulus else residue, value
-        )
+        residue = (residue - 1) % fit.modulus + 1 if fit.modulus else residue
+        return Place(row, weights, packet, fit.modulus, residue, value)
 
     for at in np.flatnonzero(faults[stamp_rows] & JUMP).tolist() if clock else ():
         assert clock is not None
@@ -230,28 +212,20 @@ def places(fit: Fit, clock: Clock | None, restarted: Flags, leaps: Floats, tick:
         # The jump is where the counter restarts, or where the stamps leap, or else where the content likes it best.
         leaping = np.abs(leaps[rows]) > max(abs(clock.jump[at]) / 2, LONG)
         row = int(rows[np.lexsort((odds[rows], gaps[rows], leaping, gaps[rows] >= LONG, faults[rows] & RESTART))[-1]])
+        rival_odds = max(odds[rows][leaping == leaping.max()].sum(), odds[row])
         period = clock.period[at]
         yield replace(
             place(row),
             stamp=at,
             measured=gaps[row] + clock.jump[at] / period,
             spread=float(np.sqrt(clock.jump_variance[at]) / period) + 0.02,
-            step_chance=STEP_CHANCE
-            * len(rows)
-            * odds[row]
-            / max(odds[rows][leaping == leaping.max()].sum(), odds[row]),
+            step_chance=STEP_CHANCE * len(rows) * odds[row] / rival_odds,
             pause_odds=PAUSE_AT_RESTART / fit.prior[observed.boundary[row], -1] if restarted[at] else 1.0,
             second=1 / (tick * period),
         )
 
-    stamps_before = np.cumsum(np.isfinite(observed.stamps)) - np.isfinite(observed.stamps)
-    bounds = np.r_[-1, sequence[stamp_rows], -1]
-    timed = (bounds[stamps_before] == sequence) & (bounds[stamps_before + 1] == sequence)
-    counts_before = np.searchsorted(read, np.arange(len(gaps)))
-    bounds = np.r_[-1, sequence[read], -1]
-    counted = (bounds[counts_before] == sequence) & (bounds[counts_before + 1] == sequence)
     doubt = np.where(faults & RESTART, np.inf, odds * np.where(counted, (fit.modulus > 0) / max(fit.modulus, 1), 1))
-    doubt *= np.where(timed | observed.first, np.nan, 1)
+    doubt *= np.where(_enclosed(stamp_rows, sequence) | observed.first, np.nan, 1)
     ranked = np.argsort(-np.nan_to_num(doubt, nan=-1, posinf=1e300))[:MOST_BREAKS]
     # The likeliest few are kept whatever their odds, since a total may call for an outage.
     for rank, row in enumerate(ranked[doubt[ranked] > 0].tolist()):
@@ -259,11 +233,11 @@ def places(fit: Fit, clock: Clock | None, restarted: Flags, leaps: Floats, tick:
             yield place(row)
 
 
-def _around(rows: Ints, row: int, sequence: Ints) -> tuple[int, int]:
-    """The last of `rows` before `row` and the first from it on, or zeros if its sequence lacks either."""
-    at = int(np.searchsorted(rows, row))
-    both = 0 < at < len(rows) and sequence[rows[at - 1]] == sequence[rows[at]]
-    return (int(rows[at - 1]), int(rows[at])) if both else (0, 0)
+def _enclosed(rows: Ints, sequence: Ints) -> Flags:
+    """For every row, whether its sequence has one of `rows` before it, and one from it on."""
+    bounds = np.r_[-1, sequence[rows], -1]
+    before = np.searchsorted(rows, np.arange(len(sequence)))
+    return np.asarray((bounds[before] == sequence) & (bounds[before + 1] == sequence))
 
 
 def settled(found: list[Place], verdicts: list[Break], inside: Flags, surplus: float, reach: float) -> list[Break]:
@@ -297,7 +271,3 @@ def uneven_breaks(fit: Fit, clock: Clock, too_long: Floats) -> list[Break]:
         shorter, longer = doubt * (0.05 < p_step <= 0.5), doubt * (0.5 < p_step < 0.95)
         verdicts.append(Break(row, gap + jump - step, step, 0.0, p_step, shorter, longer, False))
     return verdicts
-
-
-def _normal(residuals: Floats, spread: float) -> Floats:
-    return np.asarray(np.exp(-(np.minimum(np.abs(residuals) / spread, 40) ** 2) / 2) / (spread * np.sqrt(2 * np.pi)))

@@ -6,21 +6,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from strode.clock import smoother
+from strode.clock import search, smoother
 from strode.clock.noise import Noise
-from strode.clock.search import (
-    JUMP,
-    LONG,
-    NOMINAL,
-    NOMINAL_SPREAD,
-    PERIOD_SPREAD,
-    RATE,
-    SEQUENCE_SPREAD,
-    ClockHypothesis,
-    ClockModel,
-    Observations,
-    search,
-)
+from strode.clock.search import JUMP, LONG, NOMINAL, PERIOD_SPREAD, RATE, ClockHypothesis, ClockModel, Observations
 from strode.clock.smoother import Track
 from strode.data import Floats, Ints
 from strode.data.recording import spread_sample
@@ -63,9 +51,11 @@ class Fit:
         return self.hypothesis.log_likelihood + _log_prior(self.noise)
 
     def searched(self) -> "Fit":
+        from strode.clock.sweeps import beam_search
+
         noise = Noise(*map(float, self.noise))
         model = ClockModel(self.prior, self.packet, float(self.modulus), noise, noise.mixture())
-        return replace(self, hypothesis=search(self.observed, model, self.period, self.nominal))
+        return replace(self, hypothesis=beam_search(self.observed, model, self.period, self.nominal))
 
     def thinned(self, stride: int) -> "Fit":
         """Using only the least delayed of every `stride` stamps, between the hypothesis's jumps."""
@@ -87,17 +77,16 @@ class Fit:
         faults = self.hypothesis.faults
         opens = np.diff(np.cumsum(observed.first)[stamp_rows], prepend=0) > 0
         gaps = self.hypothesis.gaps if gaps is None else gaps
-        ticks, variance = (
-            np.diff(np.cumsum(part)[stamp_rows], prepend=0) * ~opens for part in (gaps, observed.variance)
-        )
+        ticks = np.diff(np.cumsum(gaps)[stamp_rows], prepend=0) * ~opens
+        variance = np.diff(np.cumsum(observed.variance)[stamp_rows], prepend=0) * ~opens
         ratio = np.where(faults[stamp_rows] & RATE, observed.speed_ratio[stamp_rows], 1.0)
-        spread = np.where(ratio != 1, 0.3 * np.abs(1 - 1 / ratio) + 0.005, SEQUENCE_SPREAD * opens)
+        spread = np.where(ratio != 1, 0.3 * np.abs(1 - 1 / ratio) + 0.005, search.SEQUENCE_SPREAD * opens)
         # The rate may have changed anywhere between two stamps.
         variance += (ticks * (1 - 1 / ratio)) ** 2 / 4
-        ratio[0], spread[0] = (self.nominal, NOMINAL_SPREAD) if faults[0] & NOMINAL else (self.period, PERIOD_SPREAD)
-        return Track(
-            observed.stamps[stamp_rows], ticks, variance, opens | (faults[stamp_rows] & JUMP > 0), ratio, spread
-        )
+        ratio[0] = self.nominal if faults[0] & NOMINAL else self.period
+        spread[0] = search.NOMINAL_SPREAD if faults[0] & NOMINAL else PERIOD_SPREAD
+        reset = opens | (faults[stamp_rows] & JUMP > 0)
+        return Track(observed.stamps[stamp_rows], ticks, variance, reset, ratio, spread)
 
     def refitted(self, shape: Floats) -> "Fit":
         """The noise and the prior that suit the hypothesis. `shape` is how the content sees the lengths of losses."""
@@ -143,11 +132,8 @@ def fit_clock(start: Fit, cells: Floats, expected: Floats, rival: Observations |
     def improved(fit: Fit) -> Fit:
         return fit.refitted(expected).searched()
 
-    fits = [
-        improved(fit.searched())
-        for fit in _starts(replace(start, observed=sampled(start.observed)), cells[sample], expected)
-    ]
-    best = improved(max(fits, key=lambda fit: fit.score))
+    starts = _starts(replace(start, observed=sampled(start.observed)), cells[sample], expected)
+    best = improved(max((improved(fit.searched()) for fit in starts), key=lambda fit: fit.score))
     observed = start.observed
     if rival and (other := improved(replace(best, observed=sampled(rival)).searched())).score > best.score + RIVAL_NATS:
         best, observed = other, rival
@@ -155,10 +141,9 @@ def fit_clock(start: Fit, cells: Floats, expected: Floats, rival: Observations |
     # A queue makes neighbouring delays alike, which passes for a drifting offset. True drift survives thinning.
     thinner = best
     spacing = rows / max(len(stamp_rows), 1)
-    while (
-        best.noise.drift * spacing > DRIFT_SHARE * best.noise.scale**2
-        and len(thinner.stamp_rows) > STRIDE * FEWEST_STAMPS
-    ):
+    while len(thinner.stamp_rows) > STRIDE * FEWEST_STAMPS:
+        if best.noise.drift * spacing <= DRIFT_SHARE * best.noise.scale**2:
+            break
         thinner = improved(improved(thinner.thinned(STRIDE)))
         if thinner.noise.drift < best.noise.drift / STRIDE:
             best = thinner
@@ -170,10 +155,11 @@ def _starts(fit: Fit, cells: Floats, expected: Floats) -> list[Fit]:
     """Uneven stamps are either precise and skip samples, or noisy. Each reading is a start."""
     stamp_rows = fit.stamp_rows
     observed = fit.observed
-    priors = [np.tile(expected * 0.5 + 0.5 * gap_prior(observed, observed.shortest, expected, fit.packet)[1], (2, 1))]
+    lossless = gap_prior(observed, observed.shortest, expected, fit.packet)
+    lossy = np.tile(expected * 0.5 + 0.5 * lossless[1], (2, 1))
     together = np.diff(np.cumsum(observed.first)[stamp_rows]) == 0
     if not together.any():
-        return [replace(fit, prior=priors[0], period=fit.nominal or fit.period)]
+        return [replace(fit, prior=lossy, period=fit.nominal or fit.period)]
     rises, counted = np.diff(observed.stamps[stamp_rows])[together], np.diff(np.cumsum(cells)[stamp_rows])[together]
     least = np.diff(np.cumsum(observed.shortest)[stamp_rows])[together]
     lag = max(1, min(len(rises) // 16, 32))
@@ -189,8 +175,7 @@ def _starts(fit: Fit, cells: Floats, expected: Floats) -> list[Fit]:
         residuals = np.minimum(np.abs(rises - period * counted), np.abs(rises - period * least))[head]
         scale = max(fit.least_jitter, float(np.quantile(residuals, 0.35 if tight else 0.75)))
         noise = Noise(max(fit.least_jitter, scale / 2), scale, 0.02, 1e-12 if tight else 1e-9, 1e-6)
-        prior = priors[0] if tight else gap_prior(observed, observed.shortest, expected, fit.packet)
-        starts.append(replace(fit, period=period, noise=noise, prior=prior))
+        starts.append(replace(fit, period=period, noise=noise, prior=lossy if tight else lossless))
     return starts
 
 
@@ -214,14 +199,11 @@ def gap_prior(observed: Observations, gaps: Floats | Ints, shape: Floats, packet
         repeated = (counts - 1).clip(min=0)
         # Where rows travel in packets, a loss of anything but whole ones is unlikely until one occurs.
         discount = 1 if packet == 1 or boundary else PART_OF_PACKET
-        rate = np.clip(
-            (others + 0.5 * discount) / (len(taken) + 1),
-            RAREST_LOSS * discount,
-            MOST_LOSS if len(taken) else RAREST_LOSS,
-        )
-        base = (
-            whole + usual * max(PART_OF_PACKET, min(1, (1 - prior[0, 0]) / rate)) if packet > 1 and boundary else usual
-        )
+        most = MOST_LOSS if len(taken) else RAREST_LOSS
+        rate = np.clip((others + 0.5 * discount) / (len(taken) + 1), RAREST_LOSS * discount, most)
+        base = usual
+        if packet > 1 and boundary:
+            base = whole + usual * max(PART_OF_PACKET, min(1, (1 - prior[0, 0]) / rate))
         lengths = repeated + base / base.sum() * (2 + others)
         prior[boundary] = np.append(1 - rate, rate * lengths / lengths.sum())
     # An outage does not fall between two rows that arrived together.

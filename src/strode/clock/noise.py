@@ -46,9 +46,9 @@ class Noise(NamedTuple):
         """`blur` is a further variance."""
         density = WILD_STAMP / LOG_RANGE / (1 + np.abs(delays))
         for weight, mean, variance in self.mixture().T:
-            density += (
-                weight
-                * np.exp(-((delays - mean) ** 2) / (variance + blur) / 2)
-                / np.sqrt(2 * np.pi * (variance + blur))
-            )
+            density += weight * normal_density(delays - mean, np.sqrt(variance + blur))
         return np.asarray(np.log(density))
+
+
+def normal_density(residuals: Floats, spread: Floats | float) -> Floats:
+    return np.asarray(np.exp(-(np.minimum(np.abs(residuals) / spread, 40) ** 2) / 2) / (spread * np.sqrt(2 * np.pi)))

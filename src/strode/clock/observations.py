@@ -60,9 +60,8 @@ def fitted_clock(
     packet = packet or (bursts.packet if bursts else 1)
     boundary = _boundaries(model, counts, bursts, packet)
     absent = np.full(rows, np.nan)
-    observed = Observations(
-        first, content, shortest, variance, boundary, absent, np.ones(rows), counts.ticks if counts else absent
-    )
+    counter = counts.ticks if counts else absent
+    observed = Observations(first, content, shortest, variance, boundary, absent, np.ones(rows), counter)
     rival = None
     tick = 1.0
     jitter = LEAST_JITTER
@@ -74,12 +73,11 @@ def fitted_clock(
         jitter = max(LEAST_JITTER, error, rounding, 0.3 * bool(bursts.unit))
         ticks = (stamps.seconds - np.nanmedian(stamps.seconds)) / tick
         nominal = (model.nominal or 0.0) / tick
-        by_last, by_first = (
-            np.where(np.isin(np.arange(rows), ends), ticks, np.nan) for ends in (bursts.last, bursts.first)
-        )
+        index = np.arange(rows)
+        observed = observed.with_stamps(np.where(np.isin(index, bursts.last), ticks, np.nan))
         # Where bursts differ in size, it shows whether their stamp belongs to their first row.
-        observed = observed.with_stamps(by_last)
-        rival = observed.with_stamps(by_first) if bursts.bunched and not bursts.unit else None
+        if bursts.bunched and not bursts.unit:
+            rival = observed.with_stamps(np.where(np.isin(index, bursts.first), ticks, np.nan))
     lossless = ClockHypothesis(shortest, np.ones(rows, np.int64), np.zeros(rows, np.int64), 0.0)
     noise = STEADY._replace(jitter=jitter)
     modulus = counts.modulus if counts else 0
@@ -90,9 +88,8 @@ def fitted_clock(
     for flag, column, kinds in (("stamps", observed.stamps, JUMP | RATE), ("counter", observed.counts, RESTART | WILD)):
         faults = np.count_nonzero(fit.hypothesis.faults & kinds)
         if faults > FREE_FAULTS + MOST_FAULTS * np.isfinite(column).sum():
-            raise NoClock(
-                f"--{flag}: the column is no clock, since it would have to be wrong at {faults:,} places", flag
-            )
+            reason = f"--{flag}: the column is no clock, since it would have to be wrong at {faults:,} places"
+            raise NoClock(reason, flag)
     return Fitted(_without_wild_starts(fit), tick, bursts, beats)
 
 
@@ -117,9 +114,8 @@ def _without_wild_starts(fit: Fit) -> Fit:
     columns = {}
     for name, fault in (("stamps", JUMP), ("counts", RESTART)):
         rows = np.flatnonzero(np.isfinite(column := getattr(fit.observed, name)))
-        opens = (np.diff(sequence[rows], prepend=0) > 0) & (
-            np.bincount(sequence[rows], minlength=1)[sequence[rows]] > 3
-        )
+        readings = np.bincount(sequence[rows], minlength=1)[sequence[rows]]
+        opens = (np.diff(sequence[rows], prepend=0) > 0) & (readings > 3)
         wild = rows[:-1][opens[:-1] & (fit.hypothesis.faults[rows[1:]] & fault > 0) & (np.diff(long[rows]) == 0)]
         if len(wild):
             columns[name] = np.where(np.isin(np.arange(len(column)), wild), np.nan, column)

@@ -14,17 +14,18 @@ from strode.clock.observations import Fitted
 from strode.clock.search import JUMP, LONG, PERIOD_SPREAD, RATE, RATE_CHANCE, RESTART, WILD
 from strode.clock.smoother import Clock, Track, log_likelihood, smooth
 from strode.clock.stamps import NEARLY_ALL
-from strode.data import Floats, Ints, Readings, known_pairs
+from strode.data import Flags, Floats, Ints, Readings, known_pairs
 from strode.data.events import Event
 from strode.data.summary import span
 from strode.errors import StrodeError
 from strode.inference.intervals import Z_90
 from strode.inference.position_model import Doubts, PositionModel, TimeScale
 from strode.inference.positions import LEAST_CHANCE, PositionLikelihood, PositionTransitions
+from strode.support.numerics import sigmoid
 
 PRECISE = 0.3
 """Ticks. Stamps that stray less than this, on nearly every row, count the samples exactly."""
-WIDEST_REACH = 150
+WIDEST_REACH, MOST_STEPS = 150, 50
 POSSIBLE_STEP, SURE_STEP = 0.05, 0.9
 """A step is reported above the first chance. Above the second, it makes other steps likelier."""
 NOTABLE_JITTER, NOTABLE_STALLS, NOTABLE_WANDER = 0.1, 0.02, 5e-4
@@ -68,9 +69,8 @@ def with_clock(model: PositionModel, fitted: Fitted, stamps: Readings | None, hi
     if transitions.grid.lattice:
         model = model.adding(transitions=_transitions(model, fit, gaps, broken, counted))
     else:
-        model = model.adding(
-            transitions=replace(transitions, shortest=np.round(gaps - fit.hypothesis.gaps).astype(np.int64))
-        )
+        lengthened = np.round(gaps - fit.hypothesis.gaps).astype(np.int64)
+        model = model.adding(transitions=replace(transitions, shortest=lengthened))
     if counted.any():
         model = model.adding(PositionLikelihood.exactly(np.where(counted, centre, np.nan)))
     return _with_stamps(model, fitted, stamps, centre, verdicts) if clock and stamps else model
@@ -85,18 +85,13 @@ def _verdicts(
     found = list(places(fit, clock, values < np.roll(values, 1) / 2, _leaps(stamps) / tick, tick))
     if stamps and stamps.monotonic:
         found = [replace(place, step_chance=NO_STEP) if place.measured >= LONG else place for place in found]
-    steps = [
-        (place.row, verdict.step)
-        for place in found
-        if place.stamp >= 0 and (verdict := place.explained()[0]).p_step > SURE_STEP
-    ]
-    found = [
-        place.beside([size for row, size in steps[:50] if row != place.row], len(fit.hypothesis.gaps))
-        for place in found
-    ]
+    jumps = [place.explained()[0] for place in found if place.stamp >= 0]
+    steps = [jump for jump in jumps if jump.p_step > SURE_STEP][:MOST_STEPS]
+    gaps, _, faults, _ = fit.hypothesis
+    found = [place.beside([jump.step for jump in steps if jump.row != place.row], len(gaps)) for place in found]
     verdicts = [place.explained()[0] for place in found]
     rows = np.array([place.row for place in found], np.int64)
-    last = len(fit.hypothesis.gaps) - 1
+    last = len(gaps) - 1
     period = tick * np.median(clock.period) if clock else model.nominal
     totals = [] if hints["missing"] is None else [(0, last, last + hints["missing"], 0.0)]
     spans = [(0, last, hints["duration"])] if hints["duration"] else []
@@ -105,23 +100,20 @@ def _verdicts(
         spans += zip(earlier, later, anchors.seconds[later] - anchors.seconds[earlier], strict=True)
     if period:
         totals += [(a, b, seconds / period, 1 + (b - a) * (1e-3 if clock else 0.02)) for a, b, seconds in spans]
-    position = np.cumsum(fit.hypothesis.gaps)
+    position = np.cumsum(gaps)
     for start, end, ticks, reach in totals:
         if (inside := (rows > start) & (rows <= end)).any():
-            changed = sum(verdicts[at].gap - fit.hypothesis.gaps[rows[at]] for at in np.flatnonzero(inside))
+            changed = sum(verdicts[at].gap - gaps[rows[at]] for at in np.flatnonzero(inside))
             verdicts = settled(found, verdicts, inside, ticks - (position[end] - position[start] + changed), reach)
     # An ordinary gap that is in no doubt is left to the band.
     return [
         verdict
         for place, verdict in zip(found, verdicts, strict=True)
-        if place.stamp >= 0
-        or verdict.gap >= LONG
-        or verdict.longer >= LONG
-        or fit.hypothesis.faults[verdict.row] & RESTART
+        if place.stamp >= 0 or verdict.gap >= LONG or verdict.longer >= LONG or faults[verdict.row] & RESTART
     ]
 
 
-def _meeting_the_total(cells: Floats, fit: Fit, counted: np.ndarray, variance: Floats, hints: Hints) -> Floats:
+def _meeting_the_total(cells: Floats, fit: Fit, counted: Flags, variance: Floats, hints: Hints) -> Floats:
     """The positions, stretched to `--missing` over the gaps that the clock has not counted exactly."""
     if hints["missing"] is None or not (surplus := len(cells) - 1 + hints["missing"] - cells[-1]):
         return cells
@@ -140,9 +132,7 @@ def _meeting_the_total(cells: Floats, fit: Fit, counted: np.ndarray, variance: F
     return np.asarray(cells + (shift.round() if len(exact) else shift))
 
 
-def _transitions(
-    model: PositionModel, fit: Fit, gaps: Floats, broken: Ints, counted: np.ndarray
-) -> PositionTransitions:
+def _transitions(model: PositionModel, fit: Fit, gaps: Floats, broken: Ints, counted: Flags) -> PositionTransitions:
     """The content under the clock's own prior, with the breaks and the counted gaps fixed."""
     observed = fit.observed
     transitions = model.transitions
@@ -168,10 +158,9 @@ def _with_stamps(
     rows = np.arange(len(centre))
     assert bursts is not None
     track = fit.track(np.diff(centre, prepend=0) * ~transitions.first)
-    jumped = [(int(np.searchsorted(stamp_rows, verdict.row)), verdict) for verdict in verdicts]
-    jumped = [
-        (at, verdict) for at, verdict in jumped if at < len(stamp_rows) and fit.hypothesis.faults[stamp_rows[at]] & JUMP
-    ]
+    next_stamps = np.searchsorted(stamp_rows, [verdict.row for verdict in verdicts])
+    is_jump = np.append(fit.hypothesis.faults[stamp_rows] & JUMP, 0)
+    jumped = [(at, verdict) for at, verdict in zip(next_stamps, verdicts, strict=True) if is_jump[at]]
     track.reset[[at for at, verdict in jumped if verdict.on_tick]] = False
     if (centre % 1).any() and transitions.grid.lattice:
         # A total has stretched the positions, so the rate is not what it seemed.
@@ -183,17 +172,13 @@ def _with_stamps(
         raise StrodeError("--stamps: the column is no clock, since it runs backwards for whole stretches")
     leaps = np.abs(_leaps(stamps))
     for at, verdict in jumped:
-        row = (
-            verdict.row
-            if verdict.gap >= LONG
-            else stamp_rows[at - 1] + 1 + int(np.argmax(leaps[stamp_rows[at - 1] + 1 : stamp_rows[at] + 1]))
-        )
+        between = np.arange(stamp_rows[at - 1], stamp_rows[at]) + 1
+        row = verdict.row if verdict.gap >= LONG else int(between[leaps[between].argmax()])
         steps[row] = clock.jump[at] * (verdict.step != 0)
         if verdict.p_step > POSSIBLE_STEP:
             size = clock.jump[at] if verdict.step else (verdict.gap - 1) * clock.period[at]
-            events.append(
-                Event(int(row), "step", float(size * tick) if verdict.longer < np.inf else np.nan, verdict.p_step)
-            )
+            size = float(size * tick) if verdict.longer < np.inf else np.nan
+            events.append(Event(int(row), "step", size, verdict.p_step))
     events += _rate_events(fit, track, clock, tick)
 
     # Between two stamps time runs straight, and beyond the first or last it runs at their period.
@@ -228,9 +213,8 @@ def _with_stamps(
     slopes = tick * period
     scale = ClockScale(usual, seconds - slopes * centre, error, reach, tick * steps, slopes=slopes)
     wild = clock.wild & (np.abs(delays[stamp_rows]) * tick > 2 * bursts.unit)
-    notes = _stamp_notes(
-        fitted, int(wild.sum()) + int(stamp_rows[0] > bursts.last[0] and len(stamp_rows) > len(bursts.last) / 2)
-    )
+    skipped_first = stamp_rows[0] > bursts.last[0] and len(stamp_rows) > len(bursts.last) / 2
+    notes = _stamp_notes(fitted, int(wild.sum()) + int(skipped_first))
     likelihood = PositionLikelihood(at_rows, at_rows - reach, at_rows + reach, log_density)
     return model.adding(likelihood, scale=scale, notes=notes, events=(*model.events, *events))
 
@@ -243,8 +227,6 @@ def _leaps(stamps: Readings | None) -> Floats:
 
 def _rate_events(fit: Fit, track: Track, clock: Clock, tick: float) -> list[Event]:
     """A change's probability is from the likelihood of the stamps around it, with and without it."""
-    from scipy.special import expit
-
     stamp_rows = fit.stamp_rows
     events = []
     changes = np.flatnonzero((fit.hypothesis.faults[stamp_rows] & RATE > 0) & (track.ticks > 0))
@@ -261,7 +243,7 @@ def _rate_events(fit: Fit, track: Track, clock: Clock, tick: float) -> list[Even
         part.variance[place] = 0
         odds = gain - log_likelihood(part, fit.noise) + np.log(RATE_CHANCE * track.ticks[at])
         rate = 1 / (tick * np.median(clock.period[at:end]))
-        events.append(Event(int(stamp_rows[at - 1]) + 1, "rate", float(rate), float(expit(odds))))
+        events.append(Event(int(stamp_rows[at - 1]) + 1, "rate", float(rate), float(sigmoid(odds))))
     return events
 
 

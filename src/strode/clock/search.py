@@ -1,4 +1,4 @@
-"""Beam search for the likeliest hypothesis: the gap before each row, and where the stamps or the counter went wrong.
+"""What the beam search reads, and its hypotheses: the gap before each row, and where a clock went wrong.
 
 Each hypothesis carries a Kalman filter of the clock's time and period. Those that expect the same future are merged,
 so the weights that remain add up to the marginal likelihood, by which structures and noises are compared.
@@ -46,19 +46,15 @@ class Observations(NamedTuple):
         stamp_rows = np.flatnonzero(np.isfinite(stamps))
         ratio = np.ones(len(stamps))
         if self.content.shape[1] > 1:
-            lag, window = (
-                int(np.clip(len(stamp_rows) // 100, 1, 4)),
-                int(np.clip(len(stamp_rows) // 6, 3, SLOPE_STAMPS)),
-            )
-            rises = pd.DataFrame(
-                {"stamp": stamps[stamp_rows], "row": stamp_rows, "sequence": np.cumsum(self.first)[stamp_rows]}
-            ).diff(lag)
+            lag = int(np.clip(len(stamp_rows) // 100, 1, 4))
+            window = int(np.clip(len(stamp_rows) // 6, 3, SLOPE_STAMPS))
+            rises = pd.DataFrame({"stamp": stamps, "row": np.arange(len(stamps)), "sequence": np.cumsum(self.first)})
+            rises = rises.iloc[stamp_rows].diff(lag)
             slopes = (rises.stamp / rises.row).where(rises.sequence == 0)
             before, after = (side.rolling(window, 3).median().sort_index() for side in (slopes, slopes[::-1]))
             ratio[stamp_rows] = after.shift(1 - lag) / before.shift()
-        return self._replace(
-            stamps=stamps, speed_ratio=np.where((ratio > 1 / MOST_RATE_RATIO) & (ratio < MOST_RATE_RATIO), ratio, 1.0)
-        )
+        is_possible = (ratio > 1 / MOST_RATE_RATIO) & (ratio < MOST_RATE_RATIO)
+        return self._replace(stamps=stamps, speed_ratio=np.where(is_possible, ratio, 1.0))
 
 
 class ClockHypothesis(NamedTuple):
@@ -78,11 +74,3 @@ class ClockModel(NamedTuple):
     modulus: float
     noise: Noise
     mixture: Floats
-
-
-def search(observed: Observations, model: ClockModel, period: float, nominal: float) -> ClockHypothesis:
-    """`period` is a first guess, and `nominal` is the period of the given rate, or 0."""
-    from strode.clock.sweeps import beam_search
-
-    guesses = [(period, PERIOD_SPREAD, 0)] + ([(nominal, NOMINAL_SPREAD, NOMINAL)] if nominal else [])
-    return beam_search(observed, model, guesses)

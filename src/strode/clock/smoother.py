@@ -63,13 +63,7 @@ def smooth(track: Track, noise: Noise) -> Clock:
     rts_smoother(track.ticks, states)
     variance, covariance, period_variance = states[1, :, 2:].T
     jump = time - np.roll(time, 1) - track.ticks * np.roll(period, 1)
-    carried = np.roll(variance, 1) + track.ticks * (
-        2 * np.roll(covariance, 1) + track.ticks * np.roll(period_variance, 1)
-    )
-    spread = (
-        variance
-        + carried
-        + track.variance * period**2
-        + (noise.drift + noise.wander * track.ticks**2 / 3) * track.ticks
-    )
+    ticks = track.ticks
+    carried = np.roll(variance, 1) + ticks * (2 * np.roll(covariance, 1) + ticks * np.roll(period_variance, 1))
+    spread = variance + carried + track.variance * period**2 + (noise.drift + noise.wander * ticks**2 / 3) * ticks
     return Clock(time, period, variance.clip(min=0), jump * track.reset, spread.clip(min=1e-6), wild)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from strode.clock.noise import Noise
-from strode.clock.search import ClockHypothesis, ClockModel, Observations
+from strode.clock.search import NOMINAL, NOMINAL_SPREAD, PERIOD_SPREAD, ClockHypothesis, ClockModel, Observations
 from strode.clock.smoother import Track
 from strode.data import Floats, Ints
 from strode.support.compiled import compiled
@@ -101,8 +101,7 @@ def kalman_filter(track: Track, mixture: Floats, noise: Noise, observations: Flo
         if track.reset[at]:
             state[TIME] = states[1, at, TIME] if observations.shape[1] else track.stamps[at] - noise.lateness
             state[TIME_VARIANCE] += UNKNOWN_OFFSET * (usual + 0.25)
-        for entry in range(5):
-            states[0, at, entry] = state[entry]
+        _copy(state, states[0, at])
         if observations.shape[1]:
             curvature = observations[1, at] / (1 + observations[1, at] * state[TIME_VARIANCE])
             correct(state, curvature * (observations[0, at] - state[TIME]), curvature)
@@ -112,8 +111,7 @@ def kalman_filter(track: Track, mixture: Floats, noise: Noise, observations: Flo
             density, slope, curvature = delay_likelihood(mixture, track.stamps[at] - state[TIME], state[TIME_VARIANCE])
             correct(state, slope, curvature)
             total += math.log(density)
-        for entry in range(5):
-            states[1, at, entry] = state[entry]
+        _copy(state, states[1, at])
     return total
 
 
@@ -174,8 +172,9 @@ class _Trail(NamedTuple):
     """(hypothesis, 4): its parent, its faults, and a parent and a gap drawn from those that were merged into it."""
 
 
-def beam_search(observed: Observations, model: ClockModel, guesses: list[tuple[float, float, int]]) -> ClockHypothesis:
-    """Each guess is a period, its spread as a share, and the flag that marks it."""
+def beam_search(observed: Observations, model: ClockModel, period: float, nominal: float) -> ClockHypothesis:
+    """`period` is a first guess, and `nominal` is the period of the given rate, or 0."""
+    guesses = [(period, PERIOD_SPREAD, 0)] + ([(nominal, NOMINAL_SPREAD, NOMINAL)] if nominal else [])
     rows = len(observed.first)
     beam = np.zeros((WIDTH, FAULTS + 1))
     for start, (guess, spread, flag) in zip(beam, guesses, strict=False):
@@ -229,14 +228,11 @@ def _search(
                     variance = model.noise.drift * gap + observed.variance[row] * child[PERIOD] ** 2
                     advance(child, gap, model.noise.wander, variance)
                 _copy(child, children[count])
-                ratio = observed.speed_ratio[row]
-                first = count
-                after = (
-                    count + 1
-                    if math.isnan(stamp)
-                    else _stamped(child, stamp, ratio, since_stamp * timed, model, children, count)
-                )
-                for new in range(first, after):
+                after = count + 1
+                if not math.isnan(stamp):
+                    ratio = observed.speed_ratio[row]
+                    after = _stamped(child, stamp, ratio, since_stamp * timed, model, children, count)
+                for new in range(count, after):
                     if children[new, WEIGHT] > best * HOPELESS:
                         _copy(children[new], children[count])
                         best = max(best, children[new, WEIGHT])
@@ -252,16 +248,13 @@ def _search(
             trail.gaps[at] = beam[slot, GAP]
             trail.links[at, 0], trail.links[at, 1] = beam[slot, PARENT], beam[slot, FAULTS]
             trail.links[at, 2], trail.links[at, 3] = beam[slot, DRAWN_PARENT], beam[slot, DRAWN_GAP]
-    chosen = 0
-    for slot in range(alive):
-        chosen = slot if beam[slot, WEIGHT] > beam[chosen, WEIGHT] else chosen
-    drawn = chosen
+    chosen = drawn = np.argmax(beam[:alive, WEIGHT])
     for row in range(len(observed.first) - 1, -1, -1):
         at, other = trail.ends[row] + chosen, trail.ends[row] + drawn
         hypothesis.gaps[row] = trail.gaps[at]
         hypothesis.faults[row] = trail.links[at, 1]
         hypothesis.drawn[row] = trail.links[other, 3]
-        chosen, drawn = np.int64(trail.links[at, 0]), np.int64(trail.links[other, 2])  # type: ignore[assignment]
+        chosen, drawn = np.int64(trail.links[at, 0]), np.int64(trail.links[other, 2])
     return total
 
 
@@ -340,15 +333,12 @@ def _stamped(
     noise = model.noise
     timed = rows > 0
     usual = noise.jitter**2 + noise.lateness**2
+    residual = stamp - before[TIME]
+    is_surprising = timed and (residual - noise.lateness) ** 2 > SURPRISING * (usual + before[TIME_VARIANCE])
     for fault in (0, JUMP, RATE):
+        if (fault == JUMP and not is_surprising) or (fault == RATE and abs(ratio - 1) < LEAST_RATE_CHANGE):
+            continue
         child = children[count]
-        residual = stamp - before[TIME]
-        if fault == JUMP and not (
-            timed and (residual - noise.lateness) ** 2 > SURPRISING * (usual + before[TIME_VARIANCE])
-        ):
-            continue
-        if fault == RATE and abs(ratio - 1) < LEAST_RATE_CHANGE:
-            continue
         _copy(before, child)
         if fault == RATE:
             change = (ratio - 1) * child[PERIOD]
