@@ -17,7 +17,7 @@ import torchdiffeq
 import torchode
 from torch import Tensor, nn
 
-from strode.ode.runge_kutta import MIDPOINT, RK4, solve_each
+from strode.ode.runge_kutta import midpoint, rk4, solve_each
 
 SIZES = ((512, 8, 64), (512, 64, 256))
 """Batch, state and hidden width."""
@@ -44,7 +44,7 @@ def with_torchode(field: nn.Module, start: Tensor, gaps: Tensor, method: type, t
 
 FAMILIES: dict[str, list[list[Solver]]] = {
     "Strode": [
-        [partial(solve_each, longest_step=h, method=method) for h in LONGEST_STEPS] for method in (MIDPOINT, RK4)
+        [partial(solve_each, longest_step=h, method=method) for h in LONGEST_STEPS] for method in (midpoint, rk4)
     ],
     "torchdiffeq": [
         *(

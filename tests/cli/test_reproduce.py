@@ -11,7 +11,7 @@ from recordings import tones
 from strode import Retimer
 from strode.paper import Model
 from strode.paper.experiments import plans, results
-from strode.paper.experiments.default_model import default_answer
+from strode.paper.experiments.answers import default_answer
 from strode.paper.experiments.outcomes import Answer, Outcome
 from strode.simulate.splits import Split
 

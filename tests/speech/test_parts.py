@@ -16,11 +16,11 @@ from strode.speech.batches import make_batch
 from strode.speech.corpora.corpus import Utterance
 from strode.speech.examples import Example, Split
 from strode.speech.features import BANDS, LogMel
+from strode.speech.figure import softmax_by_range
 from strode.speech.layers import padded
 from strode.speech.losses import PREDICTED_STEPS, Student, output_loss, training_loss
 from strode.speech.network import Network, matched_shape
 from strode.speech.postdiction import EDGES, GRID, quantile
-from strode.speech.readout import softmax_by_range
 from strode.speech.relations import edge_mean, poisson_kl, scaled_normal_kl, sketch
 from strode.speech.settings import MODELS, SIZES, STEP, Design, Shape
 from strode.speech.stream import Steps, step_end

@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from strode.cli.console import CheckpointFile, Device, Seed, plain_messages, process_group, progress_bar, warn
 from strode.errors import StrodeError
-
-if TYPE_CHECKING:
-    from strode.speech.corpora.corpus import Corpus
+from strode.io.atomic import check_outputs, whole_file
 
 speech = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Train and run a streaming speech recogniser.")
 
@@ -37,7 +35,7 @@ def train(
     with plain_messages(), process_group(device) as leads:
         from strode.speech import Recogniser
 
-        _checked_corpus([output, *([checkpoint] if checkpoint else [])], [data], microphone)
+        _checked_count([output, *([checkpoint] if checkpoint else [])], [data], microphone)
         with progress_bar() as progress:
             recogniser = Recogniser(
                 model,
@@ -67,12 +65,9 @@ def transcribe(
 ) -> None:
     """Write the words of each utterance. If any could not be heard, the rest are written and the exit status is 1."""
     with plain_messages(), process_group(device) as leads:
-        from strode.io.atomic import whole_file
         from strode.speech import Recogniser
-        from strode.speech.corpora.kaldi import format_transcripts
 
-        corpus = _checked_corpus([output], inputs, microphone, model)
-        listed = len(corpus.utterances) + corpus.omissions.unlisted
+        listed = _checked_count([output], inputs, microphone, model)
         with progress_bar() as progress:
             recogniser = Recogniser.load(
                 model, device=device, progress=progress, warn=warn if leads else lambda _: None
@@ -80,8 +75,9 @@ def transcribe(
             transcripts = recogniser.transcribe(inputs, microphone=microphone)
         if not leads:
             return
+        lines = [f"{name} {words}".rstrip() + "\n" for name, words in transcripts.items()]
         with whole_file(output) as draft:
-            draft.write_text(format_transcripts(transcripts), encoding="utf-8", errors="backslashreplace")
+            draft.write_text("".join(lines), encoding="utf-8", errors="backslashreplace")
         typer.echo(f"Wrote {output}, with {len(transcripts):,} utterance{'s' * (len(transcripts) != 1)}.")
         if len(transcripts) < listed:
             raise StrodeError(f"{listed - len(transcripts):,} of {listed:,} could not be transcribed")
@@ -119,19 +115,18 @@ def postdict(
         from strode.speech import Recogniser
 
         check_picture(output)
-        _checked_corpus([output], inputs, microphone, model)
+        _checked_count([output], inputs, microphone, model)
         recogniser = Recogniser.load(model, warn=warn)
         save_picture(recogniser.postdict(inputs, utterance=utterance, at=at, microphone=microphone), output)
         typer.echo(f"Wrote {output}.")
 
 
-def _checked_corpus(outputs: Sequence[Path], sources: Sequence[Path], microphone: str, *models: Path) -> "Corpus":
-    """What `sources` list, once it is sure that no output would replace any of it."""
-    from strode.io.atomic import check_outputs
-    from strode.speech.corpora.opening import AUDIO_ENDINGS, open_corpus
+def _checked_count(outputs: Sequence[Path], sources: Sequence[Path], microphone: str, *models: Path) -> int:
+    """How many utterances `sources` list, once it is sure that no output would replace any of their files."""
+    from strode.speech.corpora.opening import SUFFIXES, open_corpus
 
-    if audio := [path for path in outputs if path.suffix.lower() in AUDIO_ENDINGS]:
+    if audio := [path for path in outputs if path.suffix.lower() in SUFFIXES]:
         raise StrodeError(f"{audio[0]} is the name of an audio file; give the output another ending")
     corpus = open_corpus(sources, microphone)
     check_outputs(outputs, [*corpus.files, *models])
-    return corpus
+    return len(corpus.utterances) + corpus.omissions.unlisted

@@ -15,10 +15,6 @@ class Solution:
     states: Tensor
     increments: Tensor
 
-    @property
-    def end(self) -> Tensor:
-        return self.states[..., -1]
-
     def leading(self, count: int) -> "Solution":
         """The first `count` coordinates alone."""
         return Solution(self.states[:, :count], self.increments[:, :count])

@@ -24,10 +24,8 @@ def kl_bound(log_q: LogDensity, log_p: LogDensity, *, epsilon: float = EPSILON, 
 
     G takes midpoint steps, since Euler's first would need g at t = 0, where the published q is infinite.
 
-    Args:
-        log_q, log_p: Each maps float64 times (point,) to log densities (..., point). The result is (...), in nats.
-        epsilon: Where the integral stops short of m = 0. It is 1/2, 1/3, 1/4 and so on.
-        refinement: Steps for each epsilon.
+    `log_q` and `log_p` map float64 times (point,) to log densities (..., point), and the result is (...), in nats.
+    The integral stops `epsilon` (1/2, 1/3, 1/4 and so on) short of m = 0, and takes `refinement` steps for each.
     """
     check_positive(epsilon or 0, "epsilon")
     pieces = round(1 / epsilon)
@@ -39,11 +37,8 @@ def kl_bound(log_q: LogDensity, log_p: LogDensity, *, epsilon: float = EPSILON, 
     times = -minus_m.log()
     log_densities = log_q(times)
     # Where q is 0, so is q log q.
-    gains = (
-        log_densities.exp()
-        * (log_densities - log_p(times)).masked_fill(log_densities.isneginf(), 0)
-        * (step / minus_m).to(log_densities)
-    )
+    log_ratios = (log_densities - log_p(times)).masked_fill(log_densities.isneginf(), 0)
+    gains = log_densities.exp() * log_ratios * (step / minus_m).to(log_densities)
     return gains.sum(-1) + gains[..., -int(refinement) :].sum(-1).abs()
 
 

@@ -1,18 +1,16 @@
 """Training, saving and using one of the published models."""
 
-from __future__ import annotations
-
 import json
 import math
 import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from itertools import chain, repeat
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
@@ -21,8 +19,9 @@ from strode.errors import StrodeError
 from strode.io.atomic import check_outputs
 from strode.io.model_file import read_model, write_model
 from strode.paper.network import Network, Pass, targets
-from strode.paper.sequences import Array, Scaling, checked_sequences, checked_times, fingerprint, finite_array
+from strode.paper.sequences import Data, Examples, Scaling, checked_sequences, checked_times, fingerprint, finite_array
 from strode.paper.settings import FOR_IMAGES, FOR_VECTORS, VARIANTS, Settings
+from strode.support.checks import checked_choice
 from strode.support.progress import Progress, silent
 from strode.support.tensors import arrays_of, tensors_of
 from strode.training.checkpoint import Checkpoint
@@ -30,7 +29,6 @@ from strode.training.distributed import shared_loss
 from strode.training.loop import plain_adam, train
 from strode.training.setting import checked_device, checked_seed, seeded
 
-Data = ArrayLike | Tensor
 ONE_HELD_IN = 10
 
 
@@ -39,28 +37,12 @@ class Inference:
     """Each array is (sequence, time, ...), in the units of the input."""
 
     times: Floats
-    predictions: Array
+    predictions: Floats
     """As published: entry i is observation i + 1, over a gap that STRODE reads from that very observation.
     The last entry reconstructs the last observation."""
-    forecasts: Array
+    forecasts: Floats
     """Entry i is observation i + 1 from those up to i alone, so the last entry lies past the end."""
     forecast_times: Floats
-
-
-class _Examples(NamedTuple):
-    sequences: Array
-    times: Floats | None
-
-    def take(self, chosen: Array | slice) -> _Examples:
-        return _Examples(self.sequences[chosen], None if self.times is None else self.times[chosen])
-
-    def batches(self, size: int) -> Iterator[_Examples]:
-        return (self.take(slice(start, start + size)) for start in range(0, len(self.sequences), size))
-
-    def tensors(self, scaling: Scaling, device: str) -> tuple[Tensor, Tensor | None]:
-        # From each sequence's start, since single precision cannot hold a Unix time.
-        times = None if self.times is None else torch.from_numpy(self.times - self.times[:, :1]).float().to(device)
-        return scaling.apply(self.sequences, device), times
 
 
 class _Fitted(NamedTuple):
@@ -72,15 +54,11 @@ class _Fitted(NamedTuple):
 
 
 class Model:
-    """One of the paper's models, as published.
+    """One of the paper's models, as published: "strode", "strode-rnn", "node" or "ode-rnn".
 
-    Args:
-        name: "strode", "strode-rnn", "node" or "ode-rnn".
-        seed: Of the weights and the batches.
-        device: A torch device, such as "cpu" or "cuda".
-        progress: Called with a stage's name and its share done, from 0 to 1.
-        settings: These replace the sine experiment's for vectors, and the digits' for images: width, time_width,
-            learning_rate, batch, epochs, kl ("coded" or "stated"), kl_weight, kl_floor, standardise.
+    `seed` sets the weights and the batches, and `device` is torch's. `progress` is given a stage's name and its share
+    done, from 0 to 1. The `settings` replace the sine experiment's for vectors, and the digits' for images: width,
+    time_width, learning_rate, batch, epochs, kl ("coded" or "stated"), kl_weight, kl_floor and standardise.
     """
 
     def __init__(
@@ -92,9 +70,7 @@ class Model:
         progress: Progress | None = None,
         **settings: Any,
     ) -> None:
-        self.name: str = str(name).strip().lower()
-        if self.name not in VARIANTS:
-            raise StrodeError(f"the model must be one of {', '.join(VARIANTS)}; got {name!r}")
+        self.name = checked_choice(name, "the model", VARIANTS)
         FOR_VECTORS.changed(settings)
         self._changes = settings
         self._progress = progress or silent
@@ -110,29 +86,25 @@ class Model:
         times: Data | None = None,
         validation_times: Data | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
-    ) -> Model:
+    ) -> Self:
         """Train, and keep the epoch that does best on held-out sequences.
 
-        Args:
-            sequences: (sequence, time), with a further (channel), (y, x) or (y, x, colour) if need be. Any unit.
-            validation: Held-out sequences of the same layout and unit. None holds out a tenth of `sequences`.
-            times: (sequence, time), in any one unit. They make "node" and "ode-rnn" supervised.
-            validation_times: The same for `validation`.
-            checkpoint: A file, written each epoch and resumed from.
+        `sequences` and `validation` are (sequence, time), with a further (channel), (y, x) or (y, x, colour) if need
+        be, in any one unit. With no `validation`, a tenth is held out. `times` and `validation_times` are (sequence,
+        time), in any one unit, and make "node" and "ode-rnn" supervised. `checkpoint` is a file to resume from.
         """
         training, held = self._split(sequences, times, validation, validation_times)
         settings = (FOR_IMAGES if training.sequences.ndim > 3 else FOR_VECTORS).changed(self._changes)
         scaling = Scaling.of(training.sequences, settings.standardise)
         count = len(training.sequences)
+        per_epoch = math.ceil(count / settings.batch)
+        # Each epoch is shuffled only once it begins, so that a resumed fit draws the same batches.
+        batches = chain.from_iterable(torch.randperm(size).split(settings.batch) for size in repeat(count))
         saved = None
         if checkpoint is not None:
             check_outputs([Path(checkpoint)])
             job = [self.name, self._seed, asdict(settings), fingerprint(*training, *held)]
             saved = Checkpoint(Path(checkpoint), json.dumps(job, sort_keys=True))
-
-        def shuffled() -> Iterator[Tensor]:
-            while True:
-                yield from torch.randperm(count).split(settings.batch)
 
         def loss(network: Network, chosen: Tensor) -> Tensor:
             return network.loss(*training.take(chosen.numpy()).tensors(scaling, self._device))
@@ -146,8 +118,6 @@ class Model:
 
         with seeded(self._seed):
             network = Network(VARIANTS[self.name], scaling.network_shape, settings).to(self._device)
-            batches = shuffled()
-            per_epoch = math.ceil(count / settings.batch)
             train(
                 network,
                 lambda network: shared_loss(next(batches), lambda share: loss(network, share)),
@@ -165,18 +135,14 @@ class Model:
         return self
 
     def infer(self, sequences: Data, *, times: Data | None = None) -> Inference:
-        """Times and next observations.
+        """Times and next observations, for `sequences` (sequence, time, ...) of any one length.
 
-        Args:
-            sequences: (sequence, time, ...), in the layout and unit that `fit` had, and of any one length.
-            times: (sequence, time), in the unit that `fit` had. For a supervised model only.
+        Layouts and units are those that `fit` had. `times` (sequence, time) are for a supervised model only.
         """
         network, scaling, supervised, usual_gaps = self._fitted()
-        examples = self._matching(sequences, times)
+        examples = self._examples(sequences, times).shaped(scaling.shape)
         if supervised != (times is not None):
-            raise StrodeError(
-                f"this model was fitted {'with' if supervised else 'without'} times; infer in the same way"
-            )
+            raise StrodeError(f"this model was fitted {'with' if supervised else 'without'} times; infer likewise")
         gaps = usual_gaps.take(np.arange(examples.sequences.shape[1]), mode="clip")
         parts = []
         with torch.no_grad():
@@ -192,9 +158,7 @@ class Model:
     def densities(self, sequences: Data, at: Data) -> tuple[Floats, Floats]:
         """STRODE's posterior q and prior p, each (sequence, time, at). Neither is normalised.
 
-        Args:
-            sequences: As for `infer`.
-            at: (at,) positive times, in the unit of those that `infer` gives.
+        `sequences` are as for `infer`, and `at` is a vector of positive times in the unit of those that it gives.
         """
         network, scaling, *_ = self._fitted()
         if not network.variant.infers_times:
@@ -202,10 +166,11 @@ class Model:
         times = torch.from_numpy(finite_array(at, "the times").astype(float))
         if times.ndim != 1 or (times <= 0).any():
             raise StrodeError("the densities are read at a vector of positive times")
+        examples = self._examples(sequences, None).shaped(scaling.shape)
         with torch.no_grad():
             parts = [
                 torch.stack([density(times) for density in network.log_densities(observations, result.states, 0.0)])
-                for observations, result in self._passes(network, scaling, self._matching(sequences, None))
+                for observations, result in self._passes(network, scaling, examples)
             ]
         posterior, prior = torch.cat(parts, 1).cpu().double().exp().numpy()
         return posterior, prior
@@ -226,7 +191,7 @@ class Model:
         write_model(Path(path), settings, arrays_of(network.state_dict()))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, device: str | torch.device = "cpu") -> Model:
+    def load(cls, path: str | os.PathLike[str], *, device: str | torch.device = "cpu") -> Self:
         """Open the model saved at `path` on a torch `device`, ready for `infer`."""
         device = checked_device(device)
         saved, arrays = read_model(Path(path), "paper")
@@ -236,9 +201,8 @@ class Model:
             with seeded(0):
                 network = Network(VARIANTS[model.name], scaling.network_shape, Settings(**saved["settings"]))
             network.load_state_dict(tensors_of(arrays))
-            model._learned = _Fitted(
-                network.to(device).eval(), scaling, saved["supervised"], np.array(saved["usual_gaps"])
-            )
+            usual_gaps = np.array(saved["usual_gaps"])
+            model._learned = _Fitted(network.to(device).eval(), scaling, saved["supervised"], usual_gaps)
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise StrodeError(f"{path} is damaged: its settings and weights do not make a model") from error
         return model
@@ -249,39 +213,28 @@ class Model:
         return self._learned
 
     @torch.no_grad()
-    def _passes(self, network: Network, scaling: Scaling, examples: _Examples) -> Iterator[tuple[Tensor, Pass]]:
-        for batch in examples.batches(network.settings.batch):
-            observations, times = batch.tensors(scaling, self._device)
+    def _passes(self, network: Network, scaling: Scaling, examples: Examples) -> Iterator[tuple[Tensor, Pass]]:
+        size = network.settings.batch
+        for start in range(0, len(examples.sequences), size):
+            observations, times = examples.take(slice(start, start + size)).tensors(scaling, self._device)
             yield observations, network(observations, times)
 
-    def _examples(self, sequences: Data, times: Data | None, name: str, shortest: int) -> _Examples:
+    def _examples(self, sequences: Data, times: Data | None, kind: str = "", shortest: int = 1) -> Examples:
         if times is not None and VARIANTS[self.name].infers_times:
             raise StrodeError(f"{self.name} infers its times and never reads true ones; only node and ode-rnn do")
-        array = checked_sequences(sequences, f"the {name}sequences", shortest)
-        return _Examples(array, None if times is None else checked_times(times, array, f"the {name}times"))
-
-    def _matching(self, sequences: Data, times: Data | None) -> _Examples:
-        examples = self._examples(sequences, times, "", shortest=1)
-        _check_shape(examples.sequences, self._fitted().scaling.shape)
-        return examples
+        array = checked_sequences(sequences, f"the {kind}sequences", shortest)
+        return Examples(array, None if times is None else checked_times(times, array, f"the {kind}times"))
 
     def _split(
         self, sequences: Data, times: Data | None, validation: Data | None, validation_times: Data | None
-    ) -> tuple[_Examples, _Examples]:
-        given = self._examples(sequences, times, "", shortest=2)
+    ) -> tuple[Examples, Examples]:
+        given = self._examples(sequences, times, shortest=2)
         if (validation_times is not None) != (validation is not None and times is not None):
             raise StrodeError("give validation_times when, and only when, you give both times and validation")
         if validation is not None:
             held = self._examples(validation, validation_times, "validation ", shortest=2)
-            _check_shape(held.sequences, given.sequences.shape[2:])
-            return given, held
+            return given, held.shaped(given.sequences.shape[2:])
         if len(given.sequences) < 2:
             raise StrodeError("one sequence leaves none to validate on; cut it into pieces, or give validation")
         held_out = np.arange(len(given.sequences))[::-1] % ONE_HELD_IN == 0
         return given.take(~held_out), given.take(held_out)
-
-
-def _check_shape(sequences: Array, shape: tuple[int, ...]) -> None:
-    if sequences.shape[2:] != shape:
-        wanted = ", ".join(["sequence", "time", *map(str, shape)])
-        raise StrodeError(f"the model reads sequences of shape ({wanted}); got {sequences.shape}")

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from strode.ode.runge_kutta import EULER, solve_to_end
+from strode.ode.runge_kutta import euler, solve_to_end
 from strode.paper import coders
 from strode.paper.clocks import Clock, Reading
 from strode.paper.divergence import LogDensity, coded_kl, kl_bound, log_posterior, log_prior
@@ -73,7 +73,7 @@ class Network(nn.Module):
     def advance(self, states: Tensor, gaps: Tensor) -> Tensor:
         """Every interval starts from its own observation, so all of them solve as one batch."""
         starts = states.flatten(0, 1).T.contiguous().T
-        return solve_to_end(self.field.prepared(), starts, gaps.flatten(), EULER_STEPS, EULER).reshape(states.shape)
+        return solve_to_end(self.field.prepared(), starts, gaps.flatten(), EULER_STEPS, euler).reshape(states.shape)
 
     def forecast(self, seen: Pass, gaps: Tensor) -> Tensor:
         """Each next observation after a given gap (time,). The memory holds only the gaps that are already past."""

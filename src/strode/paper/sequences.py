@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,19 +12,18 @@ from torch import Tensor
 from strode.data import Floats
 from strode.errors import StrodeError
 from strode.io.limits import MOST_CHANNELS
+from strode.support.tensors import untensored
 
 Array = NDArray[Any]
+Data = ArrayLike | Tensor
 LONGEST_SIDE = 256
 MOST_COLOURS = 4
 LAYOUTS = "(sequence, time), (sequence, time, channel), (sequence, time, y, x) or (sequence, time, y, x, colour)"
 
 
-def finite_array(data: ArrayLike | Tensor, name: str) -> Array:
-    if isinstance(data, Tensor):
-        data = data.detach().cpu()
-        data = (data.float() if data.dtype == torch.bfloat16 else data).numpy()
+def finite_array(data: Data, name: str) -> Array:
     try:
-        array = np.asarray(data)
+        array = np.asarray(untensored(data))
     except ValueError as error:
         raise StrodeError(f"{name} differ in length; cut them into pieces of one length") from error
     if array.dtype.kind not in "biuf":
@@ -34,7 +33,7 @@ def finite_array(data: ArrayLike | Tensor, name: str) -> Array:
     return array
 
 
-def checked_sequences(data: ArrayLike | Tensor, name: str, shortest: int) -> Array:
+def checked_sequences(data: Data, name: str, shortest: int) -> Array:
     array = finite_array(data, name)
     if not 2 <= array.ndim <= 5 or array.size == 0:
         raise StrodeError(f"{name} of shape {array.shape} are not {LAYOUTS}")
@@ -50,7 +49,7 @@ def checked_sequences(data: ArrayLike | Tensor, name: str, shortest: int) -> Arr
     return array
 
 
-def checked_times(times: ArrayLike | Tensor, sequences: Array, name: str) -> Floats:
+def checked_times(times: Data, sequences: Array, name: str) -> Floats:
     array = finite_array(times, name).astype(float)
     if array.shape != sequences.shape[:2]:
         raise StrodeError(f"{name} must be one for each observation, of shape {sequences.shape[:2]}; got {array.shape}")
@@ -108,3 +107,23 @@ class Scaling:
         outputs = outputs.movedim(2, -1).cpu()
         values = outputs.numpy().reshape(*outputs.shape[:2], *self.shape) * self.spread + self.centre
         return values.astype(np.float32) if len(self.shape) > 1 else values
+
+
+class Examples(NamedTuple):
+    sequences: Array
+    times: Floats | None
+
+    def take(self, chosen: Array | slice) -> "Examples":
+        return Examples(self.sequences[chosen], None if self.times is None else self.times[chosen])
+
+    def shaped(self, shape: tuple[int, ...]) -> "Examples":
+        """The same, once it is sure that one observation has this shape."""
+        if self.sequences.shape[2:] != shape:
+            wanted = ", ".join(["sequence", "time", *map(str, shape)])
+            raise StrodeError(f"the model reads sequences of shape ({wanted}); got {self.sequences.shape}")
+        return self
+
+    def tensors(self, scaling: Scaling, device: str) -> tuple[Tensor, Tensor | None]:
+        # From each sequence's start, since single precision cannot hold a Unix time.
+        times = None if self.times is None else torch.from_numpy(self.times - self.times[:, :1]).float().to(device)
+        return scaling.apply(self.sequences, device), times

@@ -17,10 +17,7 @@ NOISE = 0.1
 def sine_waves(law: str = "poisson", *, sizes: Sequence[int] = (5000, 100, 100), seed: int = 0) -> Splits:
     """sin(2 pi t) at 10 times, plus U(0, 0.1) on all points but the first. Sequences are (sequence, 10, 1).
 
-    Args:
-        law: Of the times: "poisson" or "hawkes".
-        sizes: How many sequences are for training, validation and test.
-        seed: Of the times and the noise.
+    The times' `law` is "poisson" or "hawkes". `sizes` count the sequences for training, validation and test.
     """
     check_request(law, LAWS, sizes)
     branching = JUMP / DECAY if law == "hawkes" else 0.0

@@ -46,12 +46,10 @@ def read_examples(corpus: Corpus, progress: Progress) -> tuple[list[Example], Un
     heard = []
     for done, utterance in enumerate(corpus.utterances):
         progress("Reading audio", done / len(corpus.utterances))
-        try:
+        with corpus.omissions.noting(utterance.name):
             if utterance.words is None:
-                raise Unusable("no line in text", "")
+                raise Unusable("no line in text")
             heard.append((utterance, utterance_frames(utterance, corpus.omissions.cut_short).half()))
-        except Unusable as fault:
-            corpus.omissions.add(utterance.name, fault.cause, fault.detail)
     units = Units.of(word for utterance, _ in heard for word in utterance.words or ())
     examples = []
     for utterance, frames in heard:
@@ -89,8 +87,6 @@ def split_by_speaker(examples: Sequence[Example]) -> tuple[Split, Split, list[st
         ]
     spoken = sorted({group for group, example in zip(groups, examples, strict=True) if example.labels})
     held = set(spoken[min(len(spoken), ONE_HELD_IN) // 2 :: ONE_HELD_IN])
-    training, validation = (
-        Split.of([example for group, example in zip(groups, examples, strict=True) if (group in held) == wanted])
-        for wanted in (False, True)
-    )
-    return training, validation, notes
+    training = [example for group, example in zip(groups, examples, strict=True) if group not in held]
+    validation = [example for group, example in zip(groups, examples, strict=True) if group in held]
+    return Split.of(training), Split.of(validation), notes

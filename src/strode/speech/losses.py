@@ -1,5 +1,7 @@
 """What the recogniser is trained to do: give the transcript, and predict a teacher that has heard the future."""
 
+from itertools import chain
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool1d, ctc_loss, layer_norm
@@ -13,27 +15,20 @@ from strode.speech.postdiction import Future
 from strode.speech.settings import FRAMES_PER_STEP, STEP, TEACHER_STEPS
 
 KL_WEIGHT = 0.01
-STATE_WEIGHT = 1.0
 PREDICTED_STEPS = (2, 4, 6)
 """How far ahead the ODE is compared with the teacher."""
-OUTPUT_WEIGHT, TEMPERATURE = 1.0, 2.0
+TEMPERATURE = 2.0
 SHIFT = 1
 """A student gives a word this many steps after its teacher's spike. That is the delay of a network trained alone."""
 SMOOTHED_STEPS = 3
 
 
 def transcript_loss(log_probabilities: Tensor, batch: Batch) -> Tensor:
-    labels = torch.tensor([label for transcript in batch.labels for label in transcript], dtype=torch.long)
+    labels = torch.tensor([*chain(*batch.labels)], dtype=torch.long, device=log_probabilities.device)
     counts = torch.tensor([len(transcript) for transcript in batch.labels])
+    by_step = log_probabilities.transpose(0, 1)
     # A faster tempo can leave too few steps for a transcript that only just fitted.
-    return ctc_loss(
-        log_probabilities.transpose(0, 1),
-        labels.to(log_probabilities.device),
-        batch.output_steps,
-        counts,
-        reduction="sum",
-        zero_infinity=True,
-    )
+    return ctc_loss(by_step, labels, batch.output_steps, counts, reduction="sum", zero_infinity=True)
 
 
 def training_loss(network: Network, batch: Batch) -> Tensor:
@@ -61,19 +56,15 @@ class Student(nn.Module):
     def loss(self, teacher: Network, batch: Batch) -> Tensor:
         loss, future, log_probabilities = _masked_pass(self.network, batch)
         assert future is not None
-        within = (torch.arange(future.ranges.shape[1]) < batch.output_steps[:, None]).to(loss)
-        each = KL_WEIGHT * self.network.postdiction.kl(future)
-        each = each + self._distillation(teacher, future, log_probabilities, batch)
-        return (loss + (within * each).sum()) / len(batch.labels)
-
-    def _distillation(self, teacher: Network, future: Future, log_probabilities: Tensor, batch: Batch) -> Tensor:
-        """The teacher hears the batch with no masks."""
+        # The teacher hears the batch with no masks.
         memory: Memory = {}
         with torch.no_grad():
             encoding = teacher.encode(padded(batch.frames, FRAMES_PER_STEP * TEACHER_STEPS), batch.history, memory)
             taught = teacher.decode(encoding, memory)
-        states = self.state_loss(future, encoding.states)
-        return STATE_WEIGHT * states + OUTPUT_WEIGHT * output_loss(log_probabilities, taught)
+        each = KL_WEIGHT * self.network.postdiction.kl(future)
+        each = each + (self.state_loss(future, encoding.states) + output_loss(log_probabilities, taught))
+        within = (torch.arange(future.ranges.shape[1]) < batch.output_steps[:, None]).to(loss)
+        return (loss + (within * each).sum()) / len(batch.labels)
 
     def state_loss(self, future: Future, states: Tensor) -> Tensor:
         """The ODE read k steps ahead predicts the state that the teacher has once it has heard k more steps.

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from strode.data import Grid
 from strode.ode.dense import Solution
-from strode.ode.runge_kutta import MIDPOINT, solve
+from strode.ode.runge_kutta import midpoint, solve
 from strode.priors.neural import Neural
 from strode.speech.features import BANDS
 from strode.speech.settings import STEP
@@ -60,7 +60,7 @@ class Postdiction(nn.Module):
         states = self.norm(states)
         start = torch.cat([heard, self.start(states)], -1).flatten(0, 1)
         # The field's unit of time is the whole reach.
-        path = solve(self.field, start, start.new_ones(len(start)), SOLVER_STEPS, MIDPOINT).leading(BANDS)
+        path = solve(self.field, start, start.new_ones(len(start)), SOLVER_STEPS, midpoint).leading(BANDS)
         if self.evidence is None:
             return Future(path, states.new_full(states.shape[:2], FIXED_RANGE), None)
         log_posterior = self.evidence(states).log_softmax(-1)

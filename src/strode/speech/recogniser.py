@@ -1,15 +1,12 @@
 """Training, saving and using a speech model."""
 
-from __future__ import annotations
-
 import os
 import warnings
-from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import torch
 
@@ -24,17 +21,16 @@ from strode.speech.examples import read_examples, split_by_speaker
 from strode.speech.features import RATE
 from strode.speech.network import Network, matched_shape
 from strode.speech.scoring import Score
-from strode.speech.settings import SIZES, Design, Shape, checked_choice
+from strode.speech.settings import SIZES, Design, Shape
 from strode.speech.stream import Stream
 from strode.speech.training import Trainer, usual_epochs
-from strode.speech.transcription import transcribed
+from strode.speech.transcription import transcripts
 from strode.speech.units import Units
 from strode.speech.validation import validation_score
-from strode.support.checks import check_count
+from strode.support.checks import check_count, checked_choice
 from strode.support.progress import Progress, silent
 from strode.support.tensors import arrays_of, tensors_of
 from strode.training.checkpoint import Checkpoint
-from strode.training.distributed import all_gather
 from strode.training.migrations import speech_checkpoint, speech_job
 from strode.training.setting import checked_device, checked_seed, seeded
 
@@ -47,17 +43,11 @@ MOST_EPOCHS = 100_000
 
 
 class Recogniser:
-    """A streaming speech recogniser.
+    """A streaming speech recogniser: "strode" or "ode-rnn" on a `base` of "rnn" or "rtn", or "rtn", "rnn" or "dnn".
 
-    Args:
-        model: "strode", "ode-rnn", "rtn", "rnn" or "dnn".
-        base: "rnn" or "rtn", on which the first two stand.
-        lookahead_ms: Milliseconds of real audio to wait for, as a multiple of 40.
-        size: "small", or "paper" for the published widths.
-        seed: Of the weights, the batches and their augmentation.
-        device: A torch device, such as "cpu" or "cuda".
-        progress: Called with a stage's name and its share done, from 0 to 1.
-        warn: Given a line for each cause that left utterances out, with their count and names.
+    It waits for `lookahead_ms` of real audio, a multiple of 40. `size` is "small", or "paper" for the published widths.
+    `seed` sets the weights, the batches and their augmentation, and `device` is torch's. `progress` is given a stage's
+    name and its share done, from 0 to 1, and `warn` a line for each cause that left utterances out.
     """
 
     def __init__(
@@ -73,7 +63,7 @@ class Recogniser:
         warn: Callable[[str], None] = warnings.warn,
     ) -> None:
         self._design = Design.checked(model, base, lookahead_ms)
-        self._size = checked_choice(size, "--size", [*SIZES])
+        self._size = checked_choice(size, "--size", SIZES)
         self._seed = checked_seed(seed)
         self._device = checked_device(device)
         self._progress = progress or silent
@@ -88,14 +78,10 @@ class Recogniser:
 
     def fit(
         self, data: PathLike, *, microphone: str = WORN, epochs: int | None = None, checkpoint: PathLike | None = None
-    ) -> Recogniser:
-        """Train, with a tenth of the speakers held out.
+    ) -> Self:
+        """Train on a Kaldi data folder, or on a part of CHiME by `microphone`, with a tenth of the speakers held out.
 
-        Args:
-            data: A Kaldi data folder, or a part of CHiME.
-            microphone: For CHiME: "worn", "ref", or an array such as "U01".
-            epochs: Passes over the data. None is about 1,500 updates, and at least 10 passes.
-            checkpoint: A file, written often and resumed from.
+        By default `epochs` make about 1,500 updates, and are at least 10. `checkpoint` is a file to resume from.
         """
         if epochs is not None:
             check_count(epochs, "--epochs", 1, MOST_EPOCHS)
@@ -106,9 +92,7 @@ class Recogniser:
         if checkpoint is not None:
             check_outputs([Path(checkpoint)], corpus.files)
         if corpus.utterances and all(utterance.words is None for utterance in corpus.utterances):
-            raise StrodeError(
-                f"{data} has no transcripts; training needs a folder whose `text` has the ids of its audio"
-            )
+            raise StrodeError(f"{data} has no transcripts; training needs a `text` file with the ids of its audio")
         examples, units = read_examples(corpus, self._progress)
         training, validation, notes = split_by_speaker(examples)
         for note in corpus.omissions.notes() + notes:
@@ -138,20 +122,11 @@ class Recogniser:
 
     def transcribe(self, source: Source, *, microphone: str = WORN) -> dict[str, str]:
         """The words for each id, from `source`: a data folder, audio files, or a part of CHiME by `microphone`."""
-        network, units = self._fitted()
         corpus = _opened(source, microphone)
-        results = transcribed(network, units, corpus, self._progress)
-        texts = ChainMap(
-            *all_gather({utterance.name: " ".join(word.text for word in words) for utterance, words in results})
-        )
-        transcripts = {
-            utterance.name: texts[utterance.name] for utterance in corpus.utterances if utterance.name in texts
-        }
-        if not transcripts:
-            raise corpus.omissions.refusal("there is no audio to transcribe")
+        texts = transcripts(*self._fitted(), corpus, self._progress)
         for note in corpus.omissions.notes():
             self._warn(note)
-        return transcripts
+        return texts
 
     def stream(self, rate: int = RATE) -> Stream:
         """A new conversation, with `rate` samples a second."""
@@ -159,23 +134,19 @@ class Recogniser:
 
     def postdict(
         self, source: Source, *, utterance: str | None = None, at: float | None = None, microphone: str = WORN
-    ) -> Figure:
+    ) -> "Figure":
         """Draw one utterance's inferred ranges, and one step's softmax as the ODE is read further ahead.
 
-        Args:
-            source, microphone: As for `transcribe`.
-            utterance: Its id. None is the first.
-            at: The step's time, in seconds of the utterance. None is where the softmax moves most.
+        `source` and `microphone` are as for `transcribe`. `utterance` is an id, by default the first.
+        `at` is the step's time in seconds of the utterance, by default where the softmax moves most.
         """
         from strode.speech.figure import draw
-        from strode.speech.readout import read_out
 
-        network, units = self._fitted()
         corpus = _opened(source, microphone)
-        readout = read_out(network, units, corpus, utterance, at)
+        figure = draw(*self._fitted(), corpus, utterance, at)
         for note in Omissions(cut_short=corpus.omissions.cut_short).notes():
             self._warn(note)
-        return draw(readout)
+        return figure
 
     def save(self, path: PathLike) -> None:
         """Write the fitted model to `path`, as a safetensors file."""
@@ -197,7 +168,7 @@ class Recogniser:
         device: str | torch.device = "cpu",
         progress: Progress | None = None,
         warn: Callable[[str], None] = warnings.warn,
-    ) -> Recogniser:
+    ) -> Self:
         """Open the model saved at `path`, ready to transcribe. The other arguments are the constructor's."""
         device = checked_device(device)
         saved, arrays = read_model(Path(path), "speech")

@@ -13,7 +13,7 @@ from strode.errors import StrodeError
 from strode.speech.corpora.chime import HUMS, WORN, read_chime, transcription_folder
 from strode.speech.corpora.kaldi import read_transcripts
 
-Transcripts = Mapping[str, str | Sequence[str]]
+Transcripts = Mapping[str, str | Sequence[str]] | str | os.PathLike[str]
 
 RESAMPLES = 2_000
 TAG = re.compile(r"\[[^\[\]]*\]|<[^<>]*>")
@@ -42,12 +42,10 @@ class Score:
         )
 
 
-def score(reference: Transcripts | str | os.PathLike[str], hypothesis: Transcripts | str | os.PathLike[str]) -> Score:
-    """The word error rate. Letter case and tags such as [noise] are ignored.
+def score(reference: Transcripts, hypothesis: Transcripts) -> Score:
+    """The word error rate, of what was recognised against what was said. Case and tags such as [noise] are ignored.
 
-    Args:
-        reference: What was said: a file of `id words`, a data folder, or a mapping from each id to its words.
-        hypothesis: What was recognised, in any of the same forms.
+    Each is a file of `id words`, a data folder, or a mapping from each id to its words.
     """
     chime = not isinstance(reference, Mapping) and transcription_folder(Path(reference)) is not None
     notes: list[str] = []
@@ -80,17 +78,14 @@ def _counts(said: list[str], heard: list[str]) -> tuple[int, int, int, int]:
     return len(said), aligned.substitutions, aligned.deletions, aligned.insertions
 
 
-def _scored_words(
-    given: Transcripts | str | os.PathLike[str], same: Mapping[str, str], notes: list[str]
-) -> dict[str, list[str]]:
+def _scored_words(given: Transcripts, same: Mapping[str, str], notes: list[str]) -> dict[str, list[str]]:
     transcripts = given if isinstance(given, Mapping) else _read(Path(given), notes)
     lines = {name: words if isinstance(words, str) else " ".join(words) for name, words in transcripts.items()}
-    return {
-        name: [same.get(word, word) for word in TAG.sub(" ", line).casefold().split()] for name, line in lines.items()
-    }
+    plain = {name: TAG.sub(" ", line).casefold().split() for name, line in lines.items()}
+    return {name: [same.get(word, word) for word in words] for name, words in plain.items()}
 
 
-def _read(path: Path, notes: list[str]) -> Transcripts:
+def _read(path: Path, notes: list[str]) -> Mapping[str, Sequence[str]]:
     if transcriptions := transcription_folder(path):
         corpus = read_chime(transcriptions, WORN)
         notes += corpus.omissions.notes()

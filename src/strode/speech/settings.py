@@ -1,11 +1,10 @@
 """The five models, and their sizes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from strode.errors import StrodeError
 from strode.speech.features import HOP
-from strode.support.checks import check_count
+from strode.support.checks import check_count, checked_choice
 
 MODELS = ("strode", "ode-rnn", "rtn", "rnn", "dnn")
 BASES = ("rnn", "rtn")
@@ -77,9 +76,3 @@ class Shape:
     layers: int
     channels: int
     units: int
-
-
-def checked_choice(value: str, option: str, choices: Sequence[str]) -> str:
-    if (choice := str(value).strip().lower()) not in choices:
-        raise StrodeError(f"{option} must be one of {', '.join(choices)}; got {value!r}")
-    return choice

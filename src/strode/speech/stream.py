@@ -18,6 +18,7 @@ from strode.speech.relations import RECENT, SKETCHED_FRAMES, History, sketch
 from strode.speech.settings import FRAMES_PER_STEP, STEP
 from strode.speech.units import Decoder, Units
 from strode.support.checks import check_count
+from strode.support.tensors import untensored
 
 MOST_CHANNELS = 32
 
@@ -40,7 +41,7 @@ class Steps:
     @torch.no_grad()
     def hear(self, frames: Tensor, last: bool = False) -> Tensor:
         network = self._network
-        ahead = FRAMES_PER_STEP * self._network.design.steps_ahead
+        ahead = FRAMES_PER_STEP * network.design.steps_ahead
         waiting = torch.cat([self._waiting, network.normalised(frames)])
         if last and (self._memory or len(waiting)):
             waiting = padded(waiting, FLUSH_FRAMES + ahead + FRAMES_PER_STEP - 1)
@@ -107,7 +108,7 @@ def step_end(count: int) -> float:
 
 def _mono(samples: ArrayLike | Tensor) -> Samples:
     try:
-        given = np.asarray(samples.detach().cpu() if isinstance(samples, Tensor) else samples)
+        given = np.asarray(untensored(samples))
     except (TypeError, ValueError) as error:
         raise StrodeError(f"the samples are not an array of numbers: {error}") from error
     if given.dtype != np.int16 and given.dtype.kind != "f":

@@ -23,7 +23,6 @@ from strode.training.setting import seeded
 
 USUAL_UPDATES, FEWEST_EPOCHS = 1_500, 10
 UPDATES_PER_CHECK = 200
-WEIGHT_DECAY = 0.05
 
 Learner = TypeVar("Learner", Network, Student)
 
@@ -83,13 +82,7 @@ class Trainer:
         # Checks fall between epochs, where a resumed training starts. None stops it: CTC begins on a long plateau.
         check_every = per_epoch * math.ceil(UPDATES_PER_CHECK / per_epoch)
         # The held-out loss rises with a network's confidence, long before its errors stop falling, so the last is kept.
-        recipe = Recipe(
-            weight_decay=WEIGHT_DECAY,
-            check_every=check_every,
-            patience=math.inf,
-            rotated=self.size.rotated,
-            keeps_last=True,
-        )
+        recipe = Recipe(check_every=check_every, patience=math.inf, rotated=self.size.rotated, keeps_last=True)
         train(
             learner,
             batch_loss,

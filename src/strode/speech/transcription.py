@@ -1,59 +1,52 @@
 """The words of every utterance in a corpus."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain
 
 from torch import Tensor
 
 from strode.speech.audio import opened
-from strode.speech.corpora.corpus import Corpus, Unusable, Utterance, predecessors
+from strode.speech.corpora.corpus import Corpus, Omissions, Unusable, Utterance, predecessors
 from strode.speech.features import log_mel
 from strode.speech.network import Network
 from strode.speech.relations import RECENT, sketch
-from strode.speech.stream import Stream, Word
+from strode.speech.stream import Stream
 from strode.speech.units import Units
 from strode.support.progress import Progress
 from strode.training.distributed import all_gather, own_share
 
 
-class Pasts:
-    """Sketches of what came before each utterance, for a network that reads them."""
+def past_sketches(network: Network, utterances: Sequence[Utterance]) -> Callable[[int], list[Tensor]]:
+    """From an utterance's index to sketches of what came before it, for a network that reads them."""
+    earlier = predecessors(utterances, RECENT) if network.design.relates else [[]] * len(utterances)
 
-    def __init__(self, network: Network, utterances: Sequence[Utterance]) -> None:
-        self._utterances = utterances
-        self._earlier = predecessors(utterances, RECENT) if network.design.relates else [[]] * len(utterances)
-        self._sketch = lru_cache(10_000)(self._read)
-
-    def before(self, index: int) -> list[Tensor]:
-        return [past for past in map(self._sketch, self._earlier[index]) if past is not None]
-
-    def _read(self, index: int) -> Tensor | None:
+    @lru_cache(10_000)
+    def read(index: int) -> Tensor | None:
         # Its fault is named when its own turn comes.
-        with suppress(Unusable), opened(self._utterances[index]) as sound:
-            if len(frames := log_mel(sound)):
-                return sketch(frames)
+        with suppress(Unusable), opened(utterances[index]) as sound:
+            return sketch(frames) if len(frames := log_mel(sound)) else None
         return None
 
+    return lambda index: [past for past in map(read, earlier[index]) if past is not None]
 
-def transcribed(
-    network: Network, units: Units, corpus: Corpus, progress: Progress
-) -> Iterator[tuple[Utterance, list[Word]]]:
-    """This process's share of the utterances. Whatever cannot be heard goes into the corpus's omissions."""
-    pasts = Pasts(network, corpus.utterances)
-    faults = []
-    cut_short = list[str]()
+
+def transcripts(network: Network, units: Units, corpus: Corpus, progress: Progress) -> dict[str, str]:
+    """Under torchrun each process hears a share. Whatever cannot be heard goes into the corpus's omissions."""
+    past = past_sketches(network, corpus.utterances)
+    texts = {}
+    omissions = Omissions()
     for index, utterance in own_share([*enumerate(corpus.utterances)]):
         progress("Transcribing", index / len(corpus.utterances))
-        try:
-            with opened(utterance, cut_short) as sound:
-                stream = Stream(network, units, sound.rate, pasts.before(index))
-                words = [word for block in sound.blocks for word in stream.feed(block)] + stream.finish()
-        except Unusable as fault:
-            faults.append((utterance.name, fault.cause, fault.detail))
-        else:
-            yield utterance, words
-    for named in chain(*all_gather(faults)):
-        corpus.omissions.add(*named)
-    corpus.omissions.cut_short += chain(*all_gather(cut_short))
+        with omissions.noting(utterance.name), opened(utterance, omissions.cut_short) as sound:
+            stream = Stream(network, units, sound.rate, past(index))
+            words = [word for block in sound.blocks for word in stream.feed(block)] + stream.finish()
+            texts[utterance.name] = " ".join(word.text for word in words)
+    for shared_texts, shared in all_gather((texts.copy(), omissions)):
+        texts |= shared_texts
+        corpus.omissions.cut_short += shared.cut_short
+        for cause, names in shared.by_cause.items():
+            corpus.omissions.by_cause[cause] += names
+    if not texts:
+        raise corpus.omissions.refusal("there is no audio to transcribe")
+    return {utterance.name: texts[utterance.name] for utterance in corpus.utterances if utterance.name in texts}

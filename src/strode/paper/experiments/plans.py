@@ -1,6 +1,6 @@
 """What each experiment trains, and at what size."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ from strode.errors import StrodeError
 from strode.paper.settings import LARGEST, VARIANTS
 from strode.simulate import digits, sine
 from strode.simulate.splits import Splits
-from strode.support.checks import check_count
+from strode.support.checks import check_count, checked_choice
 
 SUPERVISED = ("node-supervised", "ode-rnn-supervised")
 DEFAULT = "default"
@@ -23,7 +23,7 @@ class Plan:
     experiment: str
     datasets: tuple[str, ...]
     sizes: tuple[int, int, int]
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any]
     """Those that differ from the published ones."""
     mnist: Path | None = None
     effort: float = 1.0
@@ -37,26 +37,19 @@ class Plan:
     def models(self, names: list[str]) -> list[str]:
         """The controls always run, and first, since they take no time."""
         allowed = (*USUAL, *SUPERVISED)
-        wanted = [name.strip().lower() for name in names]
-        if unknown := [name for name in wanted if name not in (*allowed, "controls")]:
-            raise StrodeError(f"--model must be one of {', '.join(allowed)}, controls; got {unknown[0]!r}")
+        wanted = [checked_choice(name, "--model", (*allowed, "controls")) for name in names]
         return [*CONTROLS, *(name for name in allowed if name in (wanted or USUAL))]
 
 
 def make_plan(experiment: str, size: str, epochs: int | None = None, mnist: Path | None = None) -> Plan:
-    experiment, size = experiment.strip().lower(), size.strip().lower()
-    if size not in ("small", "paper"):
-        raise StrodeError(f"--size must be small or paper; got {size!r}")
-    if experiment == "sine":
-        if mnist is not None:
-            raise StrodeError("--mnist applies to the digits experiment alone")
-        plan = Plan(experiment, sine.LAWS, (5000, 100, 100), {"standardise": False})
-    elif experiment == "digits":
-        settings = SMALL_DIGITS if size == "small" else {}
-        plan = Plan(experiment, digits.LAWS, (5000, 1000, 1000), settings, mnist)
-    else:
-        raise StrodeError(f"the experiment must be sine or digits; got {experiment!r}")
-    if epochs is None:
-        return plan
-    check_count(epochs, "--epochs", 1, LARGEST["epochs"])
-    return replace(plan, settings={**plan.settings, "epochs": epochs})
+    size = checked_choice(size, "--size", ("small", "paper"))
+    changes = {}
+    if epochs is not None:
+        check_count(epochs, "--epochs", 1, LARGEST["epochs"])
+        changes["epochs"] = epochs
+    if checked_choice(experiment, "the experiment", ("sine", "digits")) == "digits":
+        smaller = SMALL_DIGITS if size == "small" else {}
+        return Plan("digits", digits.LAWS, (5000, 1000, 1000), smaller | changes, mnist)
+    if mnist is not None:
+        raise StrodeError("--mnist applies to the digits experiment alone")
+    return Plan("sine", sine.LAWS, (5000, 100, 100), {"standardise": False} | changes)

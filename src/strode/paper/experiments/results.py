@@ -12,14 +12,13 @@ from strode.paper.experiments.outcomes import SCORES
 from strode.paper.experiments.plans import CONTROLS
 from strode.report.style import save_picture
 
-Row = dict[str, object]
 HEADINGS = ("Data", "Model", "Seeds", "CS", "Skill", "MSE, thousandths", "Forecast MSE, thousandths")
 FORMATS = {"cs": (1, 3), "skill": (1, 3), "mse": (1000, 2), "forecast_mse": (1000, 2)}
 
 
 def write_scores(folder: Folder) -> str:
     """Write results.json and results.md, and return the table."""
-    rows: list[Row] = [
+    rows = [
         {"model": run.model, "dataset": run.dataset, "seed": run.seed}
         | dict(zip(SCORES, outcome.scores.tolist(), strict=True))
         for run, outcome in folder.finished().items()
@@ -31,7 +30,7 @@ def write_scores(folder: Folder) -> str:
     return text
 
 
-def table(rows: list[Row]) -> str:
+def table(rows: list[dict[str, object]]) -> str:
     """Markdown, with the mean and standard deviation over seeds."""
     lines = [list(HEADINGS)]
     for (dataset, model), runs in pd.DataFrame(rows).groupby(["dataset", "model"], sort=False):

@@ -3,11 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from strode.paper.experiments.controls import control_answer
-from strode.paper.experiments.default_frames import as_video, default_frames_answer
-from strode.paper.experiments.default_model import default_answer
+from strode.paper.experiments.answers import answer, as_video
 from strode.paper.experiments.folder import Folder, Run
-from strode.paper.experiments.outcomes import Answer, Outcome
+from strode.paper.experiments.outcomes import Outcome
 from strode.paper.experiments.plans import CONTROLS, DEFAULT, SUPERVISED
 from strode.paper.model import Model
 from strode.retimer import Retimer
@@ -32,7 +30,7 @@ def run_missing(
                 continue
             if model:
                 model.save(folder.file(run, ".safetensors"))
-            Outcome.of(_answer(run, model, data), data.test).save(folder.file(run, ".npz"))
+            Outcome.of(answer(run.model, model, data), data.test).save(folder.file(run, ".npz"))
             folder.file(run, ".checkpoint").unlink(missing_ok=True)
             yield run
 
@@ -50,13 +48,3 @@ def _trained(folder: Folder, run: Run, data: Splits, device: str, progress: Prog
     name = run.model.removesuffix("-supervised")
     model = Model(name, seed=run.seed, device=device, progress=progress, **folder.plan.settings)
     return model.fit(training, validation=validation, times=times[0], validation_times=times[1], checkpoint=checkpoint)
-
-
-def _answer(run: Run, model: Model | Retimer | None, data: Splits) -> Answer:
-    training, validation, test = (split.sequences for split in data)
-    if model is None:
-        return control_answer(run.model, training, test)
-    if isinstance(model, Retimer):
-        return (default_frames_answer if training.ndim > 3 else default_answer)(model, validation, test)
-    result = model.infer(test, times=data.test.times if run.model in SUPERVISED else None)
-    return Answer(result.times, result.predictions, result.forecasts)

@@ -24,13 +24,6 @@ def transcription_folder(folder: Path) -> Path | None:
     return transcriptions if folder.parent.name in ("audio", "transcriptions") and transcriptions.is_dir() else None
 
 
-def checked_microphone(microphone: str) -> str:
-    name = microphone.strip().lower()
-    if not re.fullmatch(rf"{WORN}|{REFERENCE}|u\d\d", name):
-        raise StrodeError(f"--microphone must be worn, ref or an array such as U01; got {microphone!r}")
-    return name
-
-
 def normalise(words: str) -> tuple[str, ...]:
     plain = " ".join(re.sub(r'[".?,:;!]', "", words).lower().split())
     plain = re.sub(r"\[inaudible[- 0-9]*\]", "[inaudible]", plain).replace("mm-", "mm")
@@ -44,13 +37,10 @@ def read_chime(transcriptions: Path, microphone: str) -> Corpus:
     names = set()
     for session in sessions:
         for number, entry in enumerate(_entries(session), 1):
-            try:
+            with corpus.omissions.noting(f"{session.name} entry {number}"):
                 utterance = _utterance(entry, audio, microphone)
                 if utterance.name in names:
                     raise Unusable("repeating an earlier entry", utterance.name)
-            except Unusable as fault:
-                corpus.omissions.add(f"{session.name} entry {number}", fault.cause, fault.detail)
-            else:
                 names.add(utterance.name)
                 corpus.utterances.append(utterance)
     return corpus
@@ -62,9 +52,7 @@ def _entries(session: Path) -> list[dict[str, Any]]:
     except (json.JSONDecodeError, RecursionError) as error:
         raise StrodeError(f"{session} is not valid JSON: {error}") from error
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise StrodeError(
-            f"{session} is not a CHiME transcription, which is a list of entries; it starts {text[:20]!r}"
-        )
+        raise StrodeError(f"{session} is not a CHiME transcription, a list of entries; it starts {text[:20]!r}")
     return entries
 
 
@@ -72,7 +60,7 @@ def _utterance(entry: dict[str, Any], audio: Path, microphone: str) -> Utterance
     if not isinstance(words := entry.get("words"), str):
         raise Unusable("a missing field", "words")
     if "[redacted]" in words.lower():
-        raise Unusable("being redacted", "")
+        raise Unusable("being redacted")
     session, speaker = _label(entry, "session_id"), _label(entry, "speaker")
     # Named on the original clock, so that one reference scores every microphone.
     start, end = _span(entry, "original")

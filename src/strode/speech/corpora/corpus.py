@@ -1,7 +1,8 @@
 """Utterances, and the account of those that could not be used."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,7 +29,7 @@ class Utterance:
 class Unusable(StrodeError):
     """One utterance cannot be used. The rest of its corpus still can."""
 
-    def __init__(self, cause: str, detail: object) -> None:
+    def __init__(self, cause: str, detail: object = "") -> None:
         super().__init__(f"{cause}: {detail}" if detail else cause)
         self.cause = cause
         self.detail = str(detail)
@@ -45,6 +46,14 @@ class Omissions:
 
     def add(self, name: str, cause: str, detail: str = "") -> None:
         self.by_cause[cause].append(f"{name} ({detail})" if detail else name)
+
+    @contextmanager
+    def noting(self, name: str) -> Iterator[None]:
+        """Leave the utterance out, and go on, if the block finds it unusable."""
+        try:
+            yield
+        except Unusable as fault:
+            self.add(name, fault.cause, fault.detail)
 
     def add_unlisted(self, name: str, list_name: str, detail: str = "") -> None:
         self.add(name, f"no line in {list_name}", detail)
@@ -77,7 +86,7 @@ def predecessors(utterances: Sequence[Utterance], most: int) -> list[list[int]]:
     """
     so_far: dict[str, list[int]] = defaultdict(list)
     found: list[list[int]] = [[] for _ in utterances]
-    for index in spoken_order(utterances):
+    for index in sorted(range(len(utterances)), key=lambda index: utterances[index].start):
         utterance = utterances[index]
         if utterance.conversation is None:
             continue
@@ -90,7 +99,3 @@ def predecessors(utterances: Sequence[Utterance], most: int) -> list[list[int]]:
                 break
         so_far[utterance.conversation].append(index)
     return found
-
-
-def spoken_order(utterances: Sequence[Utterance]) -> list[int]:
-    return sorted(range(len(utterances)), key=lambda index: utterances[index].start)

@@ -1,8 +1,7 @@
 """Kaldi's data folders, and its `id value` files."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 
 from strode.errors import StrodeError
@@ -41,30 +40,33 @@ def read_transcripts(path: Path) -> dict[str, tuple[str, ...]]:
     return {name: tuple(words.split()) for name, words in read_entries(path).items()}
 
 
-def format_transcripts(transcripts: Mapping[str, str]) -> str:
-    return "".join(f"{name} {words}".rstrip() + "\n" for name, words in transcripts.items())
-
-
 def read_kaldi(folder: Path) -> Corpus:
-    """Only `wav.scp` must be there."""
+    """Only `wav.scp` must be there. A conversation is a recording that is cut into segments, or else a speaker."""
     scp, text, utt2spk, segments = files = [folder / name for name in ("wav.scp", "text", "utt2spk", "segments")]
     recordings = _recordings(scp)
     transcripts = read_transcripts(text) if text.exists() else {}
     speakers = read_entries(utt2spk) if utt2spk.exists() else {}
     corpus = Corpus(files=[*files, *recordings.values()])
-    if segments.exists():
-        listed = read_entries(segments)
-        found = list(_segments(listed, segments, recordings, corpus))
-    else:
-        listed = dict.fromkeys(recordings, "")
-        found = [Utterance(name, audio, conversation=speakers.get(name) or None) for name, audio in recordings.items()]
-    for utterance in found:
-        corpus.utterances.append(
-            replace(utterance, speaker=speakers.get(utterance.name) or None, words=transcripts.get(utterance.name))
-        )
+    listing = segments if segments.exists() else scp
+    listed = read_entries(listing)
+    for name, entry in listed.items():
+        speaker, words = speakers.get(name) or None, transcripts.get(name)
+        if listing == scp:
+            corpus.utterances.append(Utterance(name, recordings[name], speaker, speaker, words))
+            continue
+        recording, start, end, channel = _segment(entry, f"{segments}: {name}")
+        if recording not in recordings:
+            corpus.omissions.add_unlisted(name, scp.name, recording)
+        elif start < 0:
+            corpus.omissions.add(name, "a segment that starts before its recording", f"{start:g} s")
+        elif end is not None and end < start:
+            corpus.omissions.add(name, ENDS_BEFORE_START, f"{start:g} to {end:g} s")
+        else:
+            audio = recordings[recording]
+            corpus.utterances.append(Utterance(name, audio, speaker, recording, words, start, end, channel))
     for name in transcripts:
         if name not in listed:
-            corpus.omissions.add_unlisted(name, segments.name if segments.exists() else scp.name)
+            corpus.omissions.add_unlisted(name, listing.name)
     return corpus
 
 
@@ -78,30 +80,11 @@ def _recordings(scp: Path) -> dict[str, Path]:
     return {name: Path(source) for name, source in entries.items()}
 
 
-def _segments(
-    entries: Mapping[str, str], path: Path, recordings: Mapping[str, Path], corpus: Corpus
-) -> Iterator[Utterance]:
-    for name, entry in entries.items():
-        try:
-            recording, start, end, channel = _segment(entry)
-        except ValueError as error:
-            raise StrodeError(
-                f"{path}: {name} needs a recording, then a start and an end in seconds such as 1.25; got {entry[:80]!r}"
-            ) from error
-        if recording not in recordings:
-            corpus.omissions.add_unlisted(name, "wav.scp", recording)
-        elif start < 0:
-            corpus.omissions.add(name, "a segment that starts before its recording", f"{start:g} s")
-        elif end is not None and end < start:
-            corpus.omissions.add(name, ENDS_BEFORE_START, f"{start:g} to {end:g} s")
-        else:
-            yield Utterance(name, recordings[recording], conversation=recording, start=start, end=end, channel=channel)
-
-
-def _segment(entry: str) -> tuple[str, float, float | None, int | None]:
+def _segment(entry: str, place: str) -> tuple[str, float, float | None, int | None]:
     """As in Kaldi, an end of -1 is the end of the recording, and one more field is a channel, counted from 0."""
-    recording, first, last, *rest = entry.split()
-    start, end = float(first), float(last)
-    if not math.isfinite(start + end) or len(rest) > 1:
-        raise ValueError(entry)
-    return recording, start, None if end == -1 else end, int(rest[0]) if rest else None
+    with suppress(ValueError):
+        recording, first, last, *rest = entry.split()
+        start, end = float(first), float(last)
+        if math.isfinite(start + end) and len(rest) <= 1:
+            return recording, start, None if end == -1 else end, int(rest[0]) if rest else None
+    raise StrodeError(f"{place} needs a recording, then a start and an end in seconds such as 1.25; got {entry[:80]!r}")
