@@ -76,14 +76,13 @@ def _random_times(seed: int, device: str, effort: float) -> "tuple[Floats, Float
     """One channel, the true times, and the recovered ones."""
     import numpy as np
 
-    from strode.priors.poisson import Poisson
     from strode.report.metrics import coverage, skill
     from strode.retimer import retime
     from strode.simulate.lorenz import noisy_lorenz
 
     typer.echo(f"\n2. A Lorenz system, seen {ROWS:,} times at random with {NOISE:.0%} noise. The times are hidden.")
     rng = np.random.default_rng(seed)
-    times = Poisson(mean=1 / RATE).sample(ROWS, rng).cumsum()
+    times = rng.exponential(1 / RATE, ROWS).cumsum()
     rows = noisy_lorenz(times, NOISE, rng)
     with progress_bar() as progress:
         timing = retime(rows, rate=RATE, seed=seed, device=device, effort=effort, progress=progress)
