@@ -45,3 +45,7 @@ def known_reason(error: Exception) -> str | None:
     if isinstance(error, OSError) and error.strerror:
         return f"cannot use {error.filename}: {error.strerror}" if error.filename else error.strerror
     return str(error) if isinstance(error, StrodeError) else None
+
+
+class NewestFirst(StrodeError):
+    """The stamps fall from row to row."""

@@ -24,13 +24,13 @@ def analyse(dataset: Dataset, settings: Settings, fit: Fit = fit_own_model) -> T
     try:
         # The clock speaks first, a block at a time. On most files that is the whole answer.
         for stretch in stretches(content):
-            block, span, clock, filler, _ = stretch
+            block, span, clock, filler, *_ = stretch
             if filler is not None:
                 piece = place_settled(block, span, clock, filler)
             else:
                 # The content is read at the places in doubt, and weighed together with the clock around them.
                 piece = place_doubtful(block.part(span.start, span.stop), clock.ticks.doubt[span], content)
-            joiner.add(stretch, piece)
+            joiner.add(*stretch.restored(piece))
     except NoClock as error:
         if error.hint not in dataset.hints.suggested:
             raise

@@ -6,17 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from strode.analysis.accounted import Accounted, take_out
 from strode.analysis.content import FEWEST_SCREENED_ROWS, Content
 from strode.analysis.dataset import Block, Dataset
 from strode.analysis.questions import questioned, standing_in
 from strode.analysis.settings import Settings
 from strode.clock.counts import Counts, read_counts
 from strode.clock.hints.registry import Trait
+from strode.clock.schedule import FEWEST_PAUSES, Schedule, find_schedule, long_gaps
 from strode.clock.settling import Settlement, is_scheduled, settle
 from strode.clock.straight import straight_pieces
 from strode.content.model import Model
 from strode.data import TABLE, Flags, Readings
 from strode.data.events import MOST_DISPLACED, run_edges, widened
+from strode.data.piece import Piece
 from strode.data.types import IRREGULAR, STEADY
 from strode.priors.drops import Drops
 from strode.priors.jitter import Jitter
@@ -25,6 +28,7 @@ from strode.training.holdout import FEWEST_GAPS
 
 MARGIN_ROWS = MOST_DISPLACED
 """The posterior sees so many settled rows on each side of a doubt. They show it the clock's rate and noise."""
+MOST_SCHEDULE_ROWS = 4_000_000
 WIDEST_JITTER = 0.9
 """Gaps that vary more, for their mean, are described as Poisson's."""
 
@@ -39,6 +43,14 @@ class Stretch(NamedTuple):
     """Flags on the block's rows. None if the stretch is in doubt."""
     start: Readings | None
     """The clock whose first reading is the first row's time, where the rows are placed without it."""
+    accounted: Accounted | None
+
+    def restored(self, piece: Piece) -> tuple["Stretch", Piece]:
+        """With what was taken out of the block put back."""
+        if self.accounted is None:
+            return self, piece
+        whole = self._replace(block=self.accounted.whole, span=self.accounted.whole_span(self.span))
+        return whole, self.accounted.restored(piece, self.span)
 
 
 def known_law(dataset: Dataset, settings: Settings) -> str:
@@ -58,20 +70,36 @@ def stretches(content: Content) -> Iterator[Stretch]:
     block, start = first, _computed_stamps(dataset, first)
     is_measured = start is None
     sampling = _known_sampling(content)
+    content.schedule = _schedule(dataset, first) if is_measured and content.law in ("auto", Drops.name) else None
+    sampling = STEADY if content.schedule else sampling
     while True:
         progress("Reading the clock", block.start / dataset.rows)
-        placed = block if is_measured else _by_rate(block, start)
-        clock = questioned(_settled(placed, content, sampling, is_measured), block.recording)
+        placed, accounted = take_out(block, content.schedule) if is_measured else (_by_rate(block, start), None)
+        clock = questioned(_settled(placed, content, sampling, is_measured), placed.recording)
         if block is first:
             _settle_law(content, clock)
-        filler = None if clock.ticks.doubt.all() else standing_in(clock, block.recording)
+        filler = None if clock.ticks.doubt.all() else standing_in(clock, placed.recording)
         is_last = block.start + block.rows == dataset.rows
+        unread = None if is_measured or placed is block else start
         for span, is_in_doubt in _spans(clock.ticks.doubt, is_last):
-            yield Stretch(placed, span, clock, None if is_in_doubt else filler, None if placed is block else start)
+            yield Stretch(placed, span, clock, None if is_in_doubt else filler, unread, accounted)
         if is_last:
             return
         sampling = clock.sampling or (STEADY if content.law == Drops.name else None)
-        block = _next_block(dataset, block.start + span.stop - 1, block)
+        block = _next_block(dataset, block.start + (accounted.whole_span(span) if accounted else span).stop - 1, block)
+
+
+def _schedule(dataset: Dataset, block: Block) -> Schedule | None:
+    """A block may hold too few bursts to show one, so more stamps are read while they have long gaps."""
+    if block.hints["stamps"] is None or len(block.recording.lengths) > 1 or dataset.is_coupled:
+        return None
+    seconds = block.hints["stamps"].seconds
+    while dataset.stream.steady and (is_long := long_gaps(seconds)) is not None:
+        if len(seconds) >= min(dataset.rows, MOST_SCHEDULE_ROWS) or is_long.sum() > 4 * FEWEST_PAUSES:
+            return find_schedule(seconds, is_long)
+        block = _next_block(dataset, len(seconds) - 1, block, signal=False)
+        seconds = np.append(seconds, block.hints["stamps"].seconds[1:])
+    return None
 
 
 def _next_block(dataset: Dataset, start: int, earlier: Block | None, signal: bool = True) -> Block:
@@ -140,12 +168,10 @@ def _computed_stamps(dataset: Dataset, block: Block) -> Readings | None:
 def _by_rate(block: Block, start: Readings | None) -> Block:
     """Computed stamps give a start and a rate. A long stream is then screened like any other that has no clock."""
     is_long = block.start + block.rows > FEWEST_SCREENED_ROWS and block.recording.kind == TABLE
-    if start is None or not is_long or len(block.recording.lengths) > 1 or block.recording.by is not None:
+    if start is None or not is_long or len(block.recording.lengths) > 1 or block.recording.is_permuted:
         return block
-    if (
-        set(block.hints.that(Trait.POSITIONS)) - {"stamps", "counter"}
-        or straight_pieces(block.hints["stamps"], block.recording.sequence).any()
-    ):  # type: ignore[union-attr]
+    pieces = straight_pieces(block.hints["stamps"], block.recording.sequence)
+    if set(block.hints.that(Trait.POSITIONS)) - {"stamps", "counter"} or pieces is None or pieces.any():
         return block
     note = "the stamps rise evenly, as if computed from the row number, so they give only the start and the rate"
     hints = block.hints.without("stamps").with_values(rate=block.hints["rate"] or 1 / float(np.diff(start.seconds)[0]))

@@ -9,6 +9,7 @@ import numpy as np
 from strode.analysis.dataset import Dataset
 from strode.analysis.settings import Settings
 from strode.clock.hints.registry import Trait
+from strode.clock.schedule import Schedule
 from strode.content.fitting import fit_sources
 from strode.content.model import Model
 from strode.content.screen import MOST_OPEN_SHARE, Screen
@@ -75,6 +76,7 @@ class Content:
     def __init__(self, dataset: Dataset, settings: Settings, law: str, fit: Fit = fit_own_model) -> None:
         self.dataset, self.settings, self.law, self._fit = dataset, settings, law, fit
         self.model = dataset.wanted if isinstance(dataset.wanted, Model) else None
+        self.schedule: Schedule | None = None
 
     def fitted(self) -> Model:
         if self.model is None:
@@ -128,7 +130,7 @@ class Content:
 
     def screened(self, recording: Recording) -> tuple[Flags, float] | None:
         """The gaps that a cheap screen leaves open, and the share of losses among them. None if all are to be read."""
-        is_long = self.dataset.rows > FEWEST_SCREENED_ROWS and recording.kind == TABLE and recording.by is None
+        is_long = self.dataset.rows > FEWEST_SCREENED_ROWS and recording.kind == TABLE and not recording.is_permuted
         if not (is_long and self.calibrated.grid.lattice):
             return None
         if not self.calibrated.used:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from strode.content.model import Model
 from strode.data import Readings, Recording, Stream
 from strode.data.events import Arrangement
 from strode.data.table import spans
-from strode.errors import StrodeError
+from strode.errors import NewestFirst, StrodeError
 from strode.io.columns import Columns, columns_of
 from strode.io.limits import check_held
 
@@ -55,33 +55,46 @@ class Dataset:
 
     def __init__(self, stream: Stream, given: Hints, signal: Sequence[Hashable] | Model | None = None) -> None:
         self.stream, self.given, self.wanted = stream, given, [signal] if isinstance(signal, str) else signal
+        head = columns_of(stream, SAMPLE_STRETCHES * STRETCH_ROWS if stream.frames is None else None)
+        try:
+            self._assign_roles(head, is_reversed=False)
+        except NewestFirst:
+            if stream.frames is not None or "stamps" not in self.hints.named_columns(head):
+                raise
+            self._assign_roles(head.reversed(), is_reversed=True)
+
+    def _assign_roles(self, head: Columns, is_reversed: bool) -> None:
+        stream = self.stream
         named = self.wanted.columns if isinstance(self.wanted, Model) else self.wanted or ()
-        self.hints = given.with_declared(stream, named)
+        self.hints = self.given.with_declared(stream, head, named)
         self.is_coupled = bool(set(self.hints.that(Trait.POSITIONS)) - COLUMN_HINTS)
-        is_held = self.is_coupled or stream.by is not None or stream.frames is not None
+        is_held = self.is_coupled or is_reversed or stream.by is not None or stream.frames is not None
         if is_held and stream.frames is None:
-            check_held(
-                stream.rows,
-                len(stream.columns),
-                self.hints.flags(*self.hints.that(Trait.POSITIONS)) if self.is_coupled else "--by",
-            )
+            cause = "--by" if stream.by is not None else "a table with its newest row first"
+            cause = self.hints.flags(*self.hints.that(Trait.POSITIONS)) if self.is_coupled else cause
+            check_held(stream.rows, len(stream.columns), cause)
         self.block_rows = int(np.clip(BLOCK_CELLS // max(1, len(stream.columns)), FEWEST_BLOCK_ROWS, BLOCK_ROWS))
         self.block_rows = stream.rows if self.is_coupled or stream.frames else self.block_rows
 
         is_whole = is_held or stream.rows <= SAMPLE_STRETCHES * STRETCH_ROWS
-        table = columns_of(stream) if is_whole else _sampled_columns(stream)
+        table = head
+        if len(head.sequence) < stream.rows:
+            table = columns_of(stream) if is_whole else _sampled_columns(stream)
+            table = table.reversed() if is_reversed else table
         self.names = table.names
         self.clock_names = self.hints.named_columns(table)
-        self._clock_columns = list(dict.fromkeys(self.clock_names.values()))
+        self._clock_columns = list(dict.fromkeys(name for names in self.clock_names.values() for name in names))
         self.template = self._signal_of(table)
         """The signal on the rows by which the columns were judged."""
         self._columns = table.needed_for([*self.columns, *self._clock_columns]) if not is_whole else []
         self.markers = table.markers([*self.columns, *self._clock_columns])
-        self.notes = [*stream.notes, *self.template.notes]
+        self.notes = [*stream.notes, *self.template.notes, *["the newest row comes first"] * is_reversed]
         self._weigh_declared_rate()
         self._whole = Block(0, self.template, self._parsed(table)) if is_whole else None
-        if self._whole is None and stream.rows <= self.block_rows:
-            self._whole = self.block(0, stream.rows)
+        if self._whole is None:
+            # The first rows settle the stamps' unit and direction.
+            first = self.block(0, stream.rows if stream.rows <= self.block_rows else FEWEST_BLOCK_ROWS)
+            self._whole = first if first.rows == stream.rows else None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -102,7 +115,7 @@ class Dataset:
         if self._whole:
             return self._whole.part(start, stop)
         frame = self.stream.read(start, stop, self._columns if signal else self._clock_columns)
-        table = Columns(frame, None, self.stream.roles._replace(markers=(), aliases=()))
+        table = Columns(frame, None, self.stream.roles._replace(markers=(), aliases=()), self.stream)
         hints = self._parsed(table)
         if earlier and (stamps := hints["stamps"]):
             hints = hints.with_values(stamps=stamps.following(earlier.hints["stamps"][start - earlier.start :]))
@@ -154,18 +167,18 @@ def _sampled_columns(stream: Stream) -> Columns:
     starts = np.linspace(0, stream.rows - STRETCH_ROWS, SAMPLE_STRETCHES).astype(int).tolist()
     stretches = {start: stream.read(start, start + STRETCH_ROWS) for start in starts}
     table = pd.concat(stretches.values())
-    still = [name for name, cells in table.items() if not _differs(cells, cells.iloc[0]).any()]
+    still = [str(name) for name, cells in table.items() if not _differs(cells, cells.iloc[0]).any()]
     for span in spans(0, stream.rows, BLOCK_ROWS):
         for name, cells in stream.read(*span, still).items() if still else ():
             if (differs := _differs(cells, table[name].iloc[0])).any():
                 start = max(0, span[0] + int(differs.argmax()) - STRETCH_ROWS // 2)
                 stretches[start] = stream.read(start, start + STRETCH_ROWS)
-                still.remove(name)
+                still.remove(str(name))
     table = pd.concat([stretches[start] for start in sorted(stretches)])
     return Columns(table[~table.index.duplicated()], None, stream.roles)
 
 
-def _differs(cells: pd.Series, value: object) -> np.ndarray:
+def _differs(cells: pd.Series, value: Any) -> np.ndarray:
     if cells.dtype.kind in "OV" and not pd.api.types.is_string_dtype(cells):
         return np.asarray(cells.map(str) != str(value))
     return np.asarray(cells.notna() if pd.isna([value])[0] else cells.ne(value).fillna(True), bool)

@@ -37,15 +37,15 @@ class Joiner:
     def add(self, stretch: Stretch, piece: Piece) -> None:
         block, span = stretch.block, stretch.span
         segments, sequence = piece.segments, block.recording.sequence[span]
-        own_clock = block.hints["anchors"] or block.hints["stamps"]
+        clock = block.hints["anchors"] or block.hints["stamps"]
         if not (np.isfinite(segments.time).all() and not np.isnan(segments.early + segments.late).any()):
             raise StrodeError("the times came out as not finite; look for extreme values in the data or the hints")
         if self._last is None:
-            self._clock = own_clock or stretch.start
+            self._clock = clock or stretch.start
             segments = replace(segments, time=segments.time + (stretch.start.seconds[0] if stretch.start else 0))
         else:
             runs_on = sequence[segments.row] == sequence[0]
-            segments = self._continued(segments, runs_on, is_stamped=bool(own_clock and piece.witnesses))
+            segments = self._continued(segments, runs_on, is_stamped=bool(clock and piece.witnesses))
         jumps = np.broadcast_to(segments.jump, segments.row.shape)[sequence[segments.row] == sequence[-1]]
         self._stepped = self._stepped * (sequence[0] == sequence[-1]) + float(jumps.sum())
 
@@ -109,7 +109,8 @@ class Joiner:
         cautions += [
             WeakTimingWarning(f"the content carries next to no timing, so these times are little more than {left}")
         ] * is_weak
-        layout = Layout(dataset.stream, dataset.template, dataset.markers, self._clock, step, grounds)
+        burst = content.schedule and (content.schedule.burst_ticks, content.schedule.pauses[-1].length)
+        layout = Layout(dataset.stream, dataset.template, dataset.markers, self._clock, step, grounds, burst)
         fitted = next((piece.law_parameters for piece in pieces if piece.law_parameters is not None), None)
         return Timing(
             rate=1 / step if hints.that(Trait.SECONDS) else None,

@@ -10,13 +10,18 @@ LEAST_VARIANCE_RATIO = 0.55
 FEWEST_SUMS = 30
 MOST_EQUAL = 0.02
 """The share of rows that may have the stamp of the row before. With more, the stamps are coarse or shared."""
+MOST_FALLING = 0.01
+WANDER_ROWS, MOST_WANDER = 8, 0.13
+"""Over so many rows, a clock's phase bends by less than so many ticks. Gaps that vary by 5% at random reach that."""
+MOST_WANDER_ROWS = 20_000
+FEWEST_SLIPS, SLIP_TOLERANCE = 12, 0.03
 RATE_GROUPS, FEWEST_IN_GROUP = 24, 12
 LEAST_RATE_CHANGE, RATE_SPREADS = 0.01, 10.0
 
 
 def is_irregular(rises: Floats) -> bool:
     """Whether the `rises` from row to row add up as the gaps themselves would, and not as noise on a steady clock."""
-    if (rises < 0).any() or np.mean(rises == 0) > MOST_EQUAL:
+    if np.mean(rises < 0) > MOST_FALLING or np.mean(rises == 0) > MOST_EQUAL:
         return False
     rises = _without_outages(rises)
     elapsed = np.append(0, np.cumsum(rises))
@@ -25,6 +30,35 @@ def is_irregular(rises: Floats) -> bool:
         for lag in LAGS
         if len(rises) >= FEWEST_SUMS * lag
     )
+
+
+def wanders(misfits: Floats) -> bool:
+    """Whether the ticks by which rises miss the period add up, as a heartbeat's do. A clock's jitter cancels.
+
+    Second differences leave out a rate that wobbles slowly.
+    """
+    if len(misfits) < FEWEST_SUMS + 2 * WANDER_ROWS:
+        return False
+    phase = np.cumsum(misfits[:MOST_WANDER_ROWS])
+    near, far = (np.median(np.abs(phase[2 * n :] - 2 * phase[n:-n] + phase[: -2 * n])) for n in (1, WANDER_ROWS))
+    return bool(far > max(MOST_WANDER, 1.7 * near))
+
+
+def beat_slips(rows: Ints) -> Ints:
+    """Of the `rows` after an extra tick, those that recur evenly, if most do.
+
+    Stamps that are nearly as coarse as the period slip so, where the period is no whole number of their steps.
+    """
+    if len(rows) < FEWEST_SLIPS:
+        return rows[:0]
+    usual = np.median(np.diff(rows))
+    slack = 1 + SLIP_TOLERANCE * usual
+    near = [
+        np.searchsorted(rows, rows + apart + slack, "right") > np.searchsorted(rows, rows + apart - slack)
+        for apart in (-usual, usual)
+    ]
+    has_both = near[0] & near[1]
+    return rows[near[0] | near[1]] if usual > 2 * slack and has_both.mean() > 0.6 else rows[:0]
 
 
 def rate_changes(periods: Floats) -> tuple[Ints, Ints]:

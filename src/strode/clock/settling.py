@@ -7,13 +7,15 @@ import numpy as np
 from strode.clock.counts import Counts
 from strode.clock.envelope import find_envelope
 from strode.clock.lines import GROUP_ROWS
-from strode.clock.sampling import is_irregular, rate_changes
-from strode.clock.stamps import spacing
+from strode.clock.sampling import beat_slips, is_irregular, rate_changes, wanders
+from strode.clock.stamps import NEARLY_ALL, spacing
+from strode.clock.straight import FINE
 from strode.clock.ticks import Ticks, counted_ticks, rounded_ticks, spanned
 from strode.data import Flags, Floats, Ints, Readings, known_pairs
 from strode.data.grid import LONGEST_COUNTED_GAP
 from strode.data.types import IRREGULAR, STEADY
 from strode.inference.position_model import MOST_RATE_ERROR
+from strode.io.times import is_unix_time
 
 ZONE_SECONDS, MOST_ZONE_STEPS = 1800, 48
 """Time zones and summer time differ by whole half hours."""
@@ -72,23 +74,36 @@ def settle(
 
     unsettled = Settlement.nothing(first, STEADY if counted else sampling)
     found = None if sampling == IRREGULAR else _by_rounding(stamps, first, counts, counted)
+    is_open = sampling is None and not counted
+    if found and is_open and found.period and found.seconds is not None:
+        misfits = np.diff(found.seconds) / found.period - found.ticks.gaps[1:]
+        is_known = np.isfinite(misfits) & ~(first | found.ticks.doubt)[1:]
+        sampling = IRREGULAR if wanders(misfits[is_known]) else None
+    if sampling == IRREGULAR:
+        return _as_irregular(stamps, first)
     if found is None:
         sequence = np.cumsum(first) - 1
         earlier, later = known_pairs(stamps.seconds, sequence)
         rises, ticks = stamps.seconds[later] - stamps.seconds[earlier], counted or Ticks.of_rows(first)
         elapsed = np.cumsum(ticks.gaps)
-        periods = rises / (elapsed[later] - elapsed[earlier])
-        if sampling != IRREGULAR and len(rate_changes(periods)[0]):
+        if len(rate_changes(rises / (elapsed[later] - elapsed[earlier]))[0]):
             return unsettled
-        is_complete = len(rises) == len(first) - len(lengths) and (rises >= 0).all()
-        if is_complete and (sampling == IRREGULAR or (sampling is None and not counted and is_irregular(rises))):
-            return Settlement(IRREGULAR, Ticks.of_rows(first), (), float(rises.mean()), stamps.seconds, precise=True)
-        if sampling == IRREGULAR:
-            return unsettled
+        if is_open and len(rises) > NEARLY_ALL * (len(first) - len(lengths)) and is_irregular(rises):
+            return _as_irregular(stamps, first)
         found = _by_envelope(stamps, lengths, counted, ticks, spacing(stamps.seconds, sequence), nominal)
     if found is None or (nominal and found.period and abs(nominal / found.period - 1) > MOST_RATE_ERROR):
         return unsettled
     return found
+
+
+def _as_irregular(stamps: Readings, first: Flags) -> Settlement:
+    """The stamps stand, except where they are missing or fall."""
+    rises = np.diff(stamps.seconds, prepend=np.nan)
+    is_sound = (rises >= 0) & ~first
+    ticks = Ticks.of_rows(first)._replace(doubt=~is_sound & ~first)
+    if not rises[is_sound].any():
+        return Settlement.nothing(first, IRREGULAR)
+    return Settlement(IRREGULAR, ticks, (), float(rises[is_sound].mean()), stamps.seconds, precise=True)
 
 
 def _by_rounding(stamps: Readings, first: Flags, counts: Counts | None, counted: Ticks | None) -> Settlement | None:
@@ -99,6 +114,15 @@ def _by_rounding(stamps: Readings, first: Flags, counts: Counts | None, counted:
     ticks, period = rounded.ticks, rounded.period
     seconds = stamps.seconds if rounded.usable.all() else np.where(rounded.usable, stamps.seconds, np.nan)
     found = Settlement(STEADY, ticks, ("counter",) * is_binding + ("stamps",), period, seconds, precise=True)
+
+    if (
+        not is_binding
+        and FINE * period < stamps.resolution <= 1
+        and len(slips := beat_slips(np.flatnonzero(ticks.gaps > 1)))
+    ):
+        ticks.gaps[slips] -= 1
+        period *= 1 + len(slips) / ticks.gaps.sum()
+        return found._replace(period=period, precise=False, group_rows=int(np.median(np.diff(slips))) * 2)
 
     rises = np.diff(stamps.seconds)
     # After a change of rate, half the gaps may pass for losses. So it is the rises that are compared.
@@ -141,4 +165,4 @@ def _by_envelope(
 
 def is_scheduled(stamps: Readings, period: float) -> bool:
     """Whether these are dates on a round schedule. A logger reads those off its clock, and does not compute them."""
-    return stamps.date is not None and period >= 1 - 1e-9 and stamps.resolution >= 1
+    return (stamps.date is not None or is_unix_time(stamps.origin)) and period >= 1 - 1e-9 and stamps.resolution >= 1

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from strode.data import Flags, Floats, Ints, Readings, known_pairs
 from strode.data.summary import span
-from strode.errors import StrodeError
+from strode.errors import NewestFirst, StrodeError
 
 BITS = np.array([8, 10, 12, 14, 15, 16, 20, 24, 28, 30, 31, 32, 36, 40, 48])
 COINCIDENCE = 0.015
@@ -59,7 +59,7 @@ def spacing(seconds: Floats, sequence: Ints) -> float:
     if not rises.any():
         raise StrodeError("--stamps: the column does not rise within any sequence, so it measures no gap")
     if not (rises > 0).any():
-        raise StrodeError("--stamps: the column does not rise; the rows must be in time order, earliest first")
+        raise NewestFirst("--stamps: the column does not rise; the rows must be in time order, earliest first")
     rows = np.flatnonzero(np.isfinite(seconds))
     longest = int(np.median(np.bincount(sequence[rows])[sequence[rows]]))
     shares = []
@@ -73,7 +73,7 @@ def spacing(seconds: Floats, sequence: Ints) -> float:
         if lag == 1:
             break
     if max(shares) < FALLING:
-        raise StrodeError("--stamps: the column does not rise; the rows must be in time order, earliest first")
+        raise NewestFirst("--stamps: the column does not rise; the rows must be in time order, earliest first")
     raise StrodeError("--stamps: the column is no clock, since it falls about as often as it rises")
 
 

@@ -86,7 +86,7 @@ def rounded_ticks(seconds: Floats, first: Flags, counted: Ticks | None, monotoni
 
     Where a counter has `counted` the ticks, any further ones are in doubt. A `monotonic` clock is never set.
     """
-    ticks = Ticks(*map(np.copy, counted or Ticks.of_rows(first)))
+    ticks = Ticks(counted.gaps.copy(), counted.doubt.copy()) if counted else Ticks.of_rows(first)
     usable = np.isfinite(seconds)
     rows = np.flatnonzero(usable)
     if len(rows) == len(seconds):

@@ -20,8 +20,8 @@ class Readings:
     """The date at `origin`, if the column held dates."""
     monotonic: bool = False
     """The format says that the clock is never set, and that no row is stored twice."""
-    unit: str | None = None
-    """The one that plain numbers were read in."""
+    unit: str | float | None = None
+    """The one that plain numbers were read in: its name, or its seconds."""
 
     def __getitem__(self, rows: Ints | slice) -> "Readings":
         return replace(self, seconds=self.seconds[rows])

@@ -36,6 +36,13 @@ class Recording:
     by: str | None = None
     labels: tuple[object, ...] = ()
     """What the column `by` calls each sequence."""
+    is_permuted: bool = False
+    """Whether `input_rows` may be out of order, as they are under `by` and where the newest row comes first."""
+
+    @property
+    def is_reversed(self) -> bool:
+        """Whether the input has its newest row first."""
+        return self.is_permuted and bool(self.input_rows[0] > self.input_rows[self.lengths[0] - 1])
 
     @cached_property
     def sequence(self) -> Ints:
@@ -129,7 +136,15 @@ class Recording:
         values, lengths = (
             np.concatenate([getattr(p, name) for p in (self, *others)]) for name in ("values", "lengths")
         )
-        return replace(self, values=values, lengths=lengths, input_rows=np.arange(len(values)), by=None, labels=())
+        return replace(
+            self,
+            values=values,
+            lengths=lengths,
+            input_rows=np.arange(len(values)),
+            by=None,
+            labels=(),
+            is_permuted=False,
+        )
 
 
 @dataclass(frozen=True)

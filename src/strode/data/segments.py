@@ -18,7 +18,7 @@ MOST_HELD_BYTES = 100_000_000
 """Segments beyond this go to a temporary file."""
 NEGLIGIBLE = 1e-6
 """In steps."""
-OF_THE_FIRST_ROW = ("shorter", "longer", "p_lost", "lost", "jump", "filler", "vague")
+OF_THE_FIRST_ROW = ("shorter", "longer", "p_lost", "lost", "jump", "pause", "filler", "vague")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +49,8 @@ class Segments:
     """From the time, which is a posterior mean, to the time of that whole tick."""
     jump: Floats | float = 0.0
     """How far the stamps' clock was set just before the first row."""
+    pause: Floats | float = 0.0
+    """How much of the gap is a planned pause between bursts."""
     filler: Flags | bool = False
     vague: Flags | bool = False
     """Whether the content was asked about the gap, and said next to nothing."""
@@ -61,11 +63,18 @@ class Segments:
 
     def rows(self, start: int, stop: int) -> Self:
         """Those rows, each as a segment of its own, with every field an array."""
-        rows = np.arange(start, stop)
         first, last = np.searchsorted(self.row, [start, stop - 1], "right") - 1
         counts = np.diff(self.row[first + 1 : last + 1], prepend=start, append=stop)
+        return replace(self._begun_at(np.arange(start, stop), np.arange(first, last + 1).repeat(counts)), stop=stop)
+
+    def split(self, rows: Ints) -> Self:
+        """With a segment that begins at each of those rows too, and with every field an array."""
+        rows = np.union1d(self.row, rows)
+        return self._begun_at(rows, np.searchsorted(self.row, rows, "right") - 1)
+
+    def _begun_at(self, rows: Ints, within: Ints) -> Self:
         values: dict[str, Any] = {
-            name: value[first : last + 1].repeat(counts) if np.ndim(value) else np.full(len(rows), value)
+            name: value[within] if np.ndim(value) else np.full(len(rows), value)
             for name, value in vars(self).items()
             if name != "stop"
         }
@@ -76,7 +85,8 @@ class Segments:
         values["gap"] = np.where(inner, values["period"], values["gap"])
         for name in OF_THE_FIRST_ROW:
             values[name][inner] = 0
-        return replace(self, **values | {"row": rows, "stop": stop})
+        values["row"] = rows
+        return replace(self, **values)
 
     def take(self, chosen: Ints | slice) -> Self:
         """Of segments that are single rows, those that are chosen, in that order."""
@@ -93,9 +103,14 @@ class Segments:
         return replace(self, **values)
 
 
+def least_gap(times: Floats, step: float, origin: float) -> float:
+    """A negligible gap that still shows once the `origin` is added to the `times`."""
+    return max(NEGLIGIBLE * step, 8 * float(np.spacing(abs(origin) + np.abs(times).max())))
+
+
 def least_lift(times: Floats, first: Flags, step: float, origin: float) -> Floats:
     """What to add to `times` so that they rise within each sequence, even once the `origin` is added to them."""
-    least = max(NEGLIGIBLE * step, 8 * float(np.spacing(abs(origin) + np.abs(times).max())))
+    least = least_gap(times, step, origin)
     if (np.diff(times)[~first[1:]] >= least).all():
         return np.zeros(len(times))
     level = times - least * np.arange(len(times))

@@ -14,7 +14,7 @@ from strode.data.recording import Recording
 from strode.data.segments import Segments, SegmentStore
 from strode.data.stream import Stream
 from strode.data.summary import summarise
-from strode.data.types import IRREGULAR, STEADY, Flags, Floats, Ints
+from strode.data.types import BURSTS, IRREGULAR, STEADY, Flags, Floats, Ints
 from strode.data.verdict import Findings, Grounds
 from strode.errors import StrodeError
 from strode.support.extras import require_mne
@@ -45,13 +45,15 @@ class Layout(NamedTuple):
     step: float
     """The length of a tick under drops, and otherwise the mean gap."""
     grounds: Grounds
+    burst: tuple[int, float] | None = None
+    """Where the rows come in bursts: the ticks in one, and the seconds of the pause after it."""
 
     @property
     def origin(self) -> float:
         return self.clock.origin if self.clock else 0.0
 
     def input_rows(self, rows: Ints) -> Ints:
-        return rows if self.template.by is None else self.template.input_rows[rows]
+        return self.template.input_rows[rows] if self.template.is_permuted else rows
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ class Basis:
     ticks: Ints | None
     jumps: Floats
     """How far the stamps' clock was reset before each row."""
+    pauses: Floats
+    """The seconds of planned pause before each row."""
     step: float
     vague: Flags
     findings: Findings
@@ -149,12 +153,15 @@ class Timing:
 
     @property
     def sampling(self) -> str:
-        return STEADY if self.law == "drops" else IRREGULAR
+        return IRREGULAR if self.law != "drops" else BURSTS if self._layout.burst else STEADY
 
     @property
     def unit(self) -> str:
-        """ "seconds" when a hint gives a scale. Otherwise "steps": ticks under drops, else mean gaps."""
-        return "seconds" if self.rate else "steps"
+        """ "seconds" when a hint gives a scale. Stamps whose unit nothing gives keep their own, "units".
+
+        Otherwise "steps": ticks under drops, else mean gaps.
+        """
+        return "seconds" if self.rate else "units" if self._layout.clock else "steps"
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -213,8 +220,8 @@ class Timing:
         """The input row that belongs in the place of each of those. Rows change places only within their sequence."""
         rows = np.arange(start, stop)
         moved = np.asarray(self._in_input_order(range(start, stop)).moved)
-        if self._layout.template.by is None:
-            return rows + moved
+        if not self._layout.template.is_permuted:
+            return np.asarray(rows + moved)
         input_rows = self._layout.template.input_rows
         return np.asarray(input_rows[np.argsort(input_rows)[rows] + moved])
 
@@ -227,15 +234,15 @@ class Timing:
 
     @cached_property
     def _rows(self) -> Segments:
-        rows = self._segments.rows(self._span.start, self._span.stop)
-        return rows if self._layout.template.by is None else rows.take(np.argsort(self._layout.template.input_rows))
+        rows, template = self._segments.rows(self._span.start, self._span.stop), self._layout.template
+        return rows.take(np.argsort(template.input_rows)) if template.is_permuted else rows
 
     @cached_property
     def _columns(self) -> dict[str, NDArray[Any]]:
         return self._as_columns(self._rows)
 
     def _in_input_order(self, span: range) -> Segments:
-        if self._layout.template.by is not None:
+        if self._layout.template.is_permuted:
             return self._rows.take(slice(span.start, span.stop))
         return self._segments.rows(self._span.start + span.start, self._span.start + span.stop)
 
@@ -257,7 +264,8 @@ class Timing:
         recording = replace(recording, input_rows=recording.input_rows - span.start).take(order)
         rows, stamps = rows.take(order), stamps and stamps[order]
         ticks = None if self.sampling == IRREGULAR else np.asarray(rows.tick)
-        placed = rows.time, rows.time + rows.off_path, ticks, np.asarray(rows.jump), layout.step, np.asarray(rows.vague)
+        jumps, pauses, vague = (np.asarray(part) for part in (rows.jump, rows.pause, rows.vague))
+        placed = rows.time, rows.time + rows.off_path, ticks, jumps, pauses, layout.step, vague
         return Basis(recording, layout.clock, stamps, *placed, self._findings, layout.stream, layout.markers)
 
 

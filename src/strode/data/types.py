@@ -13,5 +13,5 @@ TABLE, FRAMES = "a table", "frames"
 LEVELS = (0.05, 0.95)
 """The quantiles that bound every interval."""
 
-STEADY, IRREGULAR = "steady", "irregular"
+STEADY, BURSTS, IRREGULAR = "steady", "bursts", "irregular"
 """The kinds of sampling."""

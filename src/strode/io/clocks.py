@@ -7,23 +7,9 @@ import numpy as np
 from strode.data import Floats, Ints
 
 TIME_WORDS = {
-    *(
-        "t",
-        "ts",
-        "time",
-        "times",
-        "timestamp",
-        "timestamps",
-        "stamp",
-        "stamps",
-        "clock",
-        "date",
-        "datetime",
-        "epoch",
-        "elapsed",
-        "utc",
-    ),
-    *("ms", "millis", "micros", "sec", "seconds", "hour", "day", "year", "tick", "ticks", "timer", "uptime"),
+    *("t", "ts", "time", "times", "timestamp", "timestamps", "stamp", "stamps", "clock", "date", "datetime", "epoch"),
+    *("elapsed", "utc", "ms", "millis", "micros", "sec", "seconds", "hour", "day", "year", "tick", "ticks", "timer"),
+    "uptime",
 }
 COUNT_WORDS = {"index", "idx", "row", "id", "frame", "sample", "seq", "packet", "counter"}
 LEAST_FORWARD = 0.58
@@ -31,17 +17,21 @@ STRAIGHTNESS = 0.9995
 
 
 def words_in(name: str) -> set[str]:
-    return set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    """T1 is a tariff or a thermometer, so a capital letter keeps its digits."""
+    spaced = re.sub(r"(?<![A-Za-z])[A-Z][0-9]+", " ", re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
+    return set(re.findall("[a-z]+", spaced.lower()))
 
 
 def is_clock(name: str, values: Floats, sequence: Ints) -> bool:
     """A column that only rises or only falls is still a signal, unless it does so as a clock does."""
-    known = np.isfinite(values)
-    values, sequence, rows = values[known], sequence[known], np.flatnonzero(known)
+    rows = np.flatnonzero(np.isfinite(values))
+    if len(rows) < len(values):
+        values, sequence = values[rows], sequence[rows]
     values = values / (np.abs(values).max(initial=0) or 1)
-    steps = np.diff(values)[np.diff(sequence) == 0]
+    steps = (values[1:] - values[:-1])[sequence[1:] == sequence[:-1]]
     moving = steps[steps != 0]
-    if len(moving) < 2:
+    # Most signals go down about as often as up.
+    if len(moving) < 2 or 1 - LEAST_FORWARD <= np.count_nonzero(moving > 0) / len(moving) <= LEAST_FORWARD:
         return False
     usual = np.median(moving)
     forward = np.mean(np.sign(moving) == np.sign(usual))

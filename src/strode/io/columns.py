@@ -2,8 +2,10 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -35,13 +37,16 @@ class Columns:
 
     kind = TABLE
 
-    def __init__(self, table: pd.DataFrame, by: Hashable | None, roles: Roles = NO_ROLES) -> None:
+    def __init__(
+        self, table: pd.DataFrame, by: Hashable | None, roles: Roles = NO_ROLES, stream: Stream | None = None
+    ) -> None:
         if table.empty:
             raise StrodeError("the data has no rows" if len(table.columns) else "the data has no columns")
-        self._table, self._roles = table, roles
+        self._table, self._roles, self._stream = table, roles, stream
         self._names = unique_names(list(table.columns))
         self._by = None if by is None else self.find(by, "--by")
-        self._cells: dict[str, pd.Series] = {}
+        self._cells = {name: cells for name, (_, cells) in zip(self._names, table.items(), strict=True)}
+        self._values: dict[str, Floats | None] = {}
         self.order: Ints | slice = slice(None)
         self.input_rows: Ints = np.asarray(table.index, np.int64)
         if self._by is not None:
@@ -94,7 +99,7 @@ class Columns:
         if needed and not kept:
             # A count of rare pulses looks like markers, and may be all that there is.
             coded = {name: self._numbers(name) for name in left_out.get(MARKERS, [])}
-            if kept := {name: own for name, own in coded.items() if own is not None and not np.isnan(own).any()}:
+            if kept := {name: codes for name, codes in coded.items() if codes is not None and np.isfinite(codes).all()}:
                 del left_out[MARKERS]
         notes = [f"left out {listed(group)}: {reason}" for reason, group in left_out.items()]
         if needed and not kept:
@@ -128,16 +133,37 @@ class Columns:
 
     @cached_property
     def _likelihoods(self) -> dict[str, str]:
-        return likelihood_columns(self._names, lambda name: to_numbers(self.column(name), name))
+        return likelihood_columns(self._names, self.numbers)
 
     @cached_property
     def _known_markers(self) -> set[str]:
         return {self.find(name, "--markers") for name in self._roles.markers}
 
     def column(self, name: str) -> pd.Series:
-        if name not in self._cells:
-            self._cells[name] = self._table.iloc[:, self._names.index(name)]
         return self._cells[name]
+
+    def typed(self, name: str) -> pd.Series:
+        """The column as it was typed, where 1.10 is not 1.1."""
+        if self._stream is None or not isinstance(rows := self._table.index, pd.RangeIndex):
+            return self.column(name)
+        return self._stream.cells(rows.start, rows.stop, [name]).iloc[:, 0].rename(name)
+
+    def numbers(self, name: str) -> Floats | None:
+        """In the table's own order. None for text and dates."""
+        if name not in self._values:
+            cells = self.column(name)
+            self._values[name] = None if cells.dtype.kind in "mM" else to_numbers(cells, name)
+        return self._values[name]
+
+    def is_clock(self, name: str, values: Floats) -> bool:
+        return is_clock(name, values, self.sequence)
+
+    def reversed(self) -> Self:
+        """With each sequence's rows in the opposite order."""
+        other = copy(self)
+        other.order = np.arange(len(self.sequence))[self.order][np.lexsort((-self.input_rows, self.sequence))]
+        other.input_rows = np.asarray(self._table.index, np.int64)[other.order]
+        return other
 
     def recording(self, names: Sequence[str]) -> Recording:
         """Of columns that are already known to be the signal."""
@@ -148,7 +174,7 @@ class Columns:
         return list(dict.fromkeys([*names, *(self._likelihoods[name] for name in names if name in self._likelihoods)]))
 
     def _labels(self, name: str) -> Ints:
-        cells = self.column(name).astype("string[pyarrow]").str.strip().replace("", None)
+        cells = self.typed(name).astype("string[pyarrow]").str.strip().replace("", None)
         blank = self._table.astype("string[pyarrow]").fillna("").eq("").all(axis=1) if cells.hasnans else False
         unlabelled = np.flatnonzero(cells.isna() & ~np.asarray(blank))
         if len(unlabelled):
@@ -163,17 +189,17 @@ class Columns:
 
     def _numbers(self, name: str) -> Floats | None:
         try:
-            values = to_numbers(self.column(name), name)
+            values = self.numbers(name)
         except StrodeError:
             # Markers may mix codes and words.
             if is_named_marker(name) and is_marker(name, self.column(name), None):
                 return None
             raise
         if values is not None and np.isinf(values).any():
-            row = self._table.index[np.isinf(values).argmax()] + 1
+            row = self._table.index[int(np.isinf(values).argmax())] + 1
             raise StrodeError(f"column {name!r}, row {row}: the value is infinite; empty the cell if it is unobserved")
         if values is not None and name in self._likelihoods:
-            likelihood = to_numbers(self.column(self._likelihoods[name]), self._likelihoods[name])
+            likelihood = self.numbers(self._likelihoods[name])
             values = values if likelihood is None else np.where(likelihood < LEAST_LIKELIHOOD, np.nan, values)
         return None if values is None else values[self.order]
 
@@ -212,10 +238,10 @@ class Columns:
         # Each channel lies together in memory, since most work goes down the rows.
         values = np.stack(list(kept.values())).T if kept else np.zeros((len(self.sequence), 0))
         lengths = np.bincount(self.sequence) if self.sequence[-1] else np.array([len(self.sequence)])
-        labels = (
-            () if self._by is None else tuple(self.column(self._by).iloc[self.input_rows[np.cumsum(lengths) - lengths]])
-        )
-        return Recording(values, tuple(kept), lengths, self.input_rows, (), self._by, labels)
+        firsts = self.input_rows[np.cumsum(lengths) - lengths]
+        labels = () if self._by is None else tuple(self.typed(self._by).iloc[firsts])
+        is_permuted = not isinstance(self.order, slice)
+        return Recording(values, tuple(kept), lengths, self.input_rows, (), self._by, labels, is_permuted)
 
 
 class FrameColumns(Columns):
@@ -223,8 +249,8 @@ class FrameColumns(Columns):
 
     kind = FRAMES
 
-    def __init__(self, table: pd.DataFrame, by: Hashable | None, roles: Roles, frames: Frames) -> None:
-        super().__init__(table, by, roles)
+    def __init__(self, table: pd.DataFrame, by: Hashable | None, roles: Roles, stream: Stream, frames: Frames) -> None:
+        super().__init__(table, by, roles, stream)
         self._frames = frames
 
     def choose(self, wanted: Sequence[Hashable] | None, hints: Sequence[str] = (), needed: bool = True) -> Recording:
@@ -234,19 +260,20 @@ class FrameColumns(Columns):
             raise StrodeError("--by: the frames of each sequence must come together")
         changes = self._frames.changes * (np.diff(self.sequence, prepend=-1) == 0)[:, None]
         summary = self._recording(dict(zip(SUMMARY_COLUMNS, changes.T, strict=True)))
-        return VideoRecording(**vars(summary) | {"notes": tuple(self._frames.notes)}, frames=self._frames)
+        return VideoRecording(**vars(replace(summary, notes=tuple(self._frames.notes))), frames=self._frames)
 
     def matching(self, wanted: Sequence[str], known: Sequence[str]) -> Recording:
         return self.choose(None)
 
 
-def columns_of(stream: Stream, as_typed: bool = False) -> Columns:
-    described = stream.cells() if as_typed else stream.read(), stream.by, stream.roles
+def columns_of(stream: Stream, rows: int | None = None) -> Columns:
+    """Of the stream's first `rows`, or of them all."""
+    described = stream.read(0, rows), stream.by, stream.roles, stream
     return FrameColumns(*described, stream.frames) if stream.frames else Columns(*described)
 
 
-def check_names(own: Sequence[str], added: Sequence[str]) -> None:
-    if clashes := [name for name in added if name in own]:
+def check_names(given: Sequence[str], added: Sequence[str]) -> None:
+    if clashes := [name for name in added if name in given]:
         raise StrodeError(
             f"the input has a column {clashes[0]!r}, which is also an output column; "
             "set the new columns apart with --prefix, such as --prefix new_"

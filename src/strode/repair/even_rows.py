@@ -1,6 +1,7 @@
 """Where the rows of a repaired table lie among the real ones."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -59,7 +60,23 @@ class EvenRows(NamedTuple):
         lost[rows] = 0 if timing.lost_est is None else timing.lost_est[rows].clip(min=1)
         steps = pd.Series((lost + ~duplicates(timing))[basis.recording.input_rows])
         ticks = steps.groupby(basis.recording.sequence).cumsum().to_numpy(float)
-        return cls._along(timing, replace(series, clock=ticks[real]), real, ticks, SAME_TIME)
+        # A pause gets no rows, but the rows on its two sides are no neighbours.
+        paused = np.cumsum(basis.pauses)[real]
+        even = cls._along(timing, replace(series, clock=ticks[real] + paused / basis.step), real, ticks, SAME_TIME)
+        return even._within_bursts(timing, paused, *timing._layout.burst) if timing._layout.burst else even
+
+    def _within_bursts(self, timing: Timing, paused: Floats, burst_ticks: int, pause: float) -> Self:
+        """Samples lost beside a pause fill up the burst before it. The rest lead up to the row after it."""
+        step, path, slots = timing._basis.step, timing._basis.path[self.real], self.slots[self.real].astype(np.int64)
+        times, starts = self.times.copy(), np.flatnonzero(np.diff(paused, prepend=-1) > 0)
+        for start, stop in pairwise(starts):
+            lost = np.arange(1, slots[stop] - slots[stop - 1])
+            ending = np.clip(burst_ticks - 1 - (slots[stop - 1] - slots[start]), 0, len(lost))
+            back = lost[::-1]
+            pauses = np.ceil((back - (len(lost) - ending) % burst_ticks) / burst_ticks).clip(min=0)
+            later = path[stop] - step * back - pause * pauses
+            times[slots[stop - 1] + lost] = np.where(lost <= ending, path[stop - 1] + step * lost, later)
+        return self._replace(times=times)
 
     @classmethod
     def _along(cls, timing: Timing, series: Series, real: Ints, axis: Floats, slack: float, phase: float = 0.0) -> Self:
@@ -76,9 +93,9 @@ class EvenRows(NamedTuple):
         slots = starts[sequence] + np.minimum(axis, counts[sequence] - 1)
         # Sequences are set well apart, so that one interpolation serves them all.
         apart, outputs = counts.max() * np.arange(len(counts)), np.arange(counts.sum())
-        own = np.repeat(np.arange(len(counts)), counts.astype(np.int64))
-        wanted, known = outputs + apart[own], (starts + apart)[signal.sequence] + axis[real]
-        position = np.minimum(np.interp(wanted, known, np.arange(len(real))), np.flatnonzero(last)[own])
+        of_output = np.repeat(np.arange(len(counts)), counts.astype(np.int64))
+        wanted, known = outputs + apart[of_output], (starts + apart)[signal.sequence] + axis[real]
+        position = np.minimum(np.interp(wanted, known, np.arange(len(real))), np.flatnonzero(last)[of_output])
         before, nearest = position.astype(np.int64), position.round().astype(np.int64)
         clock, times = (np.interp(position, np.arange(len(real)), part) for part in (series.clock, basis.path[real]))
         distance = np.abs(clock - series.clock[nearest])

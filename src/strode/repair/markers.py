@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from strode.data import Flags, Floats, Ints, Timing
-from strode.io.columns import columns_of
 from strode.io.numbers import EMPTY_WORDS, is_number
 from strode.repair.even_rows import EvenRows, duplicates
 
@@ -57,7 +56,7 @@ def marker_events(timing: Timing, rows: EvenRows, name: str) -> pd.DataFrame:
 
 
 def _cells(timing: Timing, name: str) -> pd.Series:
-    return columns_of(timing._basis.stream, as_typed=True).column(name).iloc[timing._basis.recording.input_rows]
+    return timing._basis.stream.cells(columns=[name]).iloc[:, 0].iloc[timing._basis.recording.input_rows]
 
 
 def _at_rest(cells: pd.Series) -> Flags:

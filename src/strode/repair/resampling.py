@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from strode.analysis.content import content_of
 from strode.data import Floats, Timing, basis_of
 from strode.data.events import MOST_DISPLACED
 from strode.errors import StrodeError
@@ -49,7 +48,7 @@ class Part(NamedTuple):
 
 def parts(timing: Timing, to_rate: float | None, prefix: str) -> Iterator[Part]:
     """The repair, a bounded number of rows at a time."""
-    is_single = content_of(timing).dataset.template.by is None
+    is_single = not timing._layout.template.is_permuted
     if to_rate is not None:
         check_rate(to_rate, timing.unit == "seconds")
     per_step = 1.0 if to_rate is None else to_rate * timing._layout.step
@@ -66,7 +65,7 @@ def parts(timing: Timing, to_rate: float | None, prefix: str) -> Iterator[Part]:
             None if row in (0, len(timing)) else int(np.ceil(rows.slots[row - first] - SAME_TIME))
             for row in (start, stop)
         )
-        yield Part(first, part, table, rows, slice(*edges))
+        yield Part(first, part, table.iloc[::-1] if timing._layout.template.is_reversed else table, rows, slice(*edges))
 
 
 def _renumbered(table: pd.DataFrame, start: int) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from recordings import at_random, tones, without
 
 from strode.clock.hints.base import Hints
 from strode.data import Stream, Table
+from strode.io.columns import Columns
 
 TICKS = without(700, range(300, 320))
 SECONDS = TICKS / 50 + np.random.default_rng(0).exponential(0.002, len(TICKS))
@@ -34,7 +35,7 @@ def test_other_rising_columns_are_no_clocks():
     rng = np.random.default_rng(0)
     rising = {"distance": rng.uniform(1, 3, len(TICKS)).cumsum(), "pulses": (rng.random(len(TICKS)) < 0.3).cumsum()}
     table = pd.DataFrame(tones(TICKS)).assign(**rising, trial=TICKS // 100, timestamp=np.floor(SECONDS))
-    found = Hints.of({"hints": "auto"}).with_declared(Stream(Table.of(table)))
+    found = Hints.of({"hints": "auto"}).with_declared(Stream(Table.of(table)), Columns(table, None))
     assert (found["stamps"], found["counter"]) == ("timestamp", None)
 
 

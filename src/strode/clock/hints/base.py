@@ -18,6 +18,8 @@ from strode.inference.position_model import PositionModel
 from strode.inference.timeline import Timeline
 from strode.io.columns import Columns
 from strode.io.numbers import to_numbers
+from strode.io.split_times import Split, splits_in
+from strode.io.times import UNKNOWN_UNIT
 from strode.support.tensors import untensored
 
 LISTED_ROWS = 5
@@ -29,14 +31,18 @@ class Hint:
     def check(self, value: Any) -> None:
         """Refuse a bad value, before any file is read."""
 
+    def cells(self, column: Any, table: Columns, hints: Hints, notes: list[str]) -> pd.Series:
+        """Of the column that the hint names."""
+        return table.column(column).rename(column)
+
     def parse(self, cells: pd.Series, table: Columns, hints: Hints, notes: list[str]) -> Floats | Readings:
         """A column's `cells` as one value for each row, in `table.order`. `notes` gets what had to be assumed."""
         if (numbers := to_numbers(cells, str(cells.name))) is None:
             raise StrodeError(f"column {cells.name!r} holds no numbers")
         return numbers[table.order]
 
-    def suggest(self, stream: Stream, hints: Hints, notes: list[str]) -> dict[str, Any]:
-        """Values for other hints, which the user did not give."""
+    def suggest(self, stream: Stream, table: Columns, hints: Hints, notes: list[str]) -> dict[str, Any]:
+        """Values for other hints, which the user did not give. `table` has the stream's first rows."""
         return {}
 
     def arrange(self, recording: Recording, hints: Hints) -> Arrangement | None:
@@ -87,7 +93,9 @@ class Hints:
 
     def that(self, trait: Trait) -> list[str]:
         """The names of the given hints that have this trait."""
-        return [option.name for option in HINTS if option.name in self.values and trait in option.traits]
+        names = [option.name for option in HINTS if option.name in self.values and trait in option.traits]
+        lacks_seconds = Trait.SECONDS in trait and self["time_unit"] == UNKNOWN_UNIT
+        return [name for name in names if not (lacks_seconds and name == "stamps")]
 
     def flags(self, *names: str) -> str:
         """The flags of those of `names` that were given, as a phrase."""
@@ -97,7 +105,7 @@ class Hints:
         """The flags of those of `names` that were not given, as a choice."""
         return _phrase([name for name in names if name not in self.values], "or")
 
-    def with_declared(self, stream: Stream, signal: Sequence[Hashable] = ()) -> Hints:
+    def with_declared(self, stream: Stream, table: Columns, signal: Sequence[Hashable] = ()) -> Hints:
         """With the stream's own clock, where the user has not said otherwise. A `signal` column is no clock."""
         wants_clock = str(self["hints"] or "auto").strip().lower() != "none"
         declared = dict(stream.hints) if wants_clock or self["stamps"] is not None else {}
@@ -109,22 +117,26 @@ class Hints:
         refused = (*self.refused, *signal, *filter(None, [stream.index]))
         hints = replace(Hints.of({"hints": "auto", **declared, **self.values}), refused=refused)
         notes: list[str] = []
-        found = {name: value for _, hint in hints for name, value in hint.suggest(stream, hints, notes).items()}
+        hints = hints.with_values(stamps=_named_split(hints["stamps"], table))
+        found = {name: value for _, hint in hints for name, value in hint.suggest(stream, table, hints, notes).items()}
         notes += ["found no further column of stamps or counts"] * bool(wants_clock and self["hints"] and not found)
         values = {**found, **hints.values}
-        for name in (name for name in self.that(Trait.COLUMN) if not np.isscalar(self[name])):
+        for name in (name for name in self.that(Trait.COLUMN) if not _is_name(self[name])):
             values[name] = _as_column(self[name], stream.rows, f"--{name}")
-        return Hints(values, notes=tuple(notes), suggested=frozenset(found))
+        return Hints(values, tuple(notes), frozenset(found), refused)
 
     def with_values(self, **values: Any) -> Hints:
         return replace(
             self, values={**self.values, **{name: value for name, value in values.items() if value is not None}}
         )
 
-    def named_columns(self, table: Columns) -> dict[str, str]:
-        """The column that holds each hint, and so is no signal."""
-        named = [name for name in self.that(Trait.COLUMN) if np.isscalar(self[name])]
-        return {name: table.find(self[name], f"--{name}") for name in named}
+    def named_columns(self, table: Columns) -> dict[str, tuple[str, ...]]:
+        """The columns that hold each hint, and so are no signal."""
+        named = {name: self[name] for name in self.that(Trait.COLUMN) if _is_name(self[name])}
+        return {
+            name: column.names if isinstance(column, Split) else (table.find(column, f"--{name}"),)
+            for name, column in named.items()
+        }
 
     def takes_stamps_of(self, stream: Stream) -> bool:
         """Whether the stamps are those that the stream's format declares."""
@@ -150,9 +162,13 @@ class Hints:
                 f"--{totals[0]} describes one sequence, and there are several{instead and f'; use {instead}'}"
             )
         values, notes, wanted = dict(self.values), list(self.notes), self.that(Trait.COLUMN)
-        for name, hint in self:
-            if name in wanted:
-                values[name] = hint.parse(_cells(table, self[name], f"--{name}"), table, self, notes)
+        # The stamps come first, since they may show that the rows run backwards.
+        for name, hint in sorted(self, key=lambda entry: entry[0] != "stamps"):
+            if name in wanted and _is_name(column := self[name]):
+                column = column if isinstance(column, Split) else table.find(column, f"--{name}")
+                values[name] = hint.parse(hint.cells(column, table, self, notes), table, self, notes)
+            elif name in wanted:
+                values[name] = hint.parse(self[name].iloc[np.sort(table.input_rows)], table, self, notes)
         return replace(self, values=values, notes=tuple(notes))
 
     def take(self, rows: Ints | slice) -> Hints:
@@ -190,11 +206,18 @@ def listed_rows(rows: Ints) -> str:
     return f"row{'s' * (len(rows) > 1)} {', '.join(str(row + 1) for row in rows[:LISTED_ROWS])}{more}"
 
 
-def _cells(table: Columns, wanted: Any, flag: str) -> pd.Series:
-    if np.isscalar(wanted):
-        name = table.find(wanted, flag)
-        return table.column(name).rename(name)
-    return pd.Series(wanted.iloc[table.input_rows if isinstance(table.order, slice) else slice(None)])
+def _is_name(value: Any) -> bool:
+    return np.isscalar(value) or isinstance(value, Split)
+
+
+def _named_split(stamps: Any, table: Columns) -> Split | None:
+    """For stamps that are named as Date+Time."""
+    if not isinstance(stamps, str) or "+" not in stamps or table.match(stamps):
+        return None
+    names = [table.find(name, "--stamps") for name in stamps.split("+")]
+    if split := next((split for split in splits_in(table, names) if {*split.names} == {*names}), None):
+        return split
+    raise StrodeError(f"--stamps: {stamps!r} are not the parts of one time, such as a date and a time of day")
 
 
 def _as_column(values: Any, rows: int, flag: str) -> pd.Series:

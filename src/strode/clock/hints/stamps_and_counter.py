@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from strode.clock.counts import Counts, find_wrap, read_counts
 from strode.clock.hints.base import Hint, Hints, listed_rows
-from strode.clock.hints.times import MOST_GARBLED, legible, parse_times
+from strode.clock.hints.times import MOST_GARBLED, legible, parse_times, stamp_cells
 from strode.clock.observations import fitted_clock
 from strode.clock.order import arrange
 from strode.clock.posterior import with_clock
@@ -25,6 +26,8 @@ from strode.support.checks import check_count
 from strode.training.holdout import FEWEST_GAPS
 
 DISBELIEF_NATS = 3.0
+JUDGED_ROWS = 40_000
+"""So many of a block's rows show whether a column is a clock at all."""
 
 
 class _Clock(Hint):
@@ -95,7 +98,7 @@ class Counter(_Clock):
             )
         counts = counts[table.order]
         with _naming("--counter", cells):
-            find_wrap(counts, table.sequence)
+            find_wrap(counts[:JUDGED_ROWS], table.sequence[:JUDGED_ROWS])
         return counts
 
     def shows_losses(self, line: Timeline, hints: Hints, sequence: Ints) -> bool:
@@ -103,12 +106,15 @@ class Counter(_Clock):
 
 
 class Stamps(_Clock):
+    def cells(self, column: Any, table: Columns, hints: Hints, notes: list[str]) -> pd.Series:
+        return stamp_cells(column, table, hints, notes)
+
     def parse(self, cells: pd.Series, table: Columns, hints: Hints, notes: list[str]) -> Readings:
         stamps, modulus = unwrapped(
             parse_times(legible(cells, "stamps", notes), "stamps", table, hints, notes), table.sequence
         )
         with _naming("--stamps", cells):
-            spacing(stamps.seconds, table.sequence)
+            spacing(stamps.seconds[:JUDGED_ROWS], table.sequence[:JUDGED_ROWS])
         notes += [f"the stamps wrap every {modulus:.10g} s"] * bool(modulus)
         return stamps
 
@@ -131,7 +137,7 @@ class Stamps(_Clock):
         ]
         changes = [event for event in line.events if event.kind == "rate" and event.probability > 0.5]
         return notes + [
-            f"the rate changes to {own.size:.5g} Hz at row {input_rows[own.row] + 1}" for own in changes[:5]
+            f"the rate changes to {new.size:.5g} Hz at row {input_rows[new.row] + 1}" for new in changes[:5]
         ]
 
 
@@ -141,7 +147,7 @@ def _naming(flag: str, cells: pd.Series) -> Iterator[None]:
         yield
     except StrodeError as error:
         named = f"{flag}: column {cells.name!r}" if cells.name else f"{flag}: the column"
-        raise StrodeError(str(error).replace(f"{flag}: the column", named)) from None
+        raise type(error)(str(error).replace(f"{flag}: the column", named)) from None
 
 
 class Reorder(Hint):
