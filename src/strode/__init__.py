@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from strode.report.page import write_report
     from strode.retimer import Retimer, retime
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Check", "HintWarning", "Retimer", "Session", "Stream", "StrodeError", "Timing", "Video"]
 __all__ += ["WeakTimingWarning"]
 __all__ += ["check", "forecast", "open", "plot", "resample", "resample_video", "retime", "write_report"]
