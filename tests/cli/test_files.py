@@ -61,7 +61,7 @@ def test_cells_survive_a_round_trip_through_every_kind(folder, ending):
 def test_a_workbook_with_a_title_dates_and_several_sheets(folder):
     start = datetime.datetime(2024, 3, 1, 8)
     rows = [[*row, start + datetime.timedelta(seconds=tick / 10)] for row, tick in zip(ROWS, TICKS, strict=True)]
-    save_workbook("in.xlsx", {"About": [["Rig 4"]], "Data": [["Run 7"], [], ["0", "1", "2", "When"], *rows]})
+    save_workbook("in.xlsx", {"Spare": ROWS, "Data": [["Run 7"], [], ["0", "1", "2", "When"], *rows]})
     assert "--sheet" in strode("retime", "in.xlsx", "-o", "out.csv", "--model", "model").stderr
     retime("in.xlsx", "out.csv", "--sheet", "data", "--stamps", "when")
     elapsed = (pd.to_datetime(read("out.csv").datetime_est) - start).dt.total_seconds()

@@ -44,7 +44,7 @@ class Job:
     sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook that has several.")] = None
     axes: Annotated[str | None, _option("NAMES", "Of an array, such as sequence,time,y,x.")] = None
     crop: Annotated[str | None, _option("X,Y,W,H", "Read timing from this region of the frames alone.")] = None
-    table: Annotated[Path | None, _option("FILE", "One row for each frame, with any columns for hints.")] = None
+    table: Annotated[Path | None, _option("FILE", "Stamps or other columns, one row for each sample or frame.")] = None
     prefix: Annotated[str, _option("TEXT", "Goes before the names of the added columns.")] = ""
     report: Annotated[Path | None, _option("FILE", "Also write a page, .html, that shows and checks the result.")] = (
         None
@@ -67,11 +67,11 @@ class Job:
 
     def read_options(self, locate: Callable[[Path], Path] = Path) -> "ReadOptions":
         from strode.io.reader import ReadOptions
-        from strode.io.registry import read_stream
+        from strode.io.registry import with_table
 
-        beside = self.table and read_stream(locate(self.table), ReadOptions(sheet=self.sheet, separator=self.separator))
         shared = self.by, self.wanted_columns, self.decimal, self.sheet, self.axes, self.crop
-        return ReadOptions(*shared, beside, None if beside else self.separator, self.stream, self.markers)
+        options = ReadOptions(*shared, None, self.separator, self.stream, self.markers)
+        return with_table(options, locate(self.table)) if self.table else options
 
 
 def with_job_options(command: Callable[..., None], **fixed: Any) -> Callable[..., None]:

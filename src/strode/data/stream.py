@@ -22,6 +22,8 @@ class Roles(NamedTuple):
     not_signal: Sequence[str] = ()
     aliases: Sequence[str] = ()
     """A second name for each column."""
+    row_numbers: Sequence[str] = ()
+    """Columns that also count rows which were left out, so that their skips are no losses."""
 
 
 class Header(NamedTuple):
@@ -93,6 +95,24 @@ class Stream:
             for name, notes in self.annotations.items()
         }
         return replace(self, source=self.source.part(start, stop), annotations=annotations)
+
+    def beside(self, other: "Stream") -> "Stream":
+        """With the columns of a separate table that has a row for each of these."""
+        if other.rows != self.rows:
+            raise StrodeError(
+                f"--table has {other.rows:,} rows, and {repr(self.name) if self.name else 'the input'} has "
+                f"{self.rows:,}; they are joined row for row, so it needs one for each"
+            )
+        # A bare list of numbers has no header to say what it is.
+        labels = ["stamps"] if other.columns == ("0",) else other.columns
+        names = dict(zip(other.columns, unique_names([*self.columns, *labels])[len(self.columns) :], strict=True))
+        channels = {names[name]: facts for name, facts in other.header.channels.items()}
+        return replace(
+            self,
+            source=self.source.beside(replace(other.source, labels=[*names.values()])),
+            notes=(*self.notes, *(f"--table: {note}" for note in other.notes)),
+            header=self.header._replace(channels={**self.header.channels, **channels}),
+        )
 
     def _block(self, start: int, stop: int | None, columns: Sequence[str] | None) -> tuple[int, int, list[int]]:
         start, stop, _ = slice(start, stop).indices(self.rows)

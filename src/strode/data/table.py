@@ -58,6 +58,21 @@ class Table:
 
         return Table(self.labels, stop - start, shifted(self.cells), shifted(self.values))
 
+    def without(self, rows: Sequence[int]) -> "Table":
+        """`rows` are in rising order."""
+        kept_before = np.asarray(rows) - np.arange(len(rows))
+
+        def skipping(read: ReadBlock) -> ReadBlock:
+            def read_kept(start: int, stop: int, places: Sequence[int]) -> list[Column]:
+                wanted = np.arange(start, stop)
+                wanted += np.searchsorted(kept_before, wanted, side="right")
+                first, last = (int(wanted[0]), int(wanted[-1]) + 1) if len(wanted) else (0, 0)
+                return [column.take(wanted - first) for column in read(first, last, places)]
+
+            return read_kept
+
+        return Table(self.labels, self.rows - len(rows), skipping(self.cells), skipping(self.values))
+
     def beside(self, other: "Table") -> "Table":
         width = len(self.labels)
 

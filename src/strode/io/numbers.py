@@ -13,7 +13,7 @@ from strode.errors import StrodeError
 
 SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 DASHES = ("-", "--", "\N{EN DASH}", "\N{EM DASH}")
-EMPTY_WORDS = ("", "na", "nan", "-nan", "n/a", "<na>", "null", "none", *DASHES, *SPREADSHEET_ERRORS)
+EMPTY_WORDS = ("", "na", "nan", "-nan", "n/a", "<na>", "null", "none", ".", "///", *DASHES, *SPREADSHEET_ERRORS)
 GROUP_SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 SAMPLE_CELLS = 1000
 SURE_DIGITS = 15
@@ -40,6 +40,8 @@ def is_empty(cell: str) -> bool:
 def is_number(cell: str) -> bool:
     if _PLAIN_NUMBER.fullmatch(cell):
         return True
+    if not cell or ":" in cell:
+        return False
     plain = normalize("NFKC", cell).strip().lower().replace("\N{MINUS SIGN}", "-")
     return re.fullmatch(ANY_NUMBER, re.sub(NEGATIVES, r"-\1\2", plain)) is not None
 

@@ -24,7 +24,7 @@ class ReadOptions(NamedTuple):
     axes: str | None = None
     crop: str | None = None
     table: Stream | None = None
-    """A row for each frame."""
+    """A row for each sample or frame."""
     separator: str | None = None
     stream: str | None = None
     markers: str | Sequence[Hashable] | None = None
@@ -36,7 +36,7 @@ class Reader(ABC):
     endings: ClassVar[Collection[str]] = ()
     gives: ClassVar[str] = TABLE
     options: ClassVar[Collection[str]] = ()
-    """Which of separator, sheet, axes, crop and table mean something for this format."""
+    """Which of separator, sheet, axes and crop mean something for this format."""
 
     def claims(self, path: Path, options: ReadOptions) -> bool:
         return path.name.lower().endswith(tuple(self.endings))

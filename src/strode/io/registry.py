@@ -10,7 +10,22 @@ from strode.data import Session, Stream
 from strode.data.session import MOST_LISTED
 from strode.data.table import listed
 from strode.errors import StrodeError
-from strode.io.formats import audio, edf, fif, hdf5, json_lines, matlab, npy, parquet, text, ulog, video, workbook, xdf
+from strode.io.formats import (
+    audio,
+    edf,
+    empatica,
+    fif,
+    hdf5,
+    json_lines,
+    matlab,
+    npy,
+    parquet,
+    text,
+    ulog,
+    video,
+    workbook,
+    xdf,
+)
 from strode.io.parsed import with_numbers
 from strode.io.reader import Reader, ReadOptions, reading
 from strode.io.writer import Writer, inner_ending
@@ -28,17 +43,19 @@ READERS: list[Reader] = [
     ulog.UlogReader(),
     fif.FifReader(),
     json_lines.JsonLinesReader(),
+    empatica.EmpaticaReader(),
     text.TextReader(),
 ]
 WRITERS: list[Writer] = [text.TextWriter(), parquet.ParquetWriter(), workbook.WorkbookWriter()]
 WRITERS += [edf.EdfWriter(), audio.AudioWriter(), fif.FifWriter()]
 MISPLACED = {
     "crop": "applies to frames, and {} is a table",
-    "table": "applies to frames, and {} is a table",
     "sheet": "applies to xlsx workbooks, and {} is not one",
     "axes": "applies to arrays, and {} is not one",
     "separator": "applies to text tables, and {} is not one",
 }
+TABLE_OPTIONS = ("sheet", "separator")
+"""They apply to the input and to --table, wherever they mean something."""
 
 
 def reader_for(path: Path, options: ReadOptions) -> Reader:
@@ -64,6 +81,7 @@ def open(
     by: Hashable | None = None,
     axes: str | None = None,
     crop: str | None = None,
+    table: str | os.PathLike[str] | None = None,
 ) -> Session:
     """The streams of a file, by name. Their rows are read on demand.
 
@@ -77,9 +95,16 @@ def open(
         by: The column that separates independent sequences.
         axes: The names of an array's axes, such as "time,y,x".
         crop: The part of each frame to use, as "X,Y,width,height" in pixels from the top left.
+        table: A separate file with one row for each sample or frame, such as its stamps. Its columns are added.
     """
     options = ReadOptions(by, None, decimal, sheet, axes, crop, None, separator, stream, markers)
-    return open_session(Path(path), options)
+    return open_session(Path(path), options if table is None else with_table(options, Path(table)))
+
+
+def with_table(options: ReadOptions, path: Path) -> ReadOptions:
+    """With the table in that file, which is to be joined to the input."""
+    taken = {name: getattr(options, name) for name in TABLE_OPTIONS if name in reader_for(path, ReadOptions()).options}
+    return options._replace(table=read_stream(path, ReadOptions(decimal=options.decimal, **taken)))
 
 
 def read_stream(path: Path, options: ReadOptions) -> Stream:
@@ -92,7 +117,8 @@ def open_session(path: Path, options: ReadOptions) -> Session:
     reader = reader_for(path, options)
     with reading(path):
         for name, words in MISPLACED.items():
-            if getattr(options, name) is not None and name not in reader.options and path.exists():
+            is_taken = name in reader.options or (options.table is not None and name in TABLE_OPTIONS)
+            if getattr(options, name) is not None and not is_taken and path.exists():
                 raise StrodeError(f"--{name} {words.format(path)}")
         found = reader.read(path, options)
     streams = {"": lambda: found} if isinstance(found, Stream) else found
@@ -101,7 +127,10 @@ def open_session(path: Path, options: ReadOptions) -> Session:
 
     def load(name: str, read: Callable[[], Stream]) -> Stream:
         with reading(path):
-            return with_options(replace(read(), name=name or None), options)
+            stream = replace(read(), name=name or None)
+            if options.table is not None and stream.frames is None:
+                stream = stream.beside(options.table)
+            return with_options(stream, options)
 
     names = _meant([*streams], options.stream, path)
     return Session({name: partial(load, name, streams[name]) for name in names}, str(path))

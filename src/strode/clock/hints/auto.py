@@ -33,7 +33,7 @@ class Auto(Hint):
             return {}
         table = Columns(stream.read(0, HEAD_ROWS), stream.by, stream.roles)
         taken = {table.match(value) for value in hints.values.values() if isinstance(value, str | int)}
-        taken |= set(map(table.match, [*stream.roles.markers, *hints.refused]))
+        taken |= set(map(table.match, [*stream.roles.markers, *stream.roles.row_numbers, *hints.refused]))
         ranked: dict[str, list[tuple[Any, str]]] = {"stamps": [], "counter": []}
         for name in table.names:
             if name not in taken and not name.endswith((*OUTPUT_COLUMNS, DATE_COLUMN)):

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +23,9 @@ from strode.io.numbers import is_empty, is_number
 from strode.io.reader import Reader, ReadOptions, Streams
 from strode.io.spool import Spool
 from strode.io.text.decoding import CUT_NOTE, Lines
-from strode.io.text.layout import HEAD_LINES, Remarks, find_start, headed
+from strode.io.text.layout import BODY_LINES, HEAD_LINES, find_start, headed, remarks_under
 from strode.io.text.preamble import VICON_SECTION, VICON_TITLE
+from strode.io.text.rows import begin_with_digits, is_comment, is_words
 from strode.io.text.separator import find_separator, named_separator
 from strode.io.writer import TableWriter, inner_ending
 
@@ -32,10 +33,13 @@ WRITTEN_ROWS = 100_000
 TAIL_BYTES = 100_000
 TITLE_BYTES = 1000
 _SECTION_START = re.compile(rf"{VICON_TITLE}(?=[0-9.]+[,\t]*$|\Z)".encode(), re.M)
+_SPACED_CELL = re.compile(r"\S+(?: [(\[][^)\]]*[)\]](?!\S))?")
+"""Where spaces separate, a unit in brackets still belongs to the name before it."""
+_WORDY_LINE = re.compile(rb'^[ \t]*"?(?:[A-Za-z#%/*=<\[]|--|[0-9]+ [a-z]{3})(?:.*\n|.*\Z)', re.M)
 
 
 class TextReader(Reader):
-    endings, options = (".csv", ".tsv", ".txt", ".tab", ".dat", ".log"), ("separator",)
+    endings, options = (".csv", ".tsv", ".txt", ".tab", ".dat", ".log", ".lvm"), ("separator",)
 
     def claims(self, path: Path, options: ReadOptions) -> bool:
         """Loggers give text files every ending there is."""
@@ -50,7 +54,7 @@ class TextReader(Reader):
             titles = {title: None for title, _ in _sections(Lines(path)) if title}
             if len(titles) > 1:
                 return {title: partial(_section, path, title, separator, title == [*titles][-1]) for title in titles}
-        return _parse(chain([first], blocks), separator, lambda: lines.is_cut)
+        return parse_text(chain([first], blocks), separator, lambda: lines.is_cut)
 
 
 def _sections(blocks: Iterable[bytes]) -> Iterator[tuple[str, bytes]]:
@@ -67,10 +71,10 @@ def _sections(blocks: Iterable[bytes]) -> Iterator[tuple[str, bytes]]:
 def _section(path: Path, wanted: str, separator: str | None, is_last: bool) -> Stream:
     lines = Lines(path)
     blocks = (block for title, block in _sections(lines) if title == wanted)
-    return _parse(blocks, separator, lambda: is_last and lines.is_cut)
+    return parse_text(blocks, separator, lambda: is_last and lines.is_cut)
 
 
-def _parse(blocks: Iterator[bytes], separator: str | None, is_cut: Callable[[], bool]) -> Stream:
+def parse_text(blocks: Iterator[bytes], separator: str | None, is_cut: Callable[[], bool]) -> Stream:
     """`is_cut` says, once the blocks are read, whether the text's end was lost."""
     text = b""
     while len(first_lines := text.split(b"\n", HEAD_LINES)) <= HEAD_LINES and (block := next(blocks, None)) is not None:
@@ -89,20 +93,42 @@ def _parse(blocks: Iterator[bytes], separator: str | None, is_cut: Callable[[], 
     try:
         rows = [*(csv.reader(lines, delimiter=separator) if is_plain else map(split, lines))]
         header, start = find_start(rows)
-        width = max(map(len, rows[start if header is None else header :]), default=1)
+        is_numbered = begin_with_digits(rows[start : start + BODY_LINES])
+
+        def is_message(row: list[str]) -> bool:
+            return is_comment(row) or (is_numbered and bool(row) and is_words(row[0]))
+
+        width = max(
+            (len(row) for row in rows[start:] if not (len(row) > len(rows[start]) and is_message(row))), default=1
+        )
+        if header is not None and separator == " " and len(rows[header]) > width > 1 and '"' not in lines[header]:
+            rows[header] = _spaced_names(lines[header], width)
+            header = header if rows[header] else None
+        width = max(width, 0 if header is None else len(rows[header]))
         # In a single column a blank line is how an empty cell is saved, unless every other line is blank.
         blanks_are_cells = width == 1 and sum(not row for row in rows[start:]) < 0.45 * len(rows[start:])
-        remarks = Remarks([] if header is None else rows[header])
+        remarks = remarks_under(rows, header, start)
+
+        def without_message(line: re.Match[bytes]) -> bytes:
+            row = split(line[0].decode(errors="replace"))
+            is_stray = len(row) != width and width > 1 and is_message(row)
+            remarks.count += is_stray
+            return b"\n" if is_stray else line[0]
+
         body = text[sum(map(len, first_lines[:start])) + start :]
-        for block in _outside_quotes(chain([body], blocks)):
+        for block, following in pairwise(chain(filter(None, _outside_quotes(chain([body], blocks))), [b""])):
             tail = (tail + block[-TAIL_BYTES:])[-TAIL_BYTES:]
-            if block and block[-1:] != b"\n" and len(rows) > start + 3:
-                *earlier, last = map(split, re.split("\n+", tail.decode(errors="replace"))[-4:])
-                if is_half := _is_half_a_line(last, earlier):
-                    block = block[: 1 + block.rfind(b"\n")]
+            if not following and len(rows) > start + 3:
+                is_half = _ends_early(tail.decode(errors="replace"), split, is_message)
+                block = block[: 1 + block.rstrip(b"\n").rfind(b"\n")] if is_half else block
             if not block:
                 continue
-            columns = _cells(block, separator, width, blanks_are_cells, is_padded)
+            columns = None if is_padded else _regular_cells(block, separator, width)
+            if columns is None:
+                # A line inside a quoted cell is no message.
+                has_long_cells = b'"' in block and any(line.count(b'"') % 2 for line in block.split(b"\n"))
+                kept = block if has_long_cells else _WORDY_LINE.sub(without_message, block)
+                columns = _ragged_cells(kept, separator, width, blanks_are_cells, is_padded)
             are_remarks = remarks.among(columns)
             for place, column in enumerate(columns):
                 spool.add(place, column.filter(~are_remarks) if are_remarks.any() else column)
@@ -136,6 +162,25 @@ def _outside_quotes(blocks: Iterable[bytes]) -> Iterator[bytes]:
     yield from [pending] * bool(pending)
 
 
+def _spaced_names(line: str, width: int) -> list[str]:
+    """Of a header with more words than the rows have cells. A title has none, as its words fit no columns."""
+    aligned = re.split(r"\s{2,}", line.strip())
+    names = aligned if len(aligned) == width else _SPACED_CELL.findall(line)
+    # A last column of remarks may be empty.
+    return names if len(names) <= width + 1 + is_comment(names) else []
+
+
+def _ends_early(tail: str, split: Callable[[str], list[str]], is_message: Callable[[list[str]], bool]) -> bool:
+    """Whether the last row was cut short. An editor or a converter may since have given it a line end."""
+    lines = [*filter(None, tail.rstrip("\n").rsplit("\n", 8)[1:])][-4:] or [""]
+    *earlier, last = map(split, lines)
+    if not tail.endswith("\n"):
+        return _is_half_a_line(last, earlier)
+    is_row = re.search("[0-9]", "".join(last[:1])) and not is_message(last) and earlier
+    has_long_cells = any(line.count('"') % 2 for line in lines)
+    return bool(is_row) and not has_long_cells and all("".join(row[len(last) :][-1:]).strip() for row in earlier)
+
+
 def _is_half_a_line(last: list[str], earlier: list[list[str]]) -> bool:
     """Whether a last line with no line end stops short: in its count of cells, or inside a date or a number."""
     if not last or not all(earlier) or len(last) != min(map(len, earlier)):
@@ -147,11 +192,11 @@ def _is_half_a_line(last: list[str], earlier: list[list[str]]) -> bool:
     return "0" in shape and shape != usual and usual.startswith(shape)
 
 
-def _cells(block: bytes, separator: str, width: int, blanks_are_cells: bool, is_padded: bool) -> list[pyarrow.Array]:
+def _regular_cells(block: bytes, separator: str, width: int) -> list[pyarrow.Array] | None:
     """Arrow reads many times faster than pandas, but only rows of one width, and forgives an open quote."""
     types = {str(place): pyarrow.string() for place in range(width)}
     has_quotes = b'"' in block
-    if not is_padded and width > 1 and not (has_quotes and block.count(b'"') % 2):
+    if width > 1 and not (has_quotes and block.count(b'"') % 2):
         with suppress(pyarrow.ArrowInvalid):
             table = pyarrow.csv.read_csv(
                 pyarrow.BufferReader(block),
@@ -160,6 +205,13 @@ def _cells(block: bytes, separator: str, width: int, blanks_are_cells: bool, is_
                 pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
             )
             return [cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks() for cells in table.columns]
+    return None
+
+
+def _ragged_cells(
+    block: bytes, separator: str, width: int, blanks_are_cells: bool, is_padded: bool
+) -> list[pyarrow.Array]:
+    types = {str(place): pyarrow.string() for place in range(width)}
     # pandas would take the surplus cells of a first line that is too long for an index.
     frame = pd.read_csv(
         io.BytesIO(separator.join(["x"] * width).encode() + b"\n" + block),

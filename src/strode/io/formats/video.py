@@ -96,7 +96,7 @@ class Video:
 
 
 class VideoReader(Reader):
-    endings, gives, options = VIDEO_ENDINGS, FRAMES, ("sheet", "axes", "crop", "table")
+    endings, gives, options = VIDEO_ENDINGS, FRAMES, ("axes", "crop")
 
     def claims(self, path: Path, options: ReadOptions) -> bool:
         has_pixels = options.axes is not None and "x" in axis_names(options.axes)

@@ -6,7 +6,7 @@ import math
 import tempfile
 import traceback
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,15 +19,18 @@ from strode.data import Stream, Table
 from strode.data.table import listed
 from strode.errors import StrodeError
 from strode.io.limits import check_size
-from strode.io.numbers import exact_types
+from strode.io.numbers import exact_types, is_number
 from strode.io.reader import Reader, ReadOptions
-from strode.io.text.layout import HEAD_LINES, Remarks, find_start, headed
+from strode.io.text.layout import HEAD_LINES, find_start, headed, remarks_under
 from strode.io.writer import TableWriter
 
 if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
     from xlsxwriter import Workbook
     from xlsxwriter.worksheet import Worksheet
 
+MOST_NOTES = 5
+"""Rows with a number, such as a serial number or a gain, on a sheet that is no table."""
 MOST_SHEET_ROWS = 1_048_575
 MOST_SHEET_COLUMNS = 16_384
 MOST_CELL_CHARACTERS = 32_767
@@ -45,21 +48,24 @@ class WorkbookReader(Reader):
     endings, options = (".xlsx", ".xlsm"), ("sheet",)
 
     def read(self, path: Path, options: ReadOptions) -> Stream:
-        rows = [[_whole_if_it_is(cell) for cell in row] for row in _sheet_cells(path, options.sheet)]
+        sheets = _filled_sheets(path, options.sheet)
+        name = _sheet_of_numbers(sheets)
+        rows = [[_whole_if_it_is(cell) for cell in row] for row in sheets[name].to_python()]
         head = [[str(cell) for cell in row] for row in rows[:HEAD_LINES]]
         header, start = find_start(head)
         table = pd.DataFrame(rows[start:], columns=range(len(rows[0])), dtype=object)
         # As with blank lines in text: only in a single column is an empty row an empty cell.
         spacers = table.eq("").all(axis=1) & (table.shape[1] > 1)
         table = table[~spacers]
-        remarks = Remarks([] if header is None else head[header])
+        remarks = remarks_under(head, header, start)
         table = table[~remarks.among([pyarrow.array(map(str, cells), "large_string") for _, cells in table.items()])]
         stream = headed(Table.of(table), head, header, start, ["\t".join(row) + "\n" for row in head], remarks.count)
         notes = (f"empty rows were left out ({spacers.sum():,} of them)",) * bool(spacers.any())
+        notes += (f"read the sheet {name!r}, since no other holds a table of numbers",) * (len(sheets) > 1)
         return replace(stream, notes=(*stream.notes, *notes))
 
 
-def _sheet_cells(path: Path, wanted: str | None) -> Sequence[Sequence[object]]:
+def _filled_sheets(path: Path, wanted: str | None) -> dict[str, "CalamineSheet"]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -73,11 +79,21 @@ def _sheet_cells(path: Path, wanted: str | None) -> Sequence[Sequence[object]]:
         raise StrodeError(f"{path} is damaged, or is not an xlsx workbook without a password") from error
     if not meant:
         raise StrodeError(f"--sheet: there is no sheet {wanted!r}; the sheets are {listed(names)}")
-    if len(filled) > 1:
-        raise StrodeError(f"the workbook has the sheets {listed([*filled])}; choose one with --sheet")
     if not filled:
         raise StrodeError("the sheet is empty")
-    return filled.popitem()[1].to_python()
+    return filled
+
+
+def _sheet_of_numbers(sheets: dict[str, "CalamineSheet"]) -> str:
+    """Sheets of notes may stand beside it."""
+
+    def is_table(sheet: "CalamineSheet") -> bool:
+        return sum(any(is_number(str(cell)) for cell in row) for row in sheet.to_python(nrows=HEAD_LINES)) > MOST_NOTES
+
+    tables = [name for name, sheet in sheets.items() if len(sheets) == 1 or is_table(sheet)]
+    if len(tables) != 1:
+        raise StrodeError(f"the workbook has the sheets {listed([*sheets])}; choose one with --sheet")
+    return tables[0]
 
 
 def _whole_if_it_is(cell: object) -> object:

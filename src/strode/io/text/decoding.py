@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +13,8 @@ LONGEST_LINE = 1 << 26
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 NOT_TEXT = "the file is not text, and its ending is not that of a format that Strode reads"
 CUT_NOTE = "the file ends abruptly, as after a power cut, and was read up to its last whole line"
+_PADDING = re.compile(rb'(?<=[^\0])\0{1,255}(?=[,;\t"\r\n])')
+"""What fills up a text field of fixed width."""
 
 
 class Lines:
@@ -26,7 +29,7 @@ class Lines:
         self.is_cut = False
         pending, is_blank = b"", True
         for block in self._in_utf8():
-            text, nul, rest = block.partition(b"\0")
+            text, nul, rest = (_PADDING.sub(b"", block) if b"\0" in block else block).partition(b"\0")
             if rest.strip(b"\0") or (self.is_cut and text):
                 raise StrodeError(NOT_TEXT)
             self.is_cut |= bool(nul)

@@ -2,65 +2,51 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
-from itertools import takewhile
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow
-import pyarrow.compute as pc
 
-from strode.data import Flags, Stream, Table
-from strode.data.stream import Roles
-from strode.data.table import spans, unique_names
+from strode.data import Stream, Table
+from strode.data.stream import Header, Roles
+from strode.data.table import listed, unique_names
 from strode.errors import StrodeError
 from strode.io.numbers import is_empty, is_number
 from strode.io.text.preamble import stated_names, stated_rate
+from strode.io.text.rows import (
+    COMMENT_MARKS,
+    Remarks,
+    blocks_of,
+    count_footers,
+    ends_in_totals,
+    is_comment,
+    logged_events,
+    rows_of,
+    trimmed,
+)
+from strode.io.text.units import share_of_units, without_units
 
 HEAD_LINES, BODY_LINES = 1000, 100
-COMMENT_MARKS = ("#", "%", "//")
-COMMENT = r"\s*(?:#(?![A-Z/0]+[!?A]$)|%|//)"
-"""A spreadsheet's errors, such as #N/A, are cells."""
-SCANNED_ROWS = 1 << 16
-MOST_COMMENTS = 0.2
-TOTAL_WORDS = ("total", "totals", "grand total", "sum")
+_DATE = re.compile(r"\s*[0-9]+(?:[-/.][0-9]+[-/.][0-9]|:[0-9]{2})")
 
 
-class Remarks:
-    """Finds the comments and repeated headers that a logger adds between its rows, block by block."""
-
-    def __init__(self, header: list[str]) -> None:
-        self._header = header if any(map(_is_name, header[:1])) and not _are_positions(header) else []
-        self._rows = 0
-        self._marked = 0
-        self.count = 0
-
-    def among(self, columns: Sequence[pyarrow.Array]) -> Flags:
-        """A label on many rows is no comment."""
-        first = columns[0]
-        header = (self._header + [""] * len(columns))[: len(columns)]
-        starts = (pc.starts_with(first, start) for start in (*COMMENT_MARKS, *self._header[:1]))
-        suspects = np.asarray(pc.indices_nonzero(reduce(pc.or_, starts)))
-        cells = first.take(suspects).to_pylist() if len(suspects) else []
-        self._rows += len(first)
-        self._marked += sum(cell.startswith(COMMENT_MARKS) for cell in cells)
-        may_be_comments = self._marked < MOST_COMMENTS * self._rows
-        remarks = np.zeros(len(first), bool)
-        for row, cell in zip(suspects.tolist(), cells, strict=True):
-            is_header = self._header[:1] == [cell] and [column[row].as_py() for column in columns] == header
-            remarks[row] = is_header or (may_be_comments and _is_comment([cell]))
-        self.count += int(remarks.sum())
-        return remarks
+def remarks_under(rows: list[list[str]], header: int | None, start: int) -> Remarks:
+    """Where downloads were appended to each other, the header comes again with the rows of units under it."""
+    above = [] if header is None else rows[header:start]
+    return Remarks([row for row in above if any(map(_is_name, row)) and not _are_positions(row)])
 
 
 def headed(
     table: Table, rows: list[list[str]], header: int | None, start: int, lines: list[str], remarks: int
 ) -> Stream:
     """The data under its names. `rows` are the cells of the file's first `lines`. `remarks` rows were left out."""
+    first_rows = [*rows_of(table, 0, min(table.rows, BODY_LINES), length=BODY_LINES)]
+    footers = count_footers(table, first_rows)
+    first_rows = first_rows[: table.rows - footers]
+    table = table.part(0, table.rows - footers)
     notes, aliases, used = [], list[str](), []
+    units: dict[int, str] = {}
     if header is None:
         names = stated_names(lines[:start], len(table.labels))
         aliases = [*map(str, range(len(names)))]
@@ -68,24 +54,59 @@ def headed(
             notes.append("the file has no header, so its columns are named 0, 1 and so on")
     else:
         used = _header_rows(rows, header, start)
-        names = _column_names(table, joined_names([rows[index] for index in used]) if len(used) > 1 else rows[header])
+        names = joined_names([rows[index] for index in used]) if len(used) > 1 else rows[header]
+        if len(names) == len(table.labels) - 1 and _has_row_names(first_rows, lines[start:]):
+            names = ["", *names]
+            notes.append("the header is one name short, so the first column was read as row names, as R writes them")
+        names = _column_names(table, names, re.match(r"\s*#[,;]", lines[header]) is None)
         aliases = unique_names(rows[header]) * (len(used) > 1)
         if _are_positions(rows[header]):
             notes.append("the first line counts up from 0, and was read as the header")
+        unit_row = next(filter(share_of_units, rows[header + 1 : start]), [])
+        units = {place: cell.strip("#()[] ") for place, cell in enumerate(unit_row) if not is_empty(cell)}
     if skipped := sum(map(bool, map(_filled_cells, rows[:start]))) - len(used):
         notes.insert(0, f"skipped {skipped} line{'s' * (skipped > 1)} of titles or units above the data")
-    table = replace(table, labels=names)
-    footers = _footers(table)
     if remarks + footers:
         notes.append(f"comments, footers and repeated headers were left out ({remarks + footers:,} of them)")
-    trimmed = _trimmed(table, table.rows - footers)
-    if padding := table.rows - footers - trimmed.rows:
+    first_rows = [row[: len(names)] for row in first_rows]
+    table, typed_units = without_units(replace(table, labels=names), first_rows)
+    samples, row_numbers = _samples(table, first_rows, notes)
+    columns = unique_names(names)
+    channels = {columns[place]: {"unit": unit} for place, unit in (units | typed_units).items() if place < len(names)}
+    return Stream(
+        samples,
+        rate=stated_rate(lines[: min(used, default=start)]),
+        notes=tuple(notes),
+        roles=Roles(aliases=aliases, row_numbers=[columns[place] for place in row_numbers]),
+        header=Header(channels=channels),
+    )
+
+
+def _samples(table: Table, first_rows: list[list[str]], notes: list[str]) -> tuple[Table, list[int]]:
+    """Without the other rows, of which `notes` is told. Also the columns that counted logged events as rows."""
+    events, row_numbers = logged_events(table, first_rows)
+    if events:
+        described = listed([f"row {row + 1}, {event}" for row, event in events.items()], most=4)
+        notes.append(f"rows that log an event and hold no reading were left out ({len(events):,} of them): {described}")
+        table = table.without([*events])
+    samples = trimmed(table, table.rows)
+    if padding := table.rows - samples.rows:
         notes.append(f"empty rows at the start or end were left out ({padding:,} of them)")
-    if _ends_in_totals(trimmed):
-        trimmed = _trimmed(trimmed, trimmed.rows - 1)
+    if ends_in_totals(samples):
+        samples = trimmed(samples, samples.rows - 1)
         notes.append("the last row holds totals, and was left out")
-    rate = stated_rate(lines[: min(used, default=start)])
-    return Stream(trimmed, rate=rate, notes=tuple(notes), roles=Roles(aliases=aliases))
+    return samples, row_numbers
+
+
+def _has_row_names(rows: list[list[str]], lines: list[str]) -> bool:
+    """They are distinct, and quoted, words or a count. A decimal comma too would give the rows one more cell."""
+    names = [row[0] for row in rows]
+    if len(set(names)) < max(2, len(names)) or not any(row[-1] for row in rows):
+        return False
+    if lines[0].startswith('"') or all(name[:1].isalpha() for name in names):
+        return True
+    is_count = all(map(str.isdecimal, names)) and np.median(np.diff([*map(float, names)])) == 1
+    return bool(is_count) and ("," not in lines[0] or "." in "".join(lines))
 
 
 def _header_rows(rows: list[list[str]], header: int, start: int) -> list[int]:
@@ -126,11 +147,7 @@ def joined_names(rows: Sequence[Sequence[str]]) -> list[str]:
 def _is_header_part(row: list[str]) -> bool:
     """A title has one cell at the left, and a setting has a number."""
     is_setting = _filled_cells(row) == 2 and any(map(is_number, row))
-    return any(map(_is_name, row[1:])) and not _is_comment(row) and not is_setting
-
-
-def _is_comment(row: list[str]) -> bool:
-    return bool(row) and re.match(COMMENT, row[0]) is not None
+    return any(map(_is_name, row[1:])) and not is_comment(row) and not is_setting
 
 
 def find_start(rows: list[list[str]]) -> tuple[int | None, int]:
@@ -139,15 +156,21 @@ def find_start(rows: list[list[str]]) -> tuple[int | None, int]:
     if not filled:
         raise StrodeError("the file is empty")
     body = [rows[index] for index in filled[len(filled) // 2 :][-BODY_LINES:]]
-    counts = Counter(place for row in body for place, cell in enumerate(row) if is_number(cell))
+    counts = Counter(place for row in body for place, cell in enumerate(row) if cell == "NAN" or is_number(cell))
     numeric = [place for place, count in counts.items() if count > len(body) / 2] or list(counts)
-    width, usual = min(len(row) for row in body), np.median([*map(_filled_cells, body)])
+    typical = sorted(body, key=_filled_cells)[len(body) // 2]
+    dated = [place for place, cell in enumerate(typical) if place not in numeric and _DATE.match(cell)]
+    width = len(typical)
+    usual = _filled_cells(typical)
     named: list[int] = []
     first_data = None
     for index in filled if numeric else []:
         cells = [rows[index][place] for place in numeric if place < len(rows[index])]
         under_titles = all(_filled_cells(rows[above]) == 1 and _filled_cells(rows[index]) > 2 for above in named)
-        if _are_names(cells) or (under_titles and first_data is None and _are_positions(rows[index])):
+        is_dated = any(_DATE.match(cell) for place in dated for cell in rows[index][place : place + 1])
+        if (_are_names(cells) and not is_dated) or (
+            under_titles and first_data is None and _are_positions(rows[index])
+        ):
             named, first_data = [*named, index], None
         elif len(cells) == len(numeric) and all(is_number(cell) or is_empty(cell) for cell in cells):
             # A number with at most a name beside it, over more columns, may be a setting, as Vicon's rate is.
@@ -155,22 +178,44 @@ def find_start(rows: list[list[str]]) -> tuple[int | None, int]:
             is_under_names = named and any(map(is_number, cells)) and max(len(rows[above]) for above in named) >= width
             if not is_lone and (first_data is not None or is_under_names):
                 break
-            if first_data is None and any(map(is_number, cells)):
+            if first_data is None and any(map(is_number, cells)) and not (is_lone and rows[index][0][:1].isalpha()):
                 first_data = index
     # A comment is a header only if it names every column, as NumPy's does.
     last_named = named[-1:]
-    named = [index for index in named if not _is_comment(rows[index]) or _names_all(rows[index], width)]
+    named = [index for index in named if not is_comment(rows[index]) or _names_all(rows[index], width)]
     if last_named and not named:
         return None, last_named[0] + 1
     if not named:
         return (filled[0], filled[0] + 1) if first_data is None else (None, first_data)
-    # A title above the header, like a line of units below it, has fewer distinct names.
-    header = max(reversed(named), key=lambda index: len({c.strip() for c in rows[index] if _is_name(c)}))
+    header = _fullest(rows, named, body)
+    names = _filled_cells(rows[header])
+    # Decimal commas split each column in two at most, and leave no decimal point.
+    is_title = 2 * names < usual or (names == len(rows[header]) == 1 < usual and "." in "".join(typical))
+    if is_title and first_data is not None:
+        return None, first_data
+    # A spreadsheet pads titles to the table's width.
+    if is_title and names == 1 < len(named):
+        return None, last_named[0] + 1
     return header, last_named[0] + 1
 
 
+def _fullest(rows: list[list[str]], named: list[int], body: list[list[str]]) -> int:
+    """The line with most distinct names over the columns that hold data. A title has fewer, or comes earlier."""
+    if len(named) == 1:
+        return named[0]
+    used = {place for row in body for place, cell in enumerate(row) if cell.strip()}
+
+    def count_names(index: int) -> int:
+        return len({cell.strip() for place, cell in enumerate(rows[index]) if place in used and _is_name(cell)})
+
+    header = max(reversed(named), key=count_names)
+    is_under_names = header - 1 in named and count_names(header - 1) == count_names(header)
+    are_units = is_under_names and share_of_units(rows[header]) > max(0.5, share_of_units(rows[header - 1]))
+    return header - 1 if are_units else header
+
+
 def _names_all(row: list[str], width: int) -> bool:
-    is_setting = any(mark in "".join(row) for mark in ("=", ": "))
+    is_setting = "=" in "".join(row) or (": " in "".join(row) and row[0] != "#")
     return len(row) >= width and not is_setting and (width > 1 or len(row[0].split()) < 3)
 
 
@@ -195,14 +240,15 @@ def _filled_cells(row: list[str]) -> int:
     return sum(map(bool, map(str.strip, row)))
 
 
-def _column_names(table: Table, header: list[str]) -> list[str]:
+def _column_names(table: Table, header: list[str], may_be_comment: bool) -> list[str]:
     """Columns at the right with neither a name nor a cell get none."""
     width = len(table.labels)
 
     def are_empty(places: range) -> bool:
-        return all(set(block.unique().tolist()) <= {""} for place in places for block in _blocks(table, place))
+        return all(set(block.unique().tolist()) <= {""} for place in places for block in blocks_of(table, place))
 
-    if header and header[0] in COMMENT_MARKS and are_empty(range(len(header) - 1, width)):
+    # Before a comma or a semicolon, "#" is the name of a column of row numbers.
+    if may_be_comment and header[0] in COMMENT_MARKS and are_empty(range(len(header) - 1, width)):
         header = header[1:]
     names = header + [""] * (width - len(header))
     if not are_empty(range(len(header), width)):
@@ -213,54 +259,3 @@ def _column_names(table: Table, header: list[str]) -> list[str]:
     while width > 1 and not names[width - 1].strip() and are_empty(range(width - 1, width)):
         width -= 1
     return names[:width]
-
-
-def _footers(table: Table) -> int:
-    """How many rows at the end go, as words in the first column alone and the empty rows after those."""
-    count = 0
-    for seen, cells in enumerate(_rows(table, 1, table.rows, backwards=True) if len(table.labels) > 1 else (), 1):
-        if seen >= BODY_LINES or any(cells[1:]) or is_number(cells[0]) or cells[0][:1].isdigit():
-            break
-        count = count if is_empty(cells[0]) else seen
-    return count
-
-
-def _ends_in_totals(table: Table) -> bool:
-    """A word that other rows have in that column too is a label."""
-    last = table.cells(max(0, table.rows - 1), table.rows, range(len(table.labels)))
-    return any(
-        str(cell).strip(" :").lower() in TOTAL_WORDS
-        and sum(_as_list(block).count(cell) for block in _blocks(table, place)) == 1
-        for place, column in enumerate(last)
-        for cell in _as_list(column)
-    )
-
-
-def _trimmed(table: Table, stop: int) -> Table:
-    """Rows of empty cells at either end are a spreadsheet's padding. Those between are unobserved samples."""
-
-    def padding(rows: Iterator[list[str]]) -> int:
-        return sum(1 for _ in takewhile({"", "-"}.issuperset, rows))
-
-    start = padding(_rows(table, 0, stop))
-    return table.part(start, stop - padding(_rows(table, start, stop, backwards=True)))
-
-
-def _as_list(column: Any) -> list[Any]:
-    return list(column.to_pylist() if isinstance(column, pyarrow.ChunkedArray) else column)
-
-
-def _blocks(table: Table, place: int) -> Iterator[Any]:
-    return (table.cells(*span, [place])[0] for span in spans(0, table.rows, SCANNED_ROWS))
-
-
-def _rows(table: Table, start: int, stop: int, backwards: bool = False) -> Iterator[list[str]]:
-    """Stripped cells, in blocks that grow, since the first row is usually all that is wanted."""
-    length = 1
-    while (length := min(length, stop - start)) > 0:
-        first = stop - length if backwards else start
-        columns = [_as_list(column) for column in table.cells(first, first + length, range(len(table.labels)))]
-        rows = [[str(cell).strip() for cell in row] for row in zip(*columns, strict=True)]
-        yield from reversed(rows) if backwards else rows
-        start, stop = (start, first) if backwards else (first + length, stop)
-        length = min(4 * length, SCANNED_ROWS)

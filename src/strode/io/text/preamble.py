@@ -5,12 +5,21 @@ import re
 VICON_TITLE = r"^(Devices|Trajectories|Model Outputs|Joints|Segments)[,\t]*\n"
 VICON_SECTION = re.compile(VICON_TITLE + r"([0-9]+\.?[0-9]*)[,\t]*$", re.M)
 _RATE = re.compile(
-    r"(?P<key>(?:sampl(?:e|ing)|frame|data)[ _-]?(?:rate|freq(?:uency)?)"
-    r"|(?<![a-z])(?:fs|sfreq|srate)|^\W*(?:rate|frequency))"
+    r"(?P<key>(?:sampl(?:e|ing)|frame|data|update|output|scan|measurement|acquisition|logging)"
+    r"[ _-]?(?:rate|freq(?:uency)?)"
+    r"|(?<![a-z])(?:fs|sfreq|srate|at(?= [0-9.]+ ?hz))|^\W*(?:rate|frequency))"
     r"(?P<before>[\s_]*[(\[]?(?:in )?k?hz[)\]]?)?[\s\"':=,;|]+"
     r"(?P<number>[0-9]+(?:[.,][0-9]+)?(?:e[+-]?[0-9]+)?)[\s\",;|]*(?P<after>[a-z/]*)",
     re.IGNORECASE,
 )
+_PERIOD = re.compile(
+    r"(?:(?:sampl(?:e|ing)|log(?:ging)?|epoch|scan)[ _-]?(?:interval|period|length)|delta_x)"
+    r"(?: ?[(\[](?P<before>[a-z:]+)[)\]])?[\s\"':=,;|]+"
+    r"(?P<number>[0-9]+:[0-9]{2}:[0-9]{2}|[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?)(?![0-9:]|,[0-9])[\s\",;|]*(?P<after>[a-z]*)",
+    re.IGNORECASE,
+)
+SECONDS = {"us": 1e-6, "ms": 1e-3, "msec": 1e-3, "millisecond": 1e-3, "s": 1, "sec": 1, "second": 1}
+SECONDS |= {"min": 60, "minute": 60, "h": 3600, "hour": 3600}
 HERTZ = {"hz": 1, "khz": 1000, "sps": 1, "fps": 1, "samples/s": 1}
 
 
@@ -18,6 +27,9 @@ def stated_rate(lines: list[str]) -> float | None:
     """In hertz. None unless the lines agree on one: some devices give each sensor its own."""
     if section := VICON_SECTION.match("".join(lines).lstrip()):
         return float(section[2]) or None
+    # A logger that averages states its sensor's rate as well as the time between its rows.
+    if periods := {_seconds(match) for line in lines for match in _PERIOD.finditer(line)} - {0}:
+        return 1 / periods.pop() if len(periods) == 1 else None
     rates = set()
     for match in (match for line in lines for match in _RATE.finditer(line)):
         unit = re.search("k?hz", (match["before"] or "").lower())
@@ -28,6 +40,16 @@ def stated_rate(lines: list[str]) -> float | None:
             digits = re.sub(r",(?=[0-9]{3}$)", "", match["number"]) if word != "khz" else match["number"]
             rates.add(float(digits.replace(",", ".")) * HERTZ.get(word, 1))
     return rates.pop() or None if len(rates) == 1 else None
+
+
+def _seconds(period: re.Match[str]) -> float:
+    """0 where the unit is in doubt. With none, only a fraction is surely in seconds."""
+    if ":" in period["number"]:
+        hours, minutes, seconds = map(int, period["number"].split(":"))
+        return 3600 * hours + 60 * minutes + seconds
+    number = float(period["number"])
+    unit = (period["before"] or period["after"]).lower()
+    return number * (SECONDS.get(unit) or SECONDS.get(unit.removesuffix("s"), 0) if unit else number < 1)
 
 
 def _is_time_unit(word: str) -> bool:

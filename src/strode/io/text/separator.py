@@ -6,7 +6,7 @@ from itertools import filterfalse
 
 from strode.errors import StrodeError
 from strode.io.numbers import WITH_COMMA
-from strode.io.text.layout import COMMENT
+from strode.io.text.rows import COMMENT
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
 PREFERRED = ["\t", ";", ",", "|"]
