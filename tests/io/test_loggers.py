@@ -145,6 +145,10 @@ LAYOUTS = {
         "TIMESTAMP|RECORD|a|b",
         None,
     ),
+    "numbered rows, with tabs": ("#\tt\ta\tEvent\n" + body("{n}\t{t}\t{a}\t"), "#|t|a|Event", None),
+    "a legend below": (PLAIN + "\nT2m: air temperature, at 2 m, in C, hourly\n", "t|a|b", None),
+    "ctd": ("* Sea-Bird SBE 37\n# nquan = 3\n*END*\n" + body("   {t}   {a}   {b}"), "0|1|2", None),
+    "markers": ("Frame,Time,Toe,,\n,,X1,Y1,Z1\n" + body("{n},{t},{a},{b},{b}"), "Frame|Time|X1|Y1|Z1", None),
     "a short last row": (PLAIN + "1.2,0.\n", "t|a|b", None),
 }
 

@@ -102,7 +102,7 @@ def parse_text(blocks: Iterator[bytes], separator: str | None, is_cut: Callable[
             (len(row) for row in rows[start:] if not (len(row) > len(rows[start]) and is_message(row))), default=1
         )
         if header is not None and separator == " " and len(rows[header]) > width > 1 and '"' not in lines[header]:
-            rows[header] = _spaced_names(lines[header], width)
+            rows[header] = _spaced_names(lines[header], width, is_last=header + 1 == start)
             header = header if rows[header] else None
         width = max(width, 0 if header is None else len(rows[header]))
         # In a single column a blank line is how an empty cell is saved, unless every other line is blank.
@@ -162,12 +162,12 @@ def _outside_quotes(blocks: Iterable[bytes]) -> Iterator[bytes]:
     yield from [pending] * bool(pending)
 
 
-def _spaced_names(line: str, width: int) -> list[str]:
+def _spaced_names(line: str, width: int, is_last: bool) -> list[str]:
     """Of a header with more words than the rows have cells. A title has none, as its words fit no columns."""
     aligned = re.split(r"\s{2,}", line.strip())
     names = aligned if len(aligned) == width else _SPACED_CELL.findall(line)
-    # A last column of remarks may be empty.
-    return names if len(names) <= width + 1 + is_comment(names) else []
+    # Straight above the data, it may also name a last column of remarks that is empty.
+    return names if len(names) <= width + is_last + is_comment(names) else []
 
 
 def _ends_early(tail: str, split: Callable[[str], list[str]], is_message: Callable[[list[str]], bool]) -> bool:

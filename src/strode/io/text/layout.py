@@ -55,10 +55,13 @@ def headed(
     else:
         used = _header_rows(rows, header, start)
         names = joined_names([rows[index] for index in used]) if len(used) > 1 else rows[header]
+        if header and not any(names[:2]) and all(map(_is_name, above := rows[header - 1][:2])) and len(above) == 2:
+            # Motion capture names the frame and the time beside its markers, a row above their axes.
+            names = [*above, *names[2:]]
         if len(names) == len(table.labels) - 1 and _has_row_names(first_rows, lines[start:]):
             names = ["", *names]
             notes.append("the header is one name short, so the first column was read as row names, as R writes them")
-        names = _column_names(table, names, re.match(r"\s*#[,;]", lines[header]) is None)
+        names = _column_names(table, names, all(len(row) < len(names) for row in rows[start : start + 1]))
         aliases = unique_names(rows[header]) * (len(used) > 1)
         if _are_positions(rows[header]):
             notes.append("the first line counts up from 0, and was read as the header")
@@ -247,7 +250,7 @@ def _column_names(table: Table, header: list[str], may_be_comment: bool) -> list
     def are_empty(places: range) -> bool:
         return all(set(block.unique().tolist()) <= {""} for place in places for block in blocks_of(table, place))
 
-    # Before a comma or a semicolon, "#" is the name of a column of row numbers.
+    # Over rows as wide as itself, "#" is the name of a column of row numbers.
     if may_be_comment and header[0] in COMMENT_MARKS and are_empty(range(len(header) - 1, width)):
         header = header[1:]
     names = header + [""] * (width - len(header))

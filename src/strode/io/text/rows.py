@@ -25,7 +25,9 @@ MOST_EVENTS = 0.5
 """The share of rows on which a column of events may be filled."""
 TOTAL_WORDS = ("total", "totals", "grand total", "sum")
 _DIGIT_FIRST = re.compile(r"\s*[+-]?\.?[0-9]")
-_WORDS = re.compile(r"(?=.*[g-z])(?:\D*[^\W\d]{3}|[0-9]+ [a-z]{3,}(?: [a-z]+)*\.?$)|[-=*_]{3}", re.IGNORECASE)
+_WORDS = re.compile(
+    r"(?=.*[g-z])(?:(?![\s+.-]*[0-9]).*[^\W\d]{3}|[0-9]+ [a-z]{3,}(?: [a-z]+)*\.?$)|[-=*_]{3}", re.IGNORECASE
+)
 """A word that is no hexadecimal number, a count of things, or a rule."""
 
 
