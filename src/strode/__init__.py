@@ -1,4 +1,4 @@
-"""Recover when each observation happened, from the observations alone."""
+"""Recover when each observation happened, from its clock and its signal."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

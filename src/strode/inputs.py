@@ -12,7 +12,7 @@ from strode.errors import StrodeError
 from strode.io.formats.video import Video, video_stream
 from strode.io.memory import memory_stream
 from strode.io.reader import ReadOptions
-from strode.io.registry import has_known_ending, open_session, with_options
+from strode.io.registry import has_known_ending, meant, open_session, session_of, with_options
 from strode.io.video import IMAGE_ENDINGS
 from strode.training.holdout import FEWEST_GAPS
 
@@ -25,8 +25,8 @@ Input: TypeAlias = "pd.DataFrame | torch.Tensor | ArrayLike | Video | Session | 
 """Also an `mne.io.Raw` or a polars frame, whose libraries are never imported for this."""
 Inputs: TypeAlias = "Sequence[str | os.PathLike[str]]"
 FRAME_SHARE = 0.9
-FILE_KEYWORDS = ("stream", "separator", "sheet")
-READ_KEYWORDS = (*FILE_KEYWORDS, "markers", "decimal")
+FILE_KEYWORDS = ("separator", "sheet")
+READ_KEYWORDS = (*FILE_KEYWORDS, "stream", "markers", "decimal")
 
 
 def options_of(by: Hashable | None, keywords: Mapping[str, Any]) -> tuple[ReadOptions, Hints]:
@@ -86,5 +86,6 @@ def opened(data: Any, by: Hashable | None, keywords: Mapping[str, Any]) -> tuple
         return with_options(source, options)
 
     if isinstance(data, Session):
-        return Session({name: partial(stream, name) for name in data}, data.source), hints
-    return Session({"": partial(stream, "")}), hints
+        names = meant([*data], options.stream, data.source)
+        return Session({name: partial(stream, name) for name in names}, data.source), hints
+    return session_of(stream(""), options, "the data"), hints

@@ -16,7 +16,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("seed", range(8))
 def test_check_finds_exactly_the_losses_that_sample_names(seed):
     said = command("sample", "--seed", seed).stdout.replace(",", "")
-    named = [(int(row), int(size)) for size, row in re.findall(r"(\d+) before row (\d+)", said)]
+    named = [(int(row) - 1, int(size)) for size, row in re.findall(r"(\d+) before row (\d+)", said)]
     (result,) = strode.check("sample.csv")
     assert len(named) == 3 and result.verdict == "faulty" and set(result.events.kind) == {"loss"}
     assert list(zip(result.events["row"], result.events["size"], strict=True)) == named

@@ -1,4 +1,4 @@
-"""What the stamps account for outright: summer time, rows stored twice and planned pauses.
+"""What the stamps account for outright: a clock that was set, rows stored twice and planned pauses.
 
 These are taken out of a block before its ticks are counted, and put back into the result.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from strode.analysis.dataset import Block
 from strode.clock.overlaps import stored_twice
 from strode.clock.schedule import Schedule
-from strode.clock.summer_time import summer_time_steps
+from strode.clock.setting import first_setting, summer_time_steps
 from strode.data import Flags, Floats, Ints
 from strode.data.events import Event, runs_of
 from strode.data.piece import Piece
@@ -25,6 +25,8 @@ class Accounted(NamedTuple):
     kept: Ints
     steps: Floats
     pauses: Floats
+    setting: tuple[int, float] | None
+    """See `first_setting`. The rows before it are put on the later clock."""
 
     def whole_span(self, span: slice) -> slice:
         return slice(
@@ -52,6 +54,12 @@ class Accounted(NamedTuple):
         events = [event._replace(row=int(rows[event.row])) for event in piece.events]
         events += [Event(int(rows[row]), "step", steps[row], 1.0) for row in np.flatnonzero(steps)]
         notes = ("the dates follow summer time; time goes on from before each change",) * bool(steps.any())
+        if self.setting and whole.start < self.setting[0] < whole.stop:
+            row, seconds = self.setting
+            notes += (f"the clock was set before row {row + 1:,}, so earlier rows are timed back from there",)
+            # A single stale stamp is only a wild cell.
+            events += [Event(row - whole.start, "step", seconds, 1.0)] * (row > 1)
+            parts = parts.split(np.array([row - whole.start]))
         parts = _with_copies(parts, is_copy, piece.step, self.whole.hints["stamps"].origin)
         return piece._replace(segments=parts, events=events + runs_of(is_copy, "duplicate"), notes=piece.notes + notes)
 
@@ -61,6 +69,8 @@ def take_out(block: Block, schedule: Schedule | None) -> tuple[Block, Accounted 
     stamps, recording = block.hints["stamps"], block.recording
     if stamps is None or len(recording.lengths) > 1 or block.hints["anchors"] or block.hints["duration"]:
         return block, None
+    if setting := first_setting(stamps) if block.start == 0 else None:
+        stamps = replace(stamps, seconds=stamps.seconds + setting[1] * (np.arange(block.rows) < setting[0]))
     steps = summer_time_steps(stamps)
     seconds = stamps.seconds if steps is None else stamps.seconds - np.cumsum(steps)
     copies = np.zeros(block.rows, bool)
@@ -68,13 +78,13 @@ def take_out(block: Block, schedule: Schedule | None) -> tuple[Block, Accounted 
         copies = stored_twice(seconds, recording.values, block.hints["counter"], block.start == 0)
         # A block that ends among copies must still make headway.
         copies &= not (copies[-1] and copies.mean() > 0.5)
-    if steps is None and schedule is None and not copies.any():
+    if steps is None and not (schedule or setting or copies.any()):
         return block, None
     kept = np.flatnonzero(~copies)
     steps = np.zeros(len(kept)) if steps is None else np.diff(np.cumsum(steps)[kept], prepend=0)
     pauses = schedule.paused(seconds[kept]) if schedule else np.zeros(len(kept))
     hints = block.hints.take(kept).with_values(stamps=replace(stamps, seconds=seconds[kept] - np.cumsum(pauses)))
-    return Block(block.start, recording.take(kept), hints), Accounted(block, kept, steps, pauses)
+    return Block(block.start, recording.take(kept), hints), Accounted(block, kept, steps, pauses, setting)
 
 
 def _with_copies(parts: Segments, is_copy: Flags, step: float, origin: float) -> Segments:

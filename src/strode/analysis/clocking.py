@@ -13,6 +13,7 @@ from strode.analysis.questions import questioned, standing_in
 from strode.analysis.settings import Settings
 from strode.clock.counts import Counts, read_counts
 from strode.clock.hints.registry import Trait
+from strode.clock.sampling import records_gaps
 from strode.clock.schedule import FEWEST_PAUSES, Schedule, find_schedule, long_gaps
 from strode.clock.settling import Settlement, is_scheduled, settle
 from strode.clock.straight import straight_pieces
@@ -60,7 +61,11 @@ def known_law(dataset: Dataset, settings: Settings) -> str:
     if settings.gaps != "auto":
         return settings.gaps
     is_declared = dataset.stream.rate and dataset.stream.steady and dataset.stream.frames is None
-    return Drops.name if is_declared or dataset.hints.that(Trait.COUNTS) else "auto"
+    # Events are numbered too, so beside stamps a counter that was only found says nothing of the sampling.
+    counts = set(dataset.hints.that(Trait.COUNTS)) - (
+        dataset.hints.suggested if "stamps" in dataset.hints.values else set()
+    )
+    return Drops.name if is_declared or counts else "auto"
 
 
 def stretches(content: Content) -> Iterator[Stretch]:
@@ -78,7 +83,7 @@ def stretches(content: Content) -> Iterator[Stretch]:
         clock = questioned(_settled(placed, content, sampling, is_measured), placed.recording)
         if block is first:
             _settle_law(content, clock)
-        filler = None if clock.ticks.doubt.all() else standing_in(clock, placed.recording)
+        filler = None if clock.ticks.doubt.all() else standing_in(clock, placed.recording, placed.hints["stamps"])
         is_last = block.start + block.rows == dataset.rows
         unread = None if is_measured or placed is block else start
         for span, is_in_doubt in _spans(clock.ticks.doubt, is_last):
@@ -115,7 +120,8 @@ def _known_sampling(content: Content) -> str | None:
 def _settle_law(content: Content, clock: Settlement) -> None:
     if content.law != "auto":
         return
-    if clock.sampling == STEADY or (clock.sampling is None and content.settings.presumes_steady):
+    is_presumed = content.settings.presumes_steady or content.dataset.hints.that(Trait.COUNTS)
+    if clock.sampling == STEADY or (clock.sampling is None and is_presumed):
         content.law = Drops.name
     elif clock.sampling == IRREGULAR:
         rises = np.zeros(0) if clock.seconds is None else np.diff(clock.seconds)[clock.ticks.gaps[1:] > 0]
@@ -125,9 +131,10 @@ def _settle_law(content: Content, clock: Settlement) -> None:
 def _settled(block: Block, content: Content, sampling: str | None, is_measured: bool) -> Settlement:
     recording, hints = block.recording, block.hints
     nothing = Settlement.nothing(np.diff(recording.sequence, prepend=-1) > 0, sampling)
-    is_uneven = content.law not in ("auto", Drops.name) and (sampling != IRREGULAR or content.settings.gaps != "auto")
-    if content.dataset.is_coupled or is_uneven:
+    if content.dataset.is_coupled:
         return nothing
+    if sampling is None and hints["stamps"] and records_gaps(recording.values, hints["stamps"].seconds):
+        sampling = IRREGULAR
     counts = None if hints["counter"] is None else read_counts(hints["counter"], recording.sequence, hints["packet"])
     if counts and hints["stamps"] is None and _is_row_number(counts, block) and block.rows > FEWEST_GAPS:
         return nothing
@@ -135,6 +142,8 @@ def _settled(block: Block, content: Content, sampling: str | None, is_measured: 
     if is_idle and (counts is None or not _is_unbroken(counts) or _is_row_number(counts, block)):
         return nothing
     found = settle(hints["stamps"], counts, recording.lengths, sampling, hints["rate"] and 1 / hints["rate"])
+    if content.law not in ("auto", Drops.name) and found.sampling != IRREGULAR:
+        return nothing
     witnesses = ("counter",) if is_idle else found.witnesses
     return found._replace(witnesses=witnesses, notes=(*hints.notes, *(counts.notes if counts else ())))
 

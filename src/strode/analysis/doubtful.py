@@ -9,9 +9,11 @@ from strode.analysis.content import Content
 from strode.analysis.dataset import Block
 from strode.clock.hints.base import Hints
 from strode.clock.hints.registry import Trait
+from strode.clock.straight import straight_pieces
 from strode.data import Flags, Ints, Recording
 from strode.data.events import Arrangement, widened
 from strode.data.piece import Piece
+from strode.data.segments import Segments
 from strode.errors import StrodeError
 from strode.inference.filler import FillerAssignment, assign_filler
 from strode.inference.gap_posterior import GapPosterior
@@ -71,6 +73,8 @@ def place_doubtful(block: Block, doubt: Flags, content: Content) -> Piece:
     clock = hints["anchors"] or hints["stamps"]
     segments = row_segments(line, arrangement, filler, vague, arrived.sequence, clock.origin if clock else 0.0)
     events = row_events(line, arrangement, filler, arrived.take(arrangement.order), bool(witnesses))
+    if not any(event.is_likely for event in events if event.kind != "filler"):
+        segments = _on_even_stamps(segments, block)
     segments, events = as_arrived(segments, events, arrangement.order, bool(hints["reorder"]))
     steps = float(np.nansum(line.gaps.value) / line.step) + len(asked) - len(rows)
     if screened:
@@ -84,6 +88,29 @@ def place_doubtful(block: Block, doubt: Flags, content: Content) -> Piece:
     parameters = law.describe() if screened or asked.all() else None
     return Piece(
         segments, events, line.step, steps, witnesses, noticed, gaps.information, parameters, (*content.notes, *notes)
+    )
+
+
+def _on_even_stamps(segments: Segments, block: Block) -> Segments:
+    """Even stamps may have been computed, but they stand where the content calls no loss. Its doubt stays."""
+    stamps, sequence = block.hints["stamps"], block.recording.sequence
+    if stamps is None or set(block.hints.that(Trait.POSITIONS)) != {"stamps"} or np.isnan(stamps.seconds).any():
+        return segments
+    if (pieces := straight_pieces(stamps, sequence)) is None or pieces[-1] != sequence[-1] or not np.any(segments.tick):
+        return segments
+    first = np.searchsorted(sequence, sequence)
+    time, gap = stamps.seconds, np.where(np.isnan(segments.gap), np.nan, np.diff(stamps.seconds, prepend=0))
+    return replace(
+        segments,
+        time=time,
+        early=(time - segments.time + segments.early).clip(min=0),
+        late=(segments.time + segments.late - time).clip(min=0),
+        gap=gap,
+        shorter=(gap - segments.gap + segments.shorter).clip(min=0),
+        longer=(segments.gap + segments.longer - gap).clip(min=0),
+        lost=0,
+        tick=segments.row - first,
+        off_path=0.0,
     )
 
 

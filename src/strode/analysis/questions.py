@@ -5,11 +5,15 @@ import numpy as np
 from strode.clock.hints.base import listed_rows
 from strode.clock.settling import Settlement
 from strode.content.screen import FAR_TICKS, Screen, continuity
-from strode.data import TABLE, Flags, Floats, Recording
+from strode.data import TABLE, Flags, Floats, Readings, Recording
 from strode.data.events import run_edges
+from strode.data.filler import suspected_filler
 from strode.data.types import IRREGULAR
 from strode.inference.filler import MOST_DUPLICATES
 from strode.training.holdout import FEWEST_GAPS
+
+MOST_NATURAL = 1e-3
+"""The chance that the signal itself made a run, below which it could not have."""
 
 
 def questioned(clock: Settlement, recording: Recording) -> Settlement:
@@ -32,13 +36,23 @@ def questioned(clock: Settlement, recording: Recording) -> Settlement:
     return clock
 
 
-def standing_in(clock: Settlement, recording: Recording) -> Flags:
+def standing_in(clock: Settlement, recording: Recording, stamps: Readings | None) -> Flags:
     """The rows that fill a settled tick with no reading of their own.
 
-    A long run after which the signal goes on where it stopped is a real pause.
+    A row with a stamp or a count of its own is real, unless the signal could not have made it. An empty one hides
+    nothing. A long run after which the signal goes on where it stopped is a real pause.
     """
-    if clock.sampling == IRREGULAR or not (filler := recording.suspected_filler).any():
-        return np.zeros(len(recording.values), bool)
+    filler = np.zeros(len(recording.values), bool)
+    # A log of messages has no ticks to fill.
+    if clock.sampling == IRREGULAR or (stamps and stamps.monotonic) or not recording.suspected_filler.any():
+        return filler
+    if recording.kind != TABLE:
+        filler = recording.suspected_filler
+    else:
+        filler = suspected_filler(recording.values, recording.sequence, MOST_NATURAL)
+        filler &= ~(np.isnan(recording.values).all(1) & ("stamps" in clock.witnesses))
+    if not filler.any():
+        return filler
     starts, stops = run_edges(filler).T
     is_held = recording.repeats(np.maximum.accumulate(np.where(filler, 0, np.arange(len(filler)))))[starts]
     may_pause = is_held & (stops - starts > MOST_DUPLICATES) & (stops < len(filler))

@@ -42,7 +42,7 @@ def _show_version(asked: bool) -> None:
 def main(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Recover when each observation happened, from the observations alone."""
+    """Recover when each observation happened, from its clock and its signal."""
 
 
 def run() -> None:

@@ -29,5 +29,5 @@ def sample(output: Output = None, seed: Seed = 0) -> None:
         table, ticks = stamped_on_device(np.random.default_rng(checked_seed(seed)))
         with whole_file(path) as draft:
             table.to_csv(draft, index=False)
-        losses = [f"{gap - 1} before row {row:,}" for row, gap in enumerate(np.diff(ticks), 1) if gap > 1]
+        losses = [f"{gap - 1} before row {row:,}" for row, gap in enumerate(np.diff(ticks), 2) if gap > 1]
         typer.echo(f"Wrote {path}, with {len(table):,} rows. Samples were lost: {', '.join(losses)}.")

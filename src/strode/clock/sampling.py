@@ -14,7 +14,8 @@ MOST_FALLING = 0.01
 WANDER_ROWS, MOST_WANDER = 8, 0.13
 """Over so many rows, a clock's phase bends by less than so many ticks. Gaps that vary by 5% at random reach that."""
 MOST_WANDER_ROWS = 20_000
-FEWEST_SLIPS, SLIP_TOLERANCE = 12, 0.03
+LEAST_EVENT_SECONDS = 0.2
+"""Quicker rows that state their gaps come from a loop that times itself."""
 RATE_GROUPS, FEWEST_IN_GROUP = 24, 12
 LEAST_RATE_CHANGE, RATE_SPREADS = 0.01, 10.0
 
@@ -39,26 +40,20 @@ def wanders(misfits: Floats) -> bool:
     """
     if len(misfits) < FEWEST_SUMS + 2 * WANDER_ROWS:
         return False
-    phase = np.cumsum(misfits[:MOST_WANDER_ROWS])
+    phase = np.cumsum(misfits)
     near, far = (np.median(np.abs(phase[2 * n :] - 2 * phase[n:-n] + phase[: -2 * n])) for n in (1, WANDER_ROWS))
     return bool(far > max(MOST_WANDER, 1.7 * near))
 
 
-def beat_slips(rows: Ints) -> Ints:
-    """Of the `rows` after an extra tick, those that recur evenly, if most do.
-
-    Stamps that are nearly as coarse as the period slip so, where the period is no whole number of their steps.
-    """
-    if len(rows) < FEWEST_SLIPS:
-        return rows[:0]
-    usual = np.median(np.diff(rows))
-    slack = 1 + SLIP_TOLERANCE * usual
-    near = [
-        np.searchsorted(rows, rows + apart + slack, "right") > np.searchsorted(rows, rows + apart - slack)
-        for apart in (-usual, usual)
-    ]
-    has_both = near[0] & near[1]
-    return rows[near[0] | near[1]] if usual > 2 * slack and has_both.mean() > 0.6 else rows[:0]
+def records_gaps(values: Floats, seconds: Floats) -> bool:
+    """Whether a channel of `values` holds the gap before or after its row, as in a list of heartbeats."""
+    rises = np.diff(seconds[:MOST_WANDER_ROWS])
+    if len(rises) < FEWEST_SUMS or not (usual := np.median(rises)) > LEAST_EVENT_SECONDS or not (rises > 0).all():
+        return False
+    with np.errstate(all="ignore"):
+        ratios = np.c_[values[: len(rises)], values[1 : len(rises) + 1]] / rises[:, None]
+        misfit = np.median(np.abs(ratios / np.median(ratios, axis=0) - 1), axis=0)
+    return bool((4 * misfit < np.median(np.abs(rises / usual - 1))).any() and is_irregular(rises))
 
 
 def rate_changes(periods: Floats) -> tuple[Ints, Ints]:

@@ -1,5 +1,6 @@
 """What a block's stamps and counter settle by themselves, and where they leave doubt. No content is read here."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,9 @@ import numpy as np
 from strode.clock.counts import Counts
 from strode.clock.envelope import find_envelope
 from strode.clock.lines import GROUP_ROWS
-from strode.clock.sampling import beat_slips, is_irregular, rate_changes, wanders
+from strode.clock.quantised import quantised_gaps
+from strode.clock.sampling import MOST_WANDER_ROWS, is_irregular, rate_changes, wanders
 from strode.clock.stamps import NEARLY_ALL, spacing
-from strode.clock.straight import FINE
 from strode.clock.ticks import Ticks, counted_ticks, rounded_ticks, spanned
 from strode.data import Flags, Floats, Ints, Readings, known_pairs
 from strode.data.grid import LONGEST_COUNTED_GAP
@@ -64,65 +65,68 @@ def settle(
     """For sequences of the given `lengths`. The `sampling` and the `nominal` period may be known already."""
     first = np.zeros(lengths.sum(), bool)
     first[np.cumsum(lengths) - lengths] = True
-    counted = counted_ticks(counts, first) if counts and sampling != IRREGULAR else None
+    counted = counted_ticks(counts, first) if counts else None
     if stamps is None:
-        if counts is None or counted is None:
+        if counts is None or counted is None or sampling == IRREGULAR:
             return Settlement.nothing(first, sampling)
-        return Settlement(
-            STEADY, counted, ("counter",), skips=np.flatnonzero((counted.gaps > 1) & bool(counts.modulus))
-        )
+        skips = np.flatnonzero((counted.gaps > 1) & bool(counts.modulus))
+        return Settlement(STEADY, counted, ("counter",), skips=skips)
+    if sampling == IRREGULAR:
+        return _as_irregular(stamps, first, counted)
 
     unsettled = Settlement.nothing(first, STEADY if counted else sampling)
-    found = None if sampling == IRREGULAR else _by_rounding(stamps, first, counts, counted)
-    is_open = sampling is None and not counted
-    if found and is_open and found.period and found.seconds is not None:
-        misfits = np.diff(found.seconds) / found.period - found.ticks.gaps[1:]
-        is_known = np.isfinite(misfits) & ~(first | found.ticks.doubt)[1:]
-        sampling = IRREGULAR if wanders(misfits[is_known]) else None
-    if sampling == IRREGULAR:
-        return _as_irregular(stamps, first)
+    # A counter that neither skips nor wraps may count the rows that were written, and so contradicts no stamp.
+    is_binding = bool(counts and counted and (counts.modulus or counted.gaps.max() > 1 or counted.doubt.any()))
+    found = None if is_binding or len(lengths) > 1 else _by_level(stamps, first, nominal)
+    found = found or _by_rounding(stamps, first, counted if is_binding else None)
+    if found and found.precise and sampling is None and found.period and found.seconds is not None:
+        misfits = np.diff(found.seconds[:MOST_WANDER_ROWS]) / found.period - found.ticks.gaps[1:MOST_WANDER_ROWS]
+        if wanders(misfits[np.isfinite(misfits) & ~(first | found.ticks.doubt)[1:MOST_WANDER_ROWS]]):
+            return _as_irregular(stamps, first, counted)
     if found is None:
         sequence = np.cumsum(first) - 1
         earlier, later = known_pairs(stamps.seconds, sequence)
-        rises, ticks = stamps.seconds[later] - stamps.seconds[earlier], counted or Ticks.of_rows(first)
+        ticks = counted or Ticks.of_rows(first)
         elapsed = np.cumsum(ticks.gaps)
-        if len(rate_changes(rises / (elapsed[later] - elapsed[earlier]))[0]):
+        periods = (stamps.seconds[later] - stamps.seconds[earlier]) / (elapsed[later] - elapsed[earlier])
+        if len(rate_changes(periods)[0]):
             return unsettled
-        if is_open and len(rises) > NEARLY_ALL * (len(first) - len(lengths)) and is_irregular(rises):
-            return _as_irregular(stamps, first)
+        if sampling is None and len(periods) > NEARLY_ALL * (len(first) - len(lengths)) and is_irregular(periods):
+            return _as_irregular(stamps, first, counted)
         found = _by_envelope(stamps, lengths, counted, ticks, spacing(stamps.seconds, sequence), nominal)
     if found is None or (nominal and found.period and abs(nominal / found.period - 1) > MOST_RATE_ERROR):
         return unsettled
     return found
 
 
-def _as_irregular(stamps: Readings, first: Flags) -> Settlement:
-    """The stamps stand, except where they are missing or fall."""
+def _as_irregular(stamps: Readings, first: Flags, counted: Ticks | None) -> Settlement:
+    """The stamps stand, except where they are missing or fall. Only a counter can show a loss."""
     rises = np.diff(stamps.seconds, prepend=np.nan)
-    is_sound = (rises >= 0) & ~first
-    ticks = Ticks.of_rows(first)._replace(doubt=~is_sound & ~first)
+    is_sound, ticks = (rises >= 0) & ~first, counted or Ticks.of_rows(first)
     if not rises[is_sound].any():
         return Settlement.nothing(first, IRREGULAR)
-    return Settlement(IRREGULAR, ticks, (), float(rises[is_sound].mean()), stamps.seconds, precise=True)
+    period = float(rises[is_sound].sum() / ticks.gaps[is_sound].sum())
+    return Settlement(IRREGULAR, ticks._replace(doubt=~is_sound & ~first), (), period, stamps.seconds, precise=True)
 
 
-def _by_rounding(stamps: Readings, first: Flags, counts: Counts | None, counted: Ticks | None) -> Settlement | None:
-    # A counter that neither skips nor wraps may count the rows that were written, and so contradicts no stamp.
-    is_binding = bool(counts and counted and (counts.modulus or counted.gaps.max() > 1 or counted.doubt.any()))
-    if (rounded := rounded_ticks(stamps.seconds, first, counted if is_binding else None, stamps.monotonic)) is None:
+def _by_level(stamps: Readings, first: Flags, nominal: float | None) -> Settlement | None:
+    """For stamps that are nearly as coarse as the period, unless the `nominal` period is their very step."""
+    if (found := quantised_gaps(stamps)) is None:
+        return None
+    gaps, period, group_rows = found
+    if nominal and abs(nominal - stamps.resolution) < abs(nominal - period):
+        return None
+    settled = _by_rounding(replace(stamps, seconds=period * np.cumsum(gaps), resolution=0.0), first, None)
+    return settled and settled._replace(seconds=stamps.seconds, precise=False, group_rows=group_rows)
+
+
+def _by_rounding(stamps: Readings, first: Flags, counted: Ticks | None) -> Settlement | None:
+    is_binding = counted is not None
+    if (rounded := rounded_ticks(stamps.seconds, first, counted, stamps.monotonic)) is None:
         return None
     ticks, period = rounded.ticks, rounded.period
     seconds = stamps.seconds if rounded.usable.all() else np.where(rounded.usable, stamps.seconds, np.nan)
     found = Settlement(STEADY, ticks, ("counter",) * is_binding + ("stamps",), period, seconds, precise=True)
-
-    if (
-        not is_binding
-        and FINE * period < stamps.resolution <= 1
-        and len(slips := beat_slips(np.flatnonzero(ticks.gaps > 1)))
-    ):
-        ticks.gaps[slips] -= 1
-        period *= 1 + len(slips) / ticks.gaps.sum()
-        return found._replace(period=period, precise=False, group_rows=int(np.median(np.diff(slips))) * 2)
 
     rises = np.diff(stamps.seconds)
     # After a change of rate, half the gaps may pass for losses. So it is the rises that are compared.

@@ -1,10 +1,12 @@
-"""Rows that hold no observation: repeats of the row before, rows of zeros and empty rows."""
+"""Rows that hold no observation: repeats of the row before, repeated buffers, rows of zeros and empty rows."""
 
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
+from strode.data.buffers import repeated_buffers
+from strode.data.events import run_edges
 from strode.data.types import Flags, Floats, Ints
 
 NEARBY_ROWS = 41
@@ -16,24 +18,31 @@ MOST_BLANK_SHARE = 0.25
 """Likewise a signal that is this often empty."""
 CHANCE_FACTOR = 3.0
 """Real signals dwell on a value more often than a smooth density says."""
+LEAP = 20.0
+"""In usual steps."""
+WEIGHED_ROWS = 30
 QUANTUM_ROWS = 20_000
 CHUNK_CELLS = 2_000_000
 EM_ROUNDS = 30
 
 
-def suspected_filler(values: Floats, sequence: Ints) -> Flags:
-    """Flags on rows of `values` (row, channel). Each repeat is weighed against the chance that the signal made it."""
+def suspected_filler(values: Floats, sequence: Ints, most_chance: float = 1.0) -> Flags:
+    """Flags on rows of `values` (row, channel). Each run is weighed against the chance that the signal made it."""
     inner = np.append(False, sequence[1:] == sequence[:-1])
     blanks = _in_every_channel(values, inner, lambda cells, _: np.isnan(cells))
     inner &= ~blanks
     zeros = _in_every_channel(values, inner, lambda cells, _: ~(np.abs(cells) > 0))
-    zeros = _beyond_chance(values, zeros, at_zero=True)
+    if zeros.any():
+        # Zeros beside emptied cells are a device's code for no reading, as in a blink.
+        zeros &= ~np.isnan(values[:, np.isnan(values).mean(0) < MOST_BLANK_SHARE]).any(1)
+    zeros = _beyond_chance(values, zeros, most_chance, at_zero=True)
     repeats = _in_every_channel(
         values, inner & ~zeros, lambda cells, above: (cells == above) | (np.isnan(cells) & np.isnan(above))
     )
     if repeats.any():
-        repeats[~zeros] = _beyond_chance(values[~zeros] if zeros.any() else values, repeats[~zeros], at_zero=False)
-    return np.asarray(zeros | repeats | (blanks & (blanks.mean() <= MOST_BLANK_SHARE)))
+        repeats[~zeros] = _beyond_chance(values[~zeros] if zeros.any() else values, repeats[~zeros], most_chance, False)
+    buffers = repeated_buffers(values) & (sequence[0] == sequence[-1])
+    return np.asarray(zeros | repeats | buffers | (blanks & (blanks.mean() <= MOST_BLANK_SHARE)))
 
 
 def _in_every_channel(values: Floats, allowed: Flags, holds: Callable[[Floats, Floats], Flags]) -> Flags:
@@ -44,23 +53,24 @@ def _in_every_channel(values: Floats, allowed: Flags, holds: Callable[[Floats, F
     return flags
 
 
-def _beyond_chance(values: Floats, candidates: Flags, at_zero: bool) -> Flags:
+def _beyond_chance(values: Floats, candidates: Flags, most_chance: float, at_zero: bool) -> Flags:
     """Fit the share of rows at which a run of filler starts, and keep the runs that it explains best."""
     if not candidates.any() or candidates.mean() > MOST_SHARE:
         return np.zeros_like(candidates)
     starts = candidates & ~np.roll(candidates, 1)
-    natural = _natural_chances(values, candidates, np.flatnonzero(starts), at_zero).clip(min=1e-12)
+    natural = _natural_chances(values, candidates, at_zero).clip(min=1e-12)
     others = int((~candidates).sum())
     share = len(natural) / (len(natural) + others)
     for _ in range(EM_ROUNDS):
         share = np.sum(share / (share + (1 - share) * natural)) / (len(natural) + others)
     if np.log(share / natural + 1 - share).sum() + np.log1p(-share) * others < LEAST_GAIN:
         return np.zeros_like(candidates)
-    return np.asarray(candidates & (share > natural)[np.cumsum(starts) - 1])
+    return np.asarray(candidates & (natural < min(share, most_chance))[np.cumsum(starts) - 1])
 
 
-def _natural_chances(values: Floats, candidates: Flags, starts: Ints, at_zero: bool) -> Floats:
-    """The chance that the signal itself would begin each run. It is carried on from the real rows before."""
+def _natural_chances(values: Floats, candidates: Flags, at_zero: bool) -> Floats:
+    """The chance that the signal itself would make each run. It is carried on from the real rows before."""
+    starts, stops = run_edges(candidates).T
     real = values[~candidates]
     if np.isnan(real).any():
         real = pd.DataFrame(real).ffill().bfill().fillna(0.0).to_numpy()
@@ -68,7 +78,7 @@ def _natural_chances(values: Floats, candidates: Flags, starts: Ints, at_zero: b
     size = np.maximum(highest, -lowest) + 1e-300
     sample = np.sort(real[:: 1 + len(real) // QUANTUM_ROWS] / size, axis=0)
     spacings = np.diff(sample, axis=0)
-    quantum = np.where(spacings > 0, spacings, 1).min(0, initial=1)
+    quantum = np.array([_quantum(channel) for channel in spacings.T])
     before = np.cumsum(~candidates)[starts] - 1
     offsets, middle = np.arange(-2, NEARBY_ROWS) - NEARBY_ROWS // 2, NEARBY_ROWS // 2
 
@@ -88,11 +98,24 @@ def _natural_chances(values: Floats, candidates: Flags, starts: Ints, at_zero: b
         target = np.zeros_like(last) if at_zero else last
         is_limit = (target <= lowest / size) | (target >= highest / size)
         within_reach = np.abs(last - target) <= 2 * (np.abs(step) + spread)
-        is_certain = (is_limit & within_reach) | np.isnan(values[starts[part]])
-        per_channel = np.where(is_certain, 1.0, (CHANCE_FACTOR * smooth).clip(max=1))
+        # A row that leaps far off and stays there holds a device's code for no reading.
+        leaps = np.median(np.abs(step) / stayed, axis=1, keepdims=True) > LEAP
+        is_certain = (is_limit & within_reach) | (leaps & (not at_zero)) | np.isnan(values[starts[part]])
+        staying = (CHANCE_FACTOR * quantum / spread).clip(max=1) ** (stops - starts - 1).clip(max=WEIGHED_ROWS)[
+            part, None
+        ]
+        per_channel = np.where(is_certain, 1.0, (CHANCE_FACTOR * smooth).clip(max=1) * staying)
         # Channels move together, so the two least likely to stand still speak for all.
         chances.append(np.sort(per_channel, axis=1)[:, :2].prod(1))
-    return np.concatenate(chances)
+    return np.asarray(np.concatenate(chances))
+
+
+def _quantum(spacings: Floats) -> float:
+    """From the `spacings` of a channel's sorted values. Where many are equal, a few with more digits do not count."""
+    after_ties = spacings[1:][(spacings[1:] > 0) & (spacings[:-1] == 0)]
+    least = spacings[spacings > 0].min(initial=1)
+    is_coarse = np.mean(spacings == 0) > MOST_SHARE and len(after_ties) > NEARBY_ROWS
+    return float(np.quantile(after_ties, 0.75, method="lower") if is_coarse else least)
 
 
 def _median(errors: Floats, inside: Flags) -> Floats:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from strode.data.frames import Frames
 from strode.data.table import Table, as_frame, listed, unique_names
+from strode.data.types import Ints
 from strode.errors import StrodeError
 
 
@@ -60,6 +61,8 @@ class Stream:
     annotations: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     """For a marker column that stands for timed notes: their `text`, and their `start` and `stop` in input rows."""
     header: Header = field(default_factory=Header)
+    table_rows: Ints | None = field(default=None, repr=False, compare=False)
+    """Where several devices write into one table, the rows of it that are this one's."""
 
     @property
     def rows(self) -> int:

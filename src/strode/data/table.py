@@ -73,6 +73,18 @@ class Table:
 
         return Table(self.labels, self.rows - len(rows), skipping(self.cells), skipping(self.values))
 
+    def take(self, rows: NDArray[np.int64]) -> "Table":
+        """Those rows, which rise."""
+
+        def taken(read: ReadBlock) -> ReadBlock:
+            def block(start: int, stop: int, places: Sequence[int]) -> list[Column]:
+                first, last = (int(rows[start]), int(rows[stop - 1]) + 1) if stop > start else (0, 0)
+                return [column.take(rows[start:stop] - first) for column in read(first, last, places)]
+
+            return block
+
+        return Table(self.labels, len(rows), taken(self.cells), taken(self.values))
+
     def beside(self, other: "Table") -> "Table":
         width = len(self.labels)
 

@@ -26,6 +26,7 @@ from strode.io.formats import (
     workbook,
     xdf,
 )
+from strode.io.interleaving import interleaved_streams
 from strode.io.parsed import with_numbers
 from strode.io.reader import Reader, ReadOptions, reading
 from strode.io.writer import Writer, inner_ending
@@ -132,8 +133,17 @@ def open_session(path: Path, options: ReadOptions) -> Session:
                 stream = stream.beside(options.table)
             return with_options(stream, options)
 
-    names = _meant([*streams], options.stream, path)
+    if isinstance(found, Stream):
+        with reading(path):
+            return session_of(load("", streams[""]), options, str(path))
+    names = meant([*streams], options.stream, str(path))
     return Session({name: partial(load, name, streams[name]) for name in names}, str(path))
+
+
+def session_of(table: Stream, options: ReadOptions, source: str) -> Session:
+    """The table as one stream, or as one for each device that writes into it."""
+    streams = interleaved_streams(table, options) or {"": lambda: table}
+    return Session({name: streams[name] for name in meant([*streams], options.stream, source)}, source)
 
 
 def with_options(stream: Stream, options: ReadOptions) -> Stream:
@@ -146,7 +156,7 @@ def with_options(stream: Stream, options: ReadOptions) -> Stream:
     return replace(stream, by=options.by if stream.by is None else stream.by)
 
 
-def _meant(names: list[str], wanted: str | None, path: Path) -> list[str]:
+def meant(names: list[str], wanted: str | None, path: str) -> list[str]:
     """By its whole name, in any letter case, or by one of the arrays that it is made of."""
     if wanted is None:
         return names

@@ -56,7 +56,9 @@ class Auto(Hint):
         if hints["hints"].strip().lower() == "none":
             return {}
         taken = {name for names in hints.named_columns(table).values() for name in names}
-        taken |= {table.match(name) or "" for name in [*stream.roles.markers, *stream.roles.row_numbers, *hints.refused]}
+        taken |= {
+            table.match(name) or "" for name in [*stream.roles.markers, *stream.roles.row_numbers, *hints.refused]
+        }
         names = [n for n in table.names if n not in taken and not n.endswith((*OUTPUT_COLUMNS, DATE_COLUMN))]
         splits = [split for split in splits_in(table, names) if split not in hints.refused]
         found: dict[str, Any] = {}

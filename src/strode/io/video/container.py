@@ -101,7 +101,7 @@ class VideoFile(Source):
         if (listed := max(packets, stream.frames)) > len(times):
             self.notes.append(f"the container lists {listed:,} frames, and only {len(times):,} come out of it")
         if len(steps) and np.ptp(steps) > UNEVEN_SHARE * np.median(steps):
-            self.notes.append(f"the container's own times are uneven; they count only under --stamps {TIME_COLUMN}")
+            self.notes.append(f"the container's own times are uneven, and are in the column {TIME_COLUMN}")
         if len(container.streams.video) > 1:
             self.notes.append(f"read the first of {len(container.streams.video)} video streams")
 

@@ -1,11 +1,13 @@
-"""Local dates that jump by an hour when summer time starts or ends."""
+"""Jumps that the dates themselves show to be the setting of a clock: summer time, or a logger's first contact."""
 
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 
 from strode.clock.ticks import thinned
 from strode.data import Floats, Readings
+from strode.io.times import UNIX_TIMES
 
 HOUR = 3600.0
 ZONES = (
@@ -15,6 +17,10 @@ ZONES = (
 )
 """One for each widely used rule. With every zone, too many lost hours would pass for a change."""
 SLACK_SECONDS = 2.0
+DAY = 24 * HOUR
+LEAST_SETTING = 30 * DAY
+FROM_NEW_YEAR, FROM_ANY_DATE = 10, 1000
+"""How many times longer than all the rest a jump must be. A clock that is not yet set mostly counts from a new year."""
 
 
 def summer_time_steps(stamps: Readings) -> Floats | None:
@@ -35,3 +41,20 @@ def summer_time_steps(stamps: Readings) -> Floats | None:
         shifts = (zone.utcoffset(after.replace(fold=1)) - zone.utcoffset(before) for zone in map(ZoneInfo, ZONES))
         steps[row + 1] = step * any(shift.total_seconds() == step for shift in shifts)
     return steps if steps.any() else None
+
+
+def first_setting(stamps: Readings) -> tuple[int, float] | None:
+    """If logging began before the clock was set: the first row after that, and the seconds by which it moved."""
+    seconds = stamps.seconds
+    if stamps.monotonic or not np.fmax.reduce(seconds) - np.fmin.reduce(seconds) > LEAST_SETTING:
+        return None
+    rises = np.nan_to_num(np.diff(seconds))
+    row = int(rises.argmax())
+    is_dated = stamps.date is not None or UNIX_TIMES[0] < stamps.origin + seconds[row + 1] < UNIX_TIMES[1]
+    if not is_dated or rises[row] < LEAST_SETTING or len(rises) < 3:
+        return None
+    start = stamps.date or pd.Timestamp(0) + pd.Timedelta(seconds=np.clip(stamps.origin, 0, UNIX_TIMES[1]))
+    if rises[row] < (FROM_NEW_YEAR if start.dayofyear <= 7 else FROM_ANY_DATE) * (np.abs(rises).sum() - rises[row]):
+        return None
+    others = np.delete(rises, row)
+    return row + 1, float(rises[row] - others[np.abs(others) <= 1.5 * np.quantile(np.abs(others), 0.9)].mean())

@@ -1,0 +1,57 @@
+"""Stamps that are nearly as coarse as the period, such as milliseconds at 833 Hz, or 32-bit floats.
+
+Their rises take two sizes, and the larger is no loss. A real loss shifts all later stamps against the line.
+"""
+
+import numpy as np
+
+from strode.clock.ticks import MOST_MISFIT
+from strode.data import Floats, Ints, Readings
+from strode.data.grid import LONGEST_COUNTED_GAP
+
+FEWEST_SLIPS = 12
+"""Rises of the rarer size."""
+MOST_SCATTER = 0.5
+"""Of sums of rises, beside that of as many drawn at random. Slips come evenly, and losses do not."""
+FEWEST_WINDOW_ROWS, ROUNDS = 16, 8
+
+
+def quantised_gaps(stamps: Readings) -> tuple[Ints, float, int] | None:
+    """The ticks before each row, the period, and the rows over which the rounding averages out. None for others."""
+    if not 0 < stamps.resolution <= 1:
+        return None
+    rises = np.diff(stamps.seconds) / stamps.resolution
+    if not len(rises) or np.median(rises[:1024]) > 1 / MOST_MISFIT or not (rises > 0.5).all():
+        return None
+    usual = rises[rises < 2.5 * np.median(rises)]
+    ratio = float(usual.mean())
+    rarer = abs(ratio - round(ratio))
+    if rarer * len(usual) < FEWEST_SLIPS:
+        return None
+    lag = min(round(FEWEST_SLIPS / rarer), len(usual) // 4)
+    elapsed = np.cumsum(usual)
+    if np.std(elapsed[lag:] - elapsed[:-lag]) > MOST_SCATTER * np.sqrt(lag) * usual.std():
+        return None
+
+    is_long = rises > LONGEST_COUNTED_GAP * ratio / 4
+    gaps = np.where(is_long, np.rint(rises / ratio), 1).astype(np.int64)
+    window = round(np.ceil(FEWEST_WINDOW_ROWS * rarer) / rarer)
+    for _ in range(ROUNDS):
+        shifts = _shifts(np.append(0, np.cumsum(rises / ratio - gaps)), window)
+        # Only a rise that could hold one more tick may hide a loss. The likeliest in each window is taken first.
+        scores = np.where(rises / ratio > gaps + 1 - 1.01 / ratio, shifts, 0)
+        taken = np.zeros(len(rises), bool)
+        for place in sorted(np.flatnonzero(scores > 0.6), key=lambda place: -scores[place]):
+            taken[place] = not taken[max(0, place - window) : place + window].any()
+        gaps += taken
+        ratio = float(rises[~is_long].sum() / gaps[~is_long].sum())
+        if not taken.any():
+            break
+    return np.append(0, gaps), ratio * stamps.resolution, 2 * window
+
+
+def _shifts(delays: Floats, window: int) -> Floats:
+    """At each gap, the mean of the `delays` in the window after it, less that in the window before."""
+    sums, rows = np.append(0, np.cumsum(delays)), np.arange(1, len(delays))
+    start, stop = (rows - window).clip(min=0), (rows + window).clip(max=len(delays))
+    return np.asarray((sums[stop] - sums[rows]) / (stop - rows) - (sums[rows] - sums[start]) / (rows - start))
