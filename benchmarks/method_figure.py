@@ -10,7 +10,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import strode
-from strode.report.style import EVEN, LOSS, OURS, TRUTH, save_picture, unframed
+from strode.report.colours import EVEN, LOSS, OURS, TRUTH
+from strode.report.style import save_picture, unframed
 
 SHOWN = 48
 

@@ -33,6 +33,13 @@ class Header(NamedTuple):
     sample_type: str | None = None
 
 
+class Outage(NamedTuple):
+    """A time in which the file says that nothing was stored, in seconds on the clock of its own stamps."""
+
+    start: float
+    duration: float
+
+
 @dataclass(frozen=True)
 class Stream:
     """A row for each sample, or for each of the `frames`. Rows are read on demand, so a file must stay in place."""
@@ -58,6 +65,8 @@ class Stream:
     annotations: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     """For a marker column that stands for timed notes: their `text`, and their `start` and `stop` in input rows."""
     header: Header = field(default_factory=Header)
+    outages: tuple[Outage, ...] = ()
+    """Those that the format records. They are the same for every stream of a file."""
 
     @property
     def rows(self) -> int:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from strode.data.events import MOST_DISPLACED
 from strode.data.recording import counted
-from strode.data.types import IRREGULAR, Floats
+from strode.data.types import IRREGULAR, STEADY, Floats
 from strode.data.verdict import FAULTY, LEAST_NOTICED, SOUND, WEAK, Findings, Grounds
 
 if TYPE_CHECKING:
@@ -28,7 +28,47 @@ PARAMETER_WORDS = {
     "branching": "each row triggers {:.2f} more",
     "memory": "excitement fades over {:.1f} mean gaps",
 }
+SAMPLING_WORDS = {
+    "steady": "The rows come at one steady rate.",
+    "bursts": "The rows come in bursts at one rate. The pauses between them recur on a schedule, and are no losses.",
+    "irregular": "The rows come at irregular times, so they have no rate, and a long gap is no loss.",
+}
+DAY = 86_400
+UNITS = ((DAY, "days"), (3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"))
+SLOWEST_HERTZ = 0.02
+"""A slower rate is told as the time between rows."""
 FEWEST_UNPLACED = 2.0
+
+
+class Dial(NamedTuple):
+    """Shows a `time_est` as the user's own clock would, to a tick of length `step`. `date` is that at `origin`."""
+
+    step: float = 1e-3
+    unit: str = "s"
+    origin: float = 0.0
+    date: pd.Timestamp | None = None
+
+    @classmethod
+    def of(cls, timing: Timing) -> Dial:
+        layout = timing._layout
+        return cls(layout.step, "s" if timing.rate else "steps", layout.origin, layout.clock and layout.clock.date)
+
+    def date_at(self, time: float) -> pd.Timestamp | None:
+        return None if self.date is None else self.date + np.timedelta64(round((time - self.origin) * 1e6), "us")
+
+    def moment(self, time: float) -> str:
+        if (date := self.date_at(time)) is not None:
+            is_fine = self.step < 1 - 1e-6
+            # Timestamp.round refuses a local time that the end of summer time repeats.
+            date += np.timedelta64(500, "us" if is_fine else "ms")
+            return str(date.isoformat(" ", "milliseconds" if is_fine else "seconds"))
+        return f"{time:.{max(0, -int(np.floor(np.log10(self.step * (1 + 1e-6)))))}f} {self.unit}"
+
+    def between(self, start: float, stop: float) -> str:
+        """Over a minute or more, dates are to the second. A day is named once."""
+        dial = self if self.date is None or stop - start < 60 else self._replace(step=1)
+        first, last = dial.moment(start), dial.moment(stop)
+        return f"from {first} to {last if self.date is None else last.removeprefix(first.split()[0] + ' ')}"
 
 
 def summarise(timing: Timing) -> str:
@@ -37,7 +77,12 @@ def summarise(timing: Timing) -> str:
     lines += [f"  {where}: {what}." for where, what in event_lines(timing, surest(events, LISTED_EVENTS))]
     if len(events) > LISTED_EVENTS:
         lines.append(f"  And {len(events) - LISTED_EVENTS:,} more, which --events lists.")
-    lines += [*extent(timing), *trust(timing), *(f"What would help: {words}." for words in advice(timing))]
+    lines += [
+        *extent(timing),
+        *schedule(timing),
+        *trust(timing),
+        *(f"What would help: {words}." for words in advice(timing)),
+    ]
     return "\n".join([*lines, *(f"Note: {note}." for note in timing.notes)])
 
 
@@ -75,26 +120,16 @@ def surest(events: pd.DataFrame, most: int) -> pd.DataFrame:
 
 def event_lines(timing: Timing, events: pd.DataFrame) -> list[tuple[str, str]]:
     """Where each event is, with rows counted from 1, and what happened."""
-    lines = []
+    lines, dial = [], Dial.of(timing)
     for row, time, kind, size, probability in events.itertuples(index=False):
         doubt = f" ({probability:.0%} sure)" if probability > 0.5 else " (here or on a row nearby)"
         doubt *= probability <= 0.99
         place = timing._layout.template.describe_row(row)
         where = f"{'From' if kind in RUN_WORDS else 'Before'} {place}"
         lines.append(
-            (where + f", at {moment(timing, time)}" * (timing.rate is not None), happened(timing, kind, size) + doubt)
+            (where + f", at {dial.moment(time)}" * (timing.rate is not None), happened(timing, kind, size) + doubt)
         )
     return lines
-
-
-def moment(timing: Timing, time: float) -> str:
-    """A `time_est` as the user's own clock would show it, to a tick."""
-    clock, step = timing._layout.clock, timing._layout.step
-    if clock and (dates := clock.dates(np.array([time - clock.origin]))) is not None:
-        is_fine = step < 1 - 1e-6
-        return str(dates[0].round("ms" if is_fine else "s").isoformat(" ", "milliseconds" if is_fine else "seconds"))
-    decimals = max(0, -int(np.floor(np.log10(step * (1 + 1e-6)))))
-    return f"{time:.{decimals}f} {'s' if timing.rate else 'steps'}"
 
 
 def happened(timing: Timing, kind: str, size: float) -> str:
@@ -110,10 +145,36 @@ def happened(timing: Timing, kind: str, size: float) -> str:
 
 
 def span(seconds: float) -> str:
-    size, unit = next(
-        pair for pair in ((3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"), (0, "")) if seconds >= pair[0]
-    )
-    return f"{seconds / size:.3g} {unit}" if size else f"{seconds * 1e3:.3g} ms"
+    units = UNITS if seconds >= 2 * DAY else UNITS[1:]
+    size, unit = next((pair for pair in units if seconds >= pair[0] * (1 - 1e-6)), UNITS[-1])
+    return f"{float(f'{seconds / size:.3g}'):,g} {unit}"
+
+
+def pace(sampling: str | None, rate: float | None) -> str:
+    """How the rows come, in words that follow their number."""
+    if sampling == IRREGULAR:
+        return " at irregular times"
+    speed = "" if not rate else f" at {rate:.5g} Hz" if rate > SLOWEST_HERTZ else f" {span(1 / rate)} apart"
+    return " in bursts" * (sampling == "bursts") + speed
+
+
+def schedule(timing: Timing) -> list[str]:
+    """What is worth saying of when the rows come: their dates, any sampling but steady, and recorded outages."""
+    dial = Dial.of(timing)
+    lines = [] if dial.date is None else [f"The rows run {dial.between(*time_range(timing))}."]
+    if outages := timing._layout.stream.outages:
+        total = span(sum(outage.duration for outage in outages))
+        lines.append(f"The file records {counted(len(outages), 'dropout')}, of {total} in all.")
+    return lines + [SAMPLING_WORDS[timing.sampling]] * (timing.sampling != STEADY)
+
+
+def time_range(timing: Timing) -> tuple[float, float]:
+    """The earliest and the latest `time_est`."""
+    if timing._layout.template.by is not None:
+        return float(timing.time_est.min()), float(timing.time_est.max())
+    ends = timing._span[:MOST_DISPLACED], timing._span[-MOST_DISPLACED:]
+    times = np.concatenate([timing._segments.rows(rows.start, rows.stop).time for rows in ends]) + timing._layout.origin
+    return float(times.min()), float(times.max())
 
 
 def extent(timing: Timing) -> list[str]:

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.figure import FigureBase
 
 from strode.data import Floats, Timing
+from strode.report.colours import EVEN, OURS, TRUTH
 from strode.report.metrics import skill
-from strode.report.style import EVEN, OURS, TRUTH
 
 SHOWN_ROWS = 70
 

@@ -1,23 +1,19 @@
 """The whole recording at a glance: several channels and the stamps on the recovered clock, with every event marked."""
 
 import numpy as np
+from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
-from strode.data import Floats, Timing, basis_of
-from strode.data.events import RUN_KINDS
-from strode.report.findings import in_order, telling_channels
-from strode.report.style import EVEN, LOSS, MOST_POINTS, OURS, WIDTH, envelope, titled, unframed
+from strode.analysis.content import content_of
+from strode.data import Floats, Timing
+from strode.data.summary import DAY, Dial, time_range
+from strode.report.colours import EVEN, EVENT_STYLES, OURS
+from strode.report.findings import telling_channels
+from strode.report.outline import Outline, outline_of
+from strode.report.style import MOST_POINTS, WIDTH, titled, unframed
 
 MOST_CHANNELS = 6
-EVENT_STYLES = {
-    "loss": (LOSS, "samples lost"),
-    "step": ("#7b3fa0", "clock jump"),
-    "rate": ("#0b8a7a", "rate change"),
-    "filler": ("#a07b00", "filler"),
-    "duplicate": ("#5c7f2b", "sent twice"),
-    "order": ("#c2559c", "out of order"),
-}
 
 
 def overview(timing: Timing) -> Figure:
@@ -27,89 +23,81 @@ def overview(timing: Timing) -> Figure:
 
 
 def draw_overview(figure: FigureBase, timing: Timing) -> None:
-    basis, times = basis_of(timing), _elapsed(timing)
-    channels = sorted(telling_channels(timing)[:MOST_CHANNELS])
+    template = timing._layout.template
+    channels = sorted(telling_channels(template)[:MOST_CHANNELS])
     signal, clock = figure.subplots(2, sharex=True, height_ratios=[1 + 0.5 * len(channels), 2.2])
-    breaks = np.flatnonzero((np.diff(times) > 32 * basis.step) | (np.diff(basis.recording.sequence) > 0)) + 1
+    outline = _on_axis(clock, timing)
     for place, channel in enumerate(channels):
-        values = basis.recording.values[:, channel]
-        low, high = np.nanquantile(values, [0.002, 0.998])
-        scaled = ((values - (low + high) / 2) / ((high - low) or 1)).clip(-0.7, 0.7)
-        signal.plot(*_trace(times, 0.8 * scaled - place, breaks), color="#444444", linewidth=0.6)
-    signal.set_yticks(-np.arange(len(channels)), [timing.columns[own][:24] for own in channels], parse_math=False)
-    _draw_lead(clock, timing, times, breaks)
-    _mark_events(signal, timing, times, labelled=True)
-    _mark_events(clock, timing, times, labelled=False)
+        low, high = np.nanquantile(template.values[:, channel], [0.002, 0.998])
+        x, y = _trace(outline, channel)
+        scaled = ((y - (low + high) / 2) / ((high - low) or 1)).clip(-0.7, 0.7)
+        signal.plot(x, 0.8 * scaled - place, color="#444444", linewidth=0.6)
+    signal.set_yticks(-np.arange(len(channels)), [timing.columns[index][:24] for index in channels], parse_math=False)
+    _draw_lead(clock, timing, outline)
+    _mark_events(signal, outline, labelled=True)
+    _mark_events(clock, outline, labelled=False)
     shown = (
         f"{len(channels)} of {len(timing.columns)} channels" if len(channels) < len(timing.columns) else "The signal"
     )
     titled(signal, f"{shown} at the recovered times", columns=6)
-    titled(
-        clock,
-        f"How far {'even spacing runs' if basis.stamps is None else 'the stamps run'} ahead of the recovered times",
+
+
+def _on_axis(panel: Axes, timing: Timing) -> Outline:
+    """Labels the panel's axis of time, and gives the outline in its unit. Sequences end to end have no dates."""
+    outline, template = outline_of(timing), timing._layout.template
+    has_sequences = template.by is not None and len(template.lengths) > 1
+    date = Dial.of(timing).date_at(time_range(timing)[0])
+    if date is None or has_sequences:
+        panel.set_xlabel(f"{timing.unit} from the first row" + ", sequence after sequence" * has_sequences)
+        return outline
+    locator = dates.AutoDateLocator(date.tz)
+    panel.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator, date.tz))
+    panel.set_xlabel("date" + f" ({date.tz})" * bool(date.tz))
+    zero = dates.date2num(date) - outline.first.time.min() / DAY
+    return outline._replace(
+        first=outline.first.assign(time=zero + outline.first.time / DAY),
+        marks=outline.marks.assign(start=zero + outline.marks.start / DAY, stop=zero + outline.marks.stop / DAY),
     )
-    clock.set_xlabel(
-        f"{timing.unit} from the first row" + ", sequence after sequence" * (len(basis.recording.lengths) > 1)
-    )
 
 
-def _elapsed(timing: Timing) -> Floats:
-    """For each of the recording's rows, with the sequences laid end to end."""
-    basis = basis_of(timing)
-    steps = np.where(np.diff(basis.recording.sequence) > 0, basis.step, np.diff(basis.times))
-    return np.append(0, steps.cumsum())
-
-
-def _trace(times: Floats, values: Floats, breaks: np.ndarray) -> tuple[Floats, Floats]:
+def _trace(outline: Outline, column: str | int) -> tuple[Floats, Floats]:
     """A line that keeps every spike of a long recording, and is not drawn across an outage."""
-    rows, least, most = envelope(values, values)
-    starts = rows.astype(np.int64) - 1
-    is_seen = np.isfinite(least)
-    x, y = times[starts[is_seen]].repeat(2), np.c_[least, most][is_seen].ravel()
-    cuts = np.searchsorted(x, times[breaks])
+    is_seen = np.isfinite(outline.least[column].to_numpy())
+    x = outline.first.time.to_numpy()[is_seen].repeat(2)
+    y = np.c_[outline.least[column], outline.most[column]][is_seen].ravel()
+    cuts = 2 * (is_seen.cumsum() - is_seen)[outline.first.follows_break.to_numpy()]
     return np.insert(x, cuts, np.nan), np.insert(y, cuts, np.nan)
 
 
-def _draw_lead(panel: Axes, timing: Timing, times: Floats, breaks: np.ndarray) -> None:
+def _draw_lead(panel: Axes, timing: Timing, outline: Outline) -> None:
     """Measured stamps scatter about a level that moves only where their clock jumped."""
-    basis, rows = basis_of(timing), in_order(timing)
-    stamps, sequence = basis.stamps, rows.sequence
-    lead = basis.step * rows.groupby(sequence).cumcount() if stamps is None else 0 * sequence + stamps.seconds
-    lead = lead - basis.times
-    if stamps is None or basis.clock is not stamps:
-        lead -= lead.groupby(sequence).transform("first")
-    ahead = np.array(lead, np.float64)
-    sides = np.array([rows[name] - rows.time_est for name in ("time_low", "time_high")])
+    step, has_stamps = timing._layout.step, content_of(timing).dataset.hints["stamps"] is not None
+    x, ahead = _trace(outline, "lead")
+    sides = np.array([outline.least.time_low, outline.most.time_high])
     edge = 1.5 * max(
-        np.nanmax(np.abs(ahead)), np.quantile(np.abs(np.nan_to_num(sides, posinf=0, neginf=0)), 0.99), basis.step
+        np.nanmax(np.abs(ahead)), np.quantile(np.abs(np.nan_to_num(sides, posinf=0, neginf=0)), 0.99), step
     )
     scale, unit = (1e3, "ms") if timing.rate and edge < 1.5 else (1, timing.unit)
-    numbers, low, high = envelope(*(scale * sides.clip(-edge, edge)))
-    panel.fill_between(
-        times[numbers.astype(np.int64) - 1], low, high, color=OURS, alpha=0.25, lw=0, label="90% interval of the times"
-    )
-    style = (
-        {"linewidth": 1}
-        if stamps is None
-        else {"marker": ".", "linestyle": "", "markersize": 1.5 if len(times) > MOST_POINTS / 10 else 4}
-    )
-    panel.plot(*_trace(times, scale * ahead, breaks), color=EVEN, **style)
-    if np.abs(basis.jumps).max() > 100 * basis.step:
-        panel.set_yscale("symlog", linthresh=scale * basis.step)
+    low, high = scale * sides.clip(-edge, edge)
+    panel.fill_between(outline.first.time, low, high, color=OURS, alpha=0.25, lw=0, label="90% interval of the times")
+    if has_stamps:
+        panel.plot(x, scale * ahead, ".", color=EVEN, markersize=1.5 if len(timing) > MOST_POINTS / 10 else 4)
+    else:
+        panel.plot(x, scale * ahead, color=EVEN, linewidth=1)
+    if outline.most.jump.max() > 100 * step:
+        panel.set_yscale("symlog", linthresh=scale * step)
     panel.set_ylabel(f"ahead by ({unit})")
+    titled(panel, f"How far {'the stamps run' if has_stamps else 'even spacing runs'} ahead of the recovered times")
 
 
-def _mark_events(panel: Axes, timing: Timing, times: Floats, labelled: bool) -> None:
-    basis, across = basis_of(timing), panel.get_xaxis_transform()
-    events, place = basis.findings.events, np.argsort(basis.recording.input_rows)
-    for kind, own in events.groupby("kind"):
-        (colour, label), rows = EVENT_STYLES[str(kind)], place[own.row.to_numpy()]
-        first = rows if kind in RUN_KINDS else (rows - 1).clip(min=0)
-        last = (rows + own["size"].to_numpy(int) - 1).clip(max=len(times) - 1) if kind in RUN_KINDS else rows
-        bars, strength = (
-            list(zip(times[first], times[last] - times[first], strict=True)),
-            min(1.0, 0.15 + 30 / len(own)),
+def _mark_events(panel: Axes, outline: Outline, labelled: bool) -> None:
+    across = panel.get_xaxis_transform()
+    for kind, marks in outline.marks.groupby("kind"):
+        colour, label = EVENT_STYLES[str(kind)]
+        name, strength = f"{label} ({len(marks):,})" * labelled, min(1.0, 0.15 + 30 / len(marks))
+        drawn = marks.assign(width=marks.stop - marks.start).nlargest(MOST_POINTS, "width").sort_index()
+        panel.broken_barh(
+            drawn[["start", "width"]].to_numpy().tolist(), (0, 1), transform=across, color=colour, alpha=0.15, lw=0
         )
-        panel.broken_barh(bars, (0, 1), transform=across, color=colour, alpha=0.15, lw=0)
-        name = f"{label} ({len(own):,})" if labelled else ""
-        panel.vlines(times[first], 0, 1, colour, linewidth=0.9, alpha=strength, transform=across, label=name)
+        starts = marks.start.iloc[:: 1 + len(marks) // (10 * MOST_POINTS)]
+        panel.vlines(starts, 0, 1, colour, linewidth=0.9, alpha=strength, transform=across, label=name)

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from strode.data import Ints, Timing, VideoRecording, basis_of
-from strode.report.style import LOSS, WIDTH
+from strode.report.colours import LOSS
+from strode.report.style import WIDTH
 
 EACH_SIDE = 2
 SHOWN_PIXELS = 240

@@ -2,15 +2,12 @@
 
 from pathlib import Path
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from strode.data import Floats
 from strode.errors import StrodeError
 from strode.io.atomic import whole_file
 
-TRUTH, EVEN, OURS, LOSS = "#9aa0a6", "#d1731f", "#1f63b5", "#c62839"
 WIDTH = 11
 MOST_POINTS = 3000
 
@@ -27,12 +24,6 @@ def titled(panel: Axes, title: str, columns: int = 3) -> None:
         panel.legend(
             loc="lower right", bbox_to_anchor=(1, 1), ncols=columns, frameon=False, borderpad=0, fontsize="small"
         )
-
-
-def envelope(low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
-    """Row numbers from 1 with the least and the most of each stretch, so that no spike vanishes from a long plot."""
-    starts = np.arange(0, len(low), 1 + len(low) // MOST_POINTS)
-    return (starts + 1).astype(float), np.fmin.reduceat(low, starts), np.fmax.reduceat(high, starts)
 
 
 def check_picture(path: Path) -> None:

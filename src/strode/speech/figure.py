@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from strode.errors import StrodeError
-from strode.report.style import EVEN, LOSS, OURS, TRUTH, WIDTH, unframed
+from strode.report.colours import EVEN, LOSS, OURS, TRUTH
+from strode.report.style import WIDTH, unframed
 from strode.speech.corpora.corpus import Corpus, Unusable
 from strode.speech.examples import utterance_frames
 from strode.speech.features import BANDS, HOP

@@ -4,7 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from strode.paper.experiments.outcomes import Outcome
-from strode.report.style import EVEN, OURS, TRUTH, unframed
+from strode.report.colours import EVEN, OURS, TRUTH
+from strode.report.style import unframed
 
 SHOWN_GAPS = 1500
 MARGIN = 12
