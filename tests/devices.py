@@ -43,20 +43,25 @@ def xdf(path, streams):
     return path
 
 
-def ulog(path, topics):
-    """pyulog only writes a log that it has read. Each topic is its microseconds and rows of three floats."""
+def ulog(path, topics, dropouts=()):
+    """pyulog only writes a log that it has read. Each topic is its microseconds and rows of three floats.
+
+    Each dropout is its microsecond and its length in milliseconds. A lone message comes first, as a stale one does.
+    """
 
     def message(kind, content):
         return struct.pack("<HB", len(content), ord(kind)) + content
 
     parts = [b"ULog\x01\x12\x35\x01" + bytes(8)]
     parts += [message("F", f"{name}:uint64_t timestamp;float[3] v;float limit;".encode()) for name in topics]
+    timed = [(start, message("O", struct.pack("<H", length))) for start, length in dropouts]
     for number, (name, (stamps, rows)) in enumerate(topics.items()):
         parts.append(message("A", struct.pack("<BH", 0, number) + name.encode()))
-        parts += [
-            message("D", struct.pack("<HQ4f", number, t, *row, np.inf)) for t, row in zip(stamps, rows, strict=True)
+        timed += [
+            (t * (len(stamps) > 1), message("D", struct.pack("<HQ4f", number, t, *row, np.inf)))
+            for t, row in zip(stamps, rows, strict=True)
         ]
-    path.write_bytes(b"".join(parts))
+    path.write_bytes(b"".join([*parts, *(content for _, content in sorted(timed, key=lambda pair: pair[0]))]))
     return path
 
 

@@ -64,7 +64,7 @@ class Check:
     timing: Timing | None = field(repr=False, default=None)
     """None if there were too few rows to place, or many files: they would not fit in memory together."""
     _dial: Dial | None = field(repr=False, default=None)
-    """None unless the stream has stamps or anchors in seconds, by which it can be set beside others."""
+    """None unless the stream has dates, or stamps or anchors in seconds, by which it can be set beside others."""
     _grounds: Grounds | None = field(repr=False, default=None)
     _outages: tuple[Outage, ...] = field(repr=False, default=())
     _dropouts: Sequence["Dropout"] = field(repr=False, default=())
@@ -259,6 +259,6 @@ def judge(
         verdict=timing.verdict,
         reason=headline(findings),
         timing=timing,
-        _dial=dial if timing.rate and timing._layout.clock else None,
+        _dial=dial if timing.rate and (timing._layout.clock or dial.date) else None,
         _grounds=findings.grounds,
     )

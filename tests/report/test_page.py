@@ -1,31 +1,19 @@
 import re
-from html.parser import HTMLParser
 
+import matplotlib.dates
 import numpy as np
 import pandas as pd
 import pytest
 from command import strode as command
+from pages import Page
 from recordings import at_random, lossy, tones, with_a_rest, without
 
 import strode
+from strode.analysis import dataset
 from strode.data.rests import silent_stretches
+from strode.report.outline import outline_of
 from strode.report.overview import overview
 from strode.report.self_check import self_check
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.links, self.pieces = set(), [], []
-        self.feed(path.read_text(encoding="utf-8"))
-        self.text = " ".join(" ".join(self.pieces).split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, text):
-        self.pieces.append(text)
 
 
 def test_the_command_writes_one_self_contained_page_that_lists_the_losses(folder):
@@ -88,3 +76,35 @@ def test_the_plot_draws_the_chosen_column_at_its_recovered_times(drops_model):
     assert any(np.array_equal(points, np.c_[timing.time_est, rows[:, 1]]) for points in drawn)
     with pytest.raises(strode.StrodeError, match="no signal column"):
         strode.plot(timing, column="speed")
+
+
+def stamped(ticks, start="2024-03-01 08:00"):
+    return pd.DataFrame(tones(ticks)).assign(when=pd.Timestamp(start) + pd.to_timedelta(ticks * 60, "s"))
+
+
+def test_figures_and_the_summary_show_dates():
+    (result,) = strode.check(stamped(without(300, 100, 101)))
+    clock = overview(result.timing).axes[1]
+    (mark,) = clock.collections[-1].get_segments()
+    assert mark[0, 0] == pytest.approx(matplotlib.dates.date2num(pd.Timestamp("2024-03-01 09:39")), abs=1e-8)
+    assert "from 2024-03-01 08:00:00 to 12:59:00" in strode.plot(result.timing).axes[0].get_title("left")
+    assert "The rows run from 2024-03-01 08:00:00 to 12:59:00." in result.timing.summary()
+    assert "298 rows 1 min apart, from 2024-03-01 08:00:00 to 12:59:00: 2 samples lost" in result.summary()
+    assert result.to_dict().items() >= {"start": "2024-03-01T08:00:00", "end": "2024-03-01T12:59:00"}.items()
+
+
+def test_a_long_stream_is_drawn_a_block_at_a_time(tmp_path, monkeypatch):
+    ticks = without(45_000, 100, 20_001, range(30_000, 30_100))
+    table = stamped(ticks)
+    table.loc[41_234, 0] = 99
+    whole = outline_of(strode.check(table)[0].timing)
+    monkeypatch.setattr(dataset, "BLOCK_ROWS", 20_000)
+    timing, loaded, load = strode.check(table)[0].timing, [], dataset.Dataset.loaded
+    monkeypatch.setattr(dataset.Dataset, "loaded", lambda *span: loaded.append(span[2] - span[1]) or load(*span))
+    strode.write_report(timing, tmp_path / "page.html")
+    outline = outline_of(timing)
+    assert max(loaded) == 20_001 and outline.most[0].max() == 99 and outline.most.lead.abs().max() < 1e-3
+    assert [*outline.ranked.row] == [*whole.ranked.row] == [29_999, 101, 20_001]
+    np.testing.assert_allclose(outline.marks[["start", "stop"]] / 60, [(99, 101), (20_000, 20_002), (29_999, 30_100)])
+    np.testing.assert_allclose(outline.first.time, 60 * ticks[outline.first.place], atol=1e-3)
+    assert "in rows 12,450 to 32,449" in Page(tmp_path / "page.html").text

@@ -110,5 +110,5 @@ def _shared(gaps: Sequence[Dropout], found: Sequence[Dropout], losses: Losses) -
 
 def _coincide(faster: Dropout, slower: Dropout) -> bool:
     """To overlap is not enough: a long loss in one stream may span an unrelated short one in another."""
-    slack = faster.dial.step + slower.dial.step + EDGE_SHARE * (faster.stop - faster.start)
+    slack = slower.dial.step + EDGE_SHARE * (faster.stop - faster.start)
     return max(abs(faster.start - slower.start), abs(faster.stop - slower.stop)) <= slack

@@ -51,7 +51,11 @@ class Dial(NamedTuple):
     @classmethod
     def of(cls, timing: Timing) -> Dial:
         layout = timing._layout
-        return cls(layout.step, "s" if timing.rate else "steps", layout.origin, layout.clock and layout.clock.date)
+        clock, started = layout.clock, layout.stream.header.start
+        # A header's date is that of time 0, unless the user gave a clock in the place of the format's.
+        if started and timing.rate and (clock is None or clock.monotonic):
+            return cls(layout.step, date=pd.Timestamp(started))
+        return cls(layout.step, "s" if timing.rate else "steps", layout.origin, clock and clock.date)
 
     def date_at(self, time: float) -> pd.Timestamp | None:
         return None if self.date is None else self.date + np.timedelta64(round((time - self.origin) * 1e6), "us")

@@ -12,6 +12,7 @@ from strode.report.colours import EVEN, EVENT_STYLES, OURS
 from strode.report.findings import telling_channels
 from strode.report.outline import Outline, outline_of
 from strode.report.style import MOST_POINTS, WIDTH, titled, unframed
+from strode.report.timeline import date_ticks
 
 MOST_CHANNELS = 6
 
@@ -50,8 +51,8 @@ def _on_axis(panel: Axes, timing: Timing) -> Outline:
     if date is None or has_sequences:
         panel.set_xlabel(f"{timing.unit} from the first row" + ", sequence after sequence" * has_sequences)
         return outline
-    locator = dates.AutoDateLocator(date.tz)
-    panel.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator, date.tz))
+    locator, formatter = date_ticks(date.tz)
+    panel.xaxis.set(major_locator=locator, major_formatter=formatter)
     panel.set_xlabel("date" + f" ({date.tz})" * bool(date.tz))
     zero = dates.date2num(date) - outline.first.time.min() / DAY
     return outline._replace(

@@ -1,5 +1,6 @@
 """One page for many streams and files: a timeline of them all, then each one's findings, the worst first."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,17 +16,14 @@ from strode.report.templates import render
 from strode.report.timeline import WIDTH, Track, shared_axis
 
 WORST_FIRST = (UNUSABLE, FAULTY, UNSURE, SOUND)
-LISTED_EVENTS, LISTED_DROPOUTS = 10, 20
+LISTED_EVENTS = LISTED_DROPOUTS = 10
+MOST_LENGTH_RATIO = 100
+"""A stream that is so much shorter than another would be a speck on its axis."""
 NAMED_SOURCES = 3
 KEPT_EVENTS = 100
 """Which events belong to a dropout is known only once the file's last stream is judged."""
-CAPTIONS = {
-    "dates": "By date, as each file writes it.",
-    "zoned": "By date. These files name their time zones, and all are shown in {zone}.",
-    "file": "No dates. These streams share their file's clock, and are shown by it.",
-    "s": "No dates. Each stream is shown from its own start, so what lines up here need not have happened together.",
-    "steps": "No dates and no rate. Each stream is shown in steps from its own start.",
-}
+BY_DATE, BY_FILE, BY_START = range(3)
+OWN_START = "Each stream is shown from its own start, so what lines up here need not have happened together."
 
 
 class Sketch(NamedTuple):
@@ -62,7 +60,7 @@ def study_page(checks: Sequence[Check], sources: Sequence[str]) -> str:
         title=", ".join(sources[:NAMED_SOURCES]) + " and others" * (len(sources) > NAMED_SOURCES),
         size=f"{counted(len(checks) - counts[UNUSABLE], 'stream')} in {counted(len(files), 'file')}",
         counts={verdict: counts[verdict] for verdict in WORST_FIRST if counts[verdict]},
-        timelines=_timelines([stream for stream in streams if stream["check"]._kept], len(files) == 1),
+        timelines=_timelines([stream for stream in streams if stream["check"]._kept]),
         legend={kind: style for kind, style in EVENT_STYLES.items() if kind in kinds},
         width=WIDTH,
         dropouts=[(file, longest(found, LISTED_DROPOUTS), len(found)) for file, found in files.items() if found],
@@ -86,7 +84,8 @@ def _findings(result: Check, number: int, is_only_file: bool) -> dict[str, Any]:
         ]
     return {
         "check": result,
-        "id": f"s{number}",
+        "number": number,
+        "track": sketch and sketch.track,
         "name": result.stream if is_only_file and result.stream else result._name,
         "size": result._size,
         "reason": result._reason_beside_dropouts,
@@ -98,28 +97,38 @@ def _findings(result: Check, number: int, is_only_file: bool) -> dict[str, Any]:
     }
 
 
-def _timelines(streams: list[dict[str, Any]], is_only_file: bool) -> list[dict[str, Any]]:
-    """One for each kind of time, since those cannot be set beside each other."""
-    groups: dict[str, list[dict[str, Any]]] = {kind: [] for kind in CAPTIONS}
-    for stream in streams:
-        dial = stream["check"]._kept.track.dial
-        if dial.date is not None:
-            groups["zoned" if dial.date.tz else "dates"].append(stream)
+def _timelines(streams: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """One for all dates, one for each file whose streams share a clock, and as few as will show the rest."""
+    stamped = Counter(stream["check"].file for stream in streams if stream["check"]._dial)
+    groups: dict[tuple[int, str, float], list[dict[str, Any]]] = {}
+    longest_of: dict[str, float] = {}
+    for stream in sorted(streams, key=lambda stream: -stream["track"].length):
+        result, track = stream["check"], stream["track"]
+        if track.dial.date is not None:
+            key = (BY_DATE, "By date", 0.0)
+        elif result._dial and stamped[result.file] > 1:
+            key = (BY_FILE, f"{result.file} has no dates. Its streams are shown by the clock that they share.", 0.0)
         else:
-            groups["file" if is_only_file and stream["check"]._dial else dial.unit].append(stream)
-    return [
-        _timeline([stream["check"]._kept.track for stream in group], kind != "file", CAPTIONS[kind])
-        | {"streams": group}
-        for kind, group in groups.items()
-        if group
-    ]
+            unit = track.dial.unit
+            if longest_of.get(unit, math.inf) > MOST_LENGTH_RATIO * track.length:
+                longest_of[unit] = track.length
+            key = (BY_START, f"No dates{' and no rate' * (unit != 's')}. {OWN_START}", -longest_of[unit])
+        groups.setdefault(key, []).append(stream)
+    timelines = []
+    for (kind, caption, _), group in sorted(groups.items()):
+        group.sort(key=lambda stream: stream["number"])
+        timeline = _timeline([stream["track"] for stream in group], own_start=kind == BY_START)
+        names = [stream["check"].stream if kind == BY_FILE else stream["name"] for stream in group]
+        zone = f", in {timeline['zone']}." if timeline["zone"] else ", as each file writes it."
+        timelines.append(timeline | {"streams": group, "names": names, "caption": caption + zone * (kind == BY_DATE)})
+    return timelines
 
 
-def _timeline(tracks: list[Track], own_start: bool, caption: str = "") -> dict[str, Any]:
+def _timeline(tracks: list[Track], own_start: bool) -> dict[str, Any]:
     axis, shifts = shared_axis(tracks, own_start)
     ticks, rest = axis.ticks()
     bars = [
         {kind: axis.path(spans, shift) for kind, spans in {"rows": track.rows, **track.events}.items()}
         for track, shift in zip(tracks, shifts, strict=True)
     ]
-    return {"caption": caption.format(zone=axis.date and axis.date.tz), "ticks": ticks, "rest": rest, "bars": bars}
+    return {"zone": axis.date and axis.date.tz, "ticks": ticks, "rest": rest, "bars": bars}

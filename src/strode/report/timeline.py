@@ -1,10 +1,12 @@
 """Many streams on shared axes of time, as shapes for a page. Positions run from 0 to `WIDTH`."""
 
 from collections.abc import Sequence
+from datetime import tzinfo
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib import dates, ticker
 
 from strode.data import Floats, Timing
 from strode.data.events import RUN_KINDS
@@ -13,6 +15,7 @@ from strode.data.table import spans
 from strode.data.types import IRREGULAR
 
 WIDTH = 1000
+NARROWEST = 2
 MOST_TICKS = 6
 BLOCK_ROWS = 100_000
 BREAK_STEPS = 1.5
@@ -27,6 +30,10 @@ class Track(NamedTuple):
     stop: float
     rows: Floats
     events: dict[str, Floats]
+
+    @property
+    def length(self) -> float:
+        return self.stop - self.start
 
     @classmethod
     def of(cls, timing: Timing) -> "Track":
@@ -55,12 +62,10 @@ class Axis(NamedTuple):
     def path(self, spans: Floats, shift: float) -> str:
         """An SVG path along those spans, once they are shifted on to the axis."""
         ends = merged(self._position(spans + shift), 1.0)
-        return "".join(f"M{start:.0f} 5h{max(stop - start, 1):.0f}" for start, stop in ends)
+        return "".join(f"M{start:.0f} 5h{max(stop - start, NARROWEST):.0f}" for start, stop in ends)
 
     def ticks(self) -> tuple[list[tuple[float, str]], str]:
         """Each tick's position and label, and what the labels leave out."""
-        from matplotlib import dates, ticker
-
         if self.date is None:
             units = UNITS if self.unit == "s" else ()
             size, unit = next((pair for pair in units if self.stop - self.start > 5 * pair[0]), (1, self.unit))
@@ -69,8 +74,7 @@ class Axis(NamedTuple):
             )
             times, labels, rest = values * size, [f"{value:.13g} {unit}" for value in values], ""
         else:
-            locator = dates.AutoDateLocator(self.date.tz, minticks=3)
-            formatter = dates.ConciseDateFormatter(locator, self.date.tz)
+            locator, formatter = date_ticks(self.date.tz)
             zero = dates.date2num(self.date)
             values = np.array(locator.tick_values(*dates.num2date(zero + np.array(self[:2]) / DAY, self.date.tz)))
             times, labels, rest = (values - zero) * DAY, formatter.format_ticks(values), formatter.get_offset()
@@ -81,9 +85,19 @@ class Axis(NamedTuple):
         return (times - self.start) / (self.stop - self.start) * WIDTH
 
 
+def date_ticks(zone: tzinfo | None) -> tuple[dates.AutoDateLocator, dates.ConciseDateFormatter]:
+    """Matplotlib's own labels give a day or a second as a bare number."""
+    locator = dates.AutoDateLocator(zone, minticks=3, maxticks=9)
+    labels = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S.%f"]
+    firsts = ["%Y", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S.%f"]
+    return locator, dates.ConciseDateFormatter(locator, zone, labels, ["", "%Y", "%Y", *["%Y-%m-%d"] * 3], firsts)
+
+
 def shared_axis(tracks: Sequence[Track], own_start: bool) -> tuple[Axis, list[float]]:
     """An axis that holds the tracks, and each one's shift on to it. Either all have dates, or none has."""
     starts = [date for track in tracks if (date := track.dial.date_at(track.start)) is not None]
+    if not all(date.tz for date in starts):
+        starts = [date.tz_localize(None) for date in starts]
     zero = min(starts, default=None)
     if zero is not None:
         shifts = [(date - zero).total_seconds() - track.start for date, track in zip(starts, tracks, strict=True)]

@@ -58,8 +58,18 @@ def _stream(fields: dict[str, Any], notes: tuple[str, ...], outages: tuple[Outag
     table = pd.DataFrame(fields)
     sampled = "timestamp_sample" in table and table["timestamp_sample"].is_unique
     hints = {"stamps": "timestamp_sample" if sampled else "timestamp", "time_unit": "us"}
+    if not (is_stamped := bool(np.ptp(fields[hints["stamps"]]))):
+        hints, notes = {}, (*notes, "every message has the same stamp")
     roles = Roles(not_signal=[name for name in fields if "timestamp" in name])
     # PX4 writes infinity for a limit that is not set.
     has_infinity = any(np.isinf(values).any() for values in fields.values())
     finite = table.replace([np.inf, -np.inf], np.nan) if has_infinity else table
-    return Stream(Table.of(table, finite), hints=hints, notes=notes, monotonic=True, roles=roles, outages=outages)
+    return Stream(
+        Table.of(table, finite),
+        hints=hints,
+        notes=notes,
+        steady=is_stamped,
+        monotonic=True,
+        roles=roles,
+        outages=outages,
+    )
