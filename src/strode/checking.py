@@ -242,10 +242,11 @@ def judge(
 
     timing = pipeline.analyse(dataset, replace(settings, presumes_steady=True))
     findings, clock = timing._findings, content_of(timing).dataset.clock_names
+    known["notes"] = timing.notes
     dial = Dial.of(timing)
     start, end = (None, None) if dial.date is None else map(dial.date_at, time_range(timing))
     return Check(
-        **known | {"notes": timing.notes},
+        **known,
         sampling=timing.sampling,
         rate=None if timing.sampling == IRREGULAR else timing.rate,
         start=start,

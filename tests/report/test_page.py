@@ -108,3 +108,8 @@ def test_a_long_stream_is_drawn_a_block_at_a_time(tmp_path, monkeypatch):
     np.testing.assert_allclose(outline.marks[["start", "stop"]] / 60, [(99, 101), (20_000, 20_002), (29_999, 30_100)])
     np.testing.assert_allclose(outline.first.time, 60 * ticks[outline.first.place], atol=1e-3)
     assert "in rows 12,450 to 32,449" in Page(tmp_path / "page.html").text
+
+
+def test_a_table_with_its_newest_row_first_is_told_in_its_own_rows():
+    summary = strode.check(stamped(without(3000, 100))[::-1])[0].timing.summary()
+    assert "After row 2,899, at 2024-03-01 09:41:00: 1 sample lost" in summary and "Duration: 179940 seconds" in summary

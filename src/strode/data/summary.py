@@ -9,7 +9,7 @@ import pandas as pd
 
 from strode.data.events import MOST_DISPLACED
 from strode.data.recording import counted
-from strode.data.types import IRREGULAR, STEADY, Floats
+from strode.data.types import BURSTS, IRREGULAR, STEADY, Floats
 from strode.data.verdict import FAULTY, LEAST_NOTICED, SOUND, WEAK, Findings, Grounds
 
 if TYPE_CHECKING:
@@ -29,9 +29,9 @@ PARAMETER_WORDS = {
     "memory": "excitement fades over {:.1f} mean gaps",
 }
 SAMPLING_WORDS = {
-    "steady": "The rows come at one steady rate.",
-    "bursts": "The rows come in bursts at one rate. The pauses between them recur on a schedule, and are no losses.",
-    "irregular": "The rows come at irregular times, so they have no rate, and a long gap is no loss.",
+    STEADY: "The rows come at one steady rate.",
+    BURSTS: "The rows come in bursts at one rate. The pauses between them recur on a schedule, and are no losses.",
+    IRREGULAR: "The rows come at irregular times, so they have no rate, and a long gap is no loss.",
 }
 DAY = 86_400
 UNITS = ((DAY, "days"), (3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"))
@@ -55,7 +55,7 @@ class Dial(NamedTuple):
         # A header's date is that of time 0, unless the user gave a clock in the place of the format's.
         if started and timing.rate and (clock is None or clock.monotonic):
             return cls(layout.step, date=pd.Timestamp(started))
-        return cls(layout.step, "s" if timing.rate else "steps", layout.origin, clock and clock.date)
+        return cls(layout.step, "s" if timing.rate else timing.unit, layout.origin, clock.date if clock else None)
 
     def date_at(self, time: float) -> pd.Timestamp | None:
         return None if self.date is None else self.date + np.timedelta64(round((time - self.origin) * 1e6), "us")
@@ -124,12 +124,14 @@ def surest(events: pd.DataFrame, most: int) -> pd.DataFrame:
 
 def event_lines(timing: Timing, events: pd.DataFrame) -> list[tuple[str, str]]:
     """Where each event is, with rows counted from 1, and what happened."""
-    lines, dial = [], Dial.of(timing)
+    lines, dial, template = [], Dial.of(timing), timing._layout.template
+    is_newest_first = template.is_permuted and template.by is None
+    start, beside = ("Up to", "After") if is_newest_first else ("From", "Before")
     for row, time, kind, size, probability in events.itertuples(index=False):
         doubt = f" ({probability:.0%} sure)" if probability > 0.5 else " (here or on a row nearby)"
         doubt *= probability <= 0.99
-        place = timing._layout.template.describe_row(row)
-        where = f"{'From' if kind in RUN_WORDS else 'Before'} {place}"
+        place = template.describe_row(row)
+        where = f"{start if kind in RUN_WORDS else beside} {place}"
         lines.append(
             (where + f", at {dial.moment(time)}" * (timing.rate is not None), happened(timing, kind, size) + doubt)
         )
@@ -159,7 +161,7 @@ def pace(sampling: str | None, rate: float | None) -> str:
     if sampling == IRREGULAR:
         return " at irregular times"
     speed = "" if not rate else f" at {rate:.5g} Hz" if rate > SLOWEST_HERTZ else f" {span(1 / rate)} apart"
-    return " in bursts" * (sampling == "bursts") + speed
+    return " in bursts" * (sampling == BURSTS) + speed
 
 
 def schedule(timing: Timing) -> list[str]:
@@ -169,12 +171,15 @@ def schedule(timing: Timing) -> list[str]:
     if outages := timing._layout.stream.outages:
         total = span(sum(outage.duration for outage in outages))
         lines.append(f"The file records {counted(len(outages), 'dropout')}, of {total} in all.")
-    return lines + [SAMPLING_WORDS[timing.sampling]] * (timing.sampling != STEADY)
+    lines += [SAMPLING_WORDS[timing.sampling]] * (timing.sampling != STEADY)
+    if (burst := timing._layout.burst) and timing.rate:
+        lines.append(f"A burst has {counted(burst[0], 'row')}, and a pause lasts {span(burst[1])}.")
+    return lines
 
 
 def time_range(timing: Timing) -> tuple[float, float]:
     """The earliest and the latest `time_est`."""
-    if timing._layout.template.by is not None:
+    if timing._layout.template.is_permuted:
         return float(timing.time_est.min()), float(timing.time_est.max())
     ends = timing._span[:MOST_DISPLACED], timing._span[-MOST_DISPLACED:]
     times = np.concatenate([timing._segments.rows(rows.start, rows.stop).time for rows in ends]) + timing._layout.origin
@@ -202,7 +207,7 @@ def extent(timing: Timing) -> list[str]:
 def _ends(timing: Timing) -> tuple[pd.Series, pd.Series]:
     """The earliest and the latest row of the longest sequence."""
     recording = timing._layout.template
-    if recording.by is None:
+    if not recording.is_permuted:
         first, last = timing.to_frame(0, MOST_DISPLACED), timing.to_frame(-MOST_DISPLACED)
     else:
         times = pd.Series(timing.time_est[recording.input_rows]).groupby(recording.sequence)

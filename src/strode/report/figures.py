@@ -128,4 +128,6 @@ def _largest_finite(values: Floats) -> float:
 
 def _row_label(timing: Timing) -> str:
     template = timing._layout.template
-    return "row" if template.by is None or (np.diff(template.input_rows) > 0).all() else "row, sequence after sequence"
+    if not template.is_permuted or (np.diff(template.input_rows) > 0).all():
+        return "row"
+    return "row, sequence after sequence" if template.by else "row, from the earliest"

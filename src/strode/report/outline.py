@@ -11,6 +11,7 @@ from strode.analysis.content import content_of
 from strode.data import FRAMES, Floats, Ints, Timing, basis_of
 from strode.data.events import MOST_DISPLACED, RUN_KINDS
 from strode.data.rests import silent_stretches
+from strode.data.segments import NEGLIGIBLE
 from strode.report.findings import in_order, most_uneven, ranked_gaps, surest_first
 from strode.report.style import MOST_POINTS
 
@@ -41,9 +42,9 @@ _OUTLINES: WeakKeyDictionary[Timing, Outline] = WeakKeyDictionary()
 
 
 def block_rows(timing: Timing) -> int:
-    """Frames, and tables of several sequences, are held whole."""
+    """Frames, and tables whose rows are not in the order of time, are held whole."""
     rows, template = content_of(timing).dataset.block_rows, timing._layout.template
-    return rows if template.by is None and template.kind != FRAMES else len(timing)
+    return rows if not template.is_permuted and template.kind != FRAMES else len(timing)
 
 
 def excerpt(timing: Timing, start: int, stop: int) -> tuple[int, Timing]:
@@ -100,7 +101,9 @@ def _outlines(timing: Timing) -> Iterator[tuple[Outline, float]]:
             for extreme in (np.fmin, np.fmax)
         )
         ranked = ranked_gaps(rows.iloc[repeated:])
-        window, score = most_uneven(rows, basis.step, int(basis.recording.lengths.max()))
+        window, score = most_uneven(
+            rows.assign(gap_est=rows.gap_est - basis.pauses), basis.step, int(basis.recording.lengths.max())
+        )
         window = slice(start + window.start, start + window.stop)
         marks, silent = _marks(part, times, repeated), start + silent_stretches(basis.vague)
         yield Outline(first, least, most, marks, ranked.head(LISTED), len(ranked), silent, window), score
@@ -111,7 +114,8 @@ def _lead(timing: Timing) -> Floats:
     basis = basis_of(timing)
     given = basis.step * np.arange(len(timing)) if basis.stamps is None else basis.stamps.seconds
     lead = pd.Series(given - basis.times)
-    return np.asarray(lead - lead.groupby(basis.recording.sequence).transform("first"))
+    lead -= lead.groupby(basis.recording.sequence).transform("first")
+    return np.asarray(lead.mask(lead.abs() < NEGLIGIBLE * basis.step, 0))
 
 
 def _marks(timing: Timing, times: Floats, first_row: int) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Many streams on shared axes of time, as shapes for a page. Positions run from 0 to `WIDTH`."""
 
+import datetime
 from collections.abc import Sequence
-from datetime import tzinfo
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,8 @@ WIDTH = 1000
 NARROWEST = 2
 MOST_TICKS = 6
 BLOCK_ROWS = 100_000
+NEVER_SET = datetime.date(1970, 1, 1)
+"""A clock that starts on this day counts from when its device was switched on."""
 BREAK_STEPS = 1.5
 """A longer gap leaves a hole in a stream's bar."""
 
@@ -38,6 +40,8 @@ class Track(NamedTuple):
     @classmethod
     def of(cls, timing: Timing) -> "Track":
         dial, (start, stop) = Dial.of(timing), time_range(timing)
+        if (first := dial.date_at(start)) is not None and first.date() == NEVER_SET:
+            dial = dial._replace(date=None)
         pixel, rows = (stop - start) / WIDTH, np.empty((0, 2))
         for block in spans(0, len(timing), BLOCK_ROWS):
             times, gaps = timing.to_frame(*block)[["time_est", "gap_est"]].to_numpy().T
@@ -85,7 +89,7 @@ class Axis(NamedTuple):
         return (times - self.start) / (self.stop - self.start) * WIDTH
 
 
-def date_ticks(zone: tzinfo | None) -> tuple[dates.AutoDateLocator, dates.ConciseDateFormatter]:
+def date_ticks(zone: datetime.tzinfo | None) -> tuple[dates.AutoDateLocator, dates.ConciseDateFormatter]:
     """Matplotlib's own labels give a day or a second as a bare number."""
     locator = dates.AutoDateLocator(zone, minticks=3, maxticks=9)
     labels = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S.%f"]
