@@ -36,6 +36,13 @@ class Header(NamedTuple):
     sample_type: str | None = None
 
 
+class Outage(NamedTuple):
+    """A time in which the file says that nothing was stored, in seconds on the clock of its own stamps."""
+
+    start: float
+    duration: float
+
+
 @dataclass(frozen=True)
 class Stream:
     """A row for each sample, or for each of the `frames`. Rows are read on demand, so a file must stay in place."""
@@ -63,6 +70,8 @@ class Stream:
     header: Header = field(default_factory=Header)
     table_rows: Ints | None = field(default=None, repr=False, compare=False)
     """Where several devices write into one table, the rows of it that are this one's."""
+    outages: tuple[Outage, ...] = ()
+    """Those that the format records. They are the same for every stream of a file."""
 
     @property
     def rows(self) -> int:
