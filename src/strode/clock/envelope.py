@@ -14,6 +14,7 @@ SHIFT_TICKS = 0.45
 SHIFT_SPREADS = 4.0
 FEWEST_MOVES, FEWEST_COUNTED_MOVES = 11, 3
 SMALLEST_GROUP = 4
+MOST_UNWITNESSED = 0.015
 
 
 class Envelope(NamedTuple):
@@ -32,6 +33,15 @@ class Envelope(NamedTuple):
     @property
     def is_steady(self) -> bool:
         return self.spread < STEADY_TICKS
+
+    @property
+    def shows_losses(self) -> bool:
+        return self.is_steady and covers_ends(self.size, len(self.doubt))
+
+
+def covers_ends(size: int, rows: int) -> bool:
+    """Whether groups of that `size` leave next to none of the `rows` unwitnessed."""
+    return size <= max(SMALLEST_GROUP, MOST_UNWITNESSED * rows)
 
 
 def group_starts(lengths: Ints, size: int) -> Ints:
@@ -97,3 +107,21 @@ def _envelope(
     is_end = ~(np.append(joined, False) & np.append(False, joined))
     doubt, ends = spanned(earlier, later, len(sequence)), spanned(starts[is_end], stops[is_end] - 1, len(sequence))
     return Envelope(period + slope, 0, lowest, spread, doubt, ends)
+
+
+def resolves_a_tick(lateness: Floats) -> bool:
+    """Whether the least `lateness`, in ticks, is so steady from stretch to stretch that a lost sample would move it.
+
+    A move that is large enough to be one, and is left unexplained, shows that it would pass unnoticed.
+    """
+    for size in 2 ** np.arange(int(np.log2(max(1, len(lateness) / (FEWEST_MOVES + 1)))) + 1):
+        least = np.fmin.reduceat(lateness, np.arange(0, len(lateness) - size + 1, size))
+        moves = np.abs(np.diff(least))
+        is_steady = np.isfinite(moves).mean() > 0.5 and np.nanquantile(moves, 0.9, method="lower") < 2 * STEADY_TICKS
+        if (
+            is_steady
+            and covers_ends(size, len(lateness))
+            and np.nanmax(np.r_[moves, np.abs(least[2:] - least[:-2])]) < 1.5 * SHIFT_TICKS
+        ):
+            return True
+    return False

@@ -175,8 +175,11 @@ def _with_stamps(
         between = np.arange(stamp_rows[at - 1], stamp_rows[at]) + 1
         row = verdict.row if verdict.gap >= LONG else int(between[leaps[between].argmax()])
         steps[row] = clock.jump[at] * (verdict.step != 0)
-        if verdict.p_step > POSSIBLE_STEP:
-            size = clock.jump[at] if verdict.step else (verdict.gap - 1) * clock.period[at]
+        size = clock.jump[at] if verdict.step else (verdict.gap - 1) * clock.period[at]
+        # Where a counter shows that nothing is lost, a shift of less than a tick is only a change of delay.
+        is_delay = abs(size) < clock.period[at] and np.isfinite(fit.observed.counts[row]) and verdict.gap < LONG
+        steps[row] *= not is_delay
+        if verdict.p_step > POSSIBLE_STEP and not is_delay:
             size = float(size * tick) if verdict.longer < np.inf else np.nan
             events.append(Event(int(row), "step", size, verdict.p_step))
     events += _rate_events(fit, track, clock, tick)

@@ -11,7 +11,9 @@ from strode.data.grid import LONGEST_COUNTED_GAP
 
 FEWEST_SLIPS = 12
 """Rises of the rarer size."""
-MOST_SCATTER = 0.5
+SLIPS_FOR_CERTAINTY = 60
+"""Fewer may come fairly evenly by chance."""
+MOST_SCATTER = 0.45
 """Of sums of rises, beside that of as many drawn at random. Slips come evenly, and losses do not."""
 FEWEST_WINDOW_ROWS, ROUNDS = 16, 8
 
@@ -28,9 +30,13 @@ def quantised_gaps(stamps: Readings) -> tuple[Ints, float, int] | None:
     rarer = abs(ratio - round(ratio))
     if rarer * len(usual) < FEWEST_SLIPS:
         return None
-    lag = min(round(FEWEST_SLIPS / rarer), len(usual) // 4)
+    slips = rarer * len(usual)
+    lag = round(np.clip(slips // 30, 4, 16) / rarer)
     elapsed = np.cumsum(usual)
-    if np.std(elapsed[lag:] - elapsed[:-lag]) > MOST_SCATTER * np.sqrt(lag) * usual.std():
+    if (
+        np.std(elapsed[lag:] - elapsed[:-lag])
+        > min(MOST_SCATTER, slips / SLIPS_FOR_CERTAINTY) * np.sqrt(lag) * usual.std()
+    ):
         return None
 
     is_long = rises > LONGEST_COUNTED_GAP * ratio / 4

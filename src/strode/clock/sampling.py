@@ -41,8 +41,13 @@ def wanders(misfits: Floats) -> bool:
     if len(misfits) < FEWEST_SUMS + 2 * WANDER_ROWS:
         return False
     phase = np.cumsum(misfits)
-    near, far = (np.median(np.abs(phase[2 * n :] - 2 * phase[n:-n] + phase[: -2 * n])) for n in (1, WANDER_ROWS))
-    return bool(far > max(MOST_WANDER, 1.7 * near))
+
+    def bend(rows: int) -> float:
+        return float(np.median(np.abs(phase[2 * rows :] - 2 * phase[rows:-rows] + phase[: -2 * rows])))
+
+    # A delay that a whole packet shares also grows at first, but only up to the packet's length.
+    goes_on = len(phase) < 50 * WANDER_ROWS or bend(8 * WANDER_ROWS) > 1.25 * bend(2 * WANDER_ROWS)
+    return bend(WANDER_ROWS) > max(MOST_WANDER, 1.7 * bend(1)) and bend(1) > MOST_WANDER / 20 and goes_on
 
 
 def records_gaps(values: Floats, seconds: Floats) -> bool:

@@ -158,7 +158,7 @@ def _by_envelope(
     return Settlement(
         STEADY,
         ticks._replace(doubt=ticks.doubt | envelope.doubt | (falls & (ticks.gaps > 0))),
-        ("counter",) * bool(counted) + ("stamps",) * envelope.is_steady,
+        ("counter",) * bool(counted) + ("stamps",) * envelope.shows_losses,
         envelope.period,
         stamps.seconds,
         envelope.size,

@@ -18,7 +18,6 @@ RUSH = 0.5
 """A row whose successor is stamped within this share of a period was waiting in a queue."""
 LARGEST_PACKET = 512
 PACKET_NATS = 12.0
-STEADY_TICKS, FEWEST_STRETCHES = 0.4, 12
 NEARLY_ALL = 0.9
 """A share of rows that leaves room for faults."""
 FALLING, RISING = 0.3, 0.7
@@ -82,16 +81,6 @@ def counts_ticks(stamps: Readings, sequence: Ints) -> bool:
     earlier, later = known_pairs(stamps.seconds, sequence)
     rises = (stamps.seconds[later] - stamps.seconds[earlier]) / (stamps.resolution or np.inf)
     return bool((rises > 0.5).all() and (rises > 1.5).sum() <= min(2, len(rises) / 3))
-
-
-def resolves_a_tick(lateness: Floats) -> bool:
-    """Whether the least `lateness`, in ticks, is so steady from stretch to stretch that a lost sample would move it."""
-    for size in 4 ** np.arange(int(np.log(max(1, len(lateness) / FEWEST_STRETCHES)) / np.log(4)) + 1):
-        least = np.fmin.reduceat(lateness, np.arange(0, len(lateness) - size + 1, size))
-        moves = np.abs(np.diff(least))
-        if np.isfinite(moves).mean() > 0.5 and np.nanquantile(moves, 0.9, method="lower") < STEADY_TICKS:
-            return True
-    return False
 
 
 def unwrapped(stamps: Readings, sequence: Ints) -> tuple[Readings, float]:

@@ -5,11 +5,11 @@ import numpy as np
 from strode.data.events import run_edges
 from strode.data.types import Flags, Floats
 
-SHORTEST, LONGEST = 16, 16_384
+SHORTEST, LONGEST = 32, 16_384
 """Rows in a buffer."""
 KEY_ROWS = 8
 MOST_SIZES = 4
-MOST_REPEATED = 0.1
+MOST_REPEATED = 0.25
 """A signal that repeats itself on more of its rows is periodic."""
 
 

@@ -9,6 +9,8 @@ from strode.support.numerics import log_chances, logsumexp, sigmoid
 
 MOST_DUPLICATES = 3
 """A longer run after which the signal goes on where it stopped is a real pause."""
+PAUSE_CHANCE = 0.05
+"""Few signals stop dead, so the content must be this sure of it."""
 IMPOSSIBLE = -40.0
 EM_ROUNDS = 20
 
@@ -44,6 +46,7 @@ def assign_filler(
         odds = sigmoid(logsumexp(shifted + log_chances(prior)) - logsumexp(evidence[runs] + log_chances(prior)))
         share = _share_that_fills(odds[~fills[runs]])
         fills[runs] |= odds * share > (1 - odds) * (1 - share)
+        fills[runs] |= (lengths[runs] > MOST_DUPLICATES) & (odds > PAUSE_CHANCE)
         fills[~closed] |= share > 0.5
     pauses = ~fills & (lengths > MOST_DUPLICATES) & (np.bincount(run_of, blank, len(lengths)) == 0)
     timed = ~suspects | (fills | pauses)[run_of]

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from strode.clock.counts import Counts, find_wrap, read_counts
+from strode.clock.envelope import resolves_a_tick
 from strode.clock.hints.base import Hint, Hints, listed_rows
 from strode.clock.hints.times import MOST_GARBLED, legible, parse_times, stamp_cells
 from strode.clock.observations import fitted_clock
 from strode.clock.order import arrange
 from strode.clock.posterior import with_clock
-from strode.clock.stamps import resolves_a_tick, spacing, unwrapped
+from strode.clock.stamps import spacing, unwrapped
 from strode.clock.straight import straight_pieces, unstraightened, with_straight_stamps
 from strode.data import Floats, Ints, Readings, Recording, known_pairs
 from strode.data.events import Arrangement
