@@ -56,7 +56,7 @@ def test_columns_that_only_look_like_clocks_are_left_aside():
     (plain,) = strode.check(table)
     (dated,) = strode.check(table.iloc[:, :3].assign(date=dates.strftime("%F"), time=dates.strftime("%T")))
     assert (plain.verdict, plain.stamps, plain.counter) == ("sound", None, None)
-    assert dated.stamps == "time" and dated.rate == pytest.approx(1, rel=1e-3)
+    assert dated.stamps == "date+time" and dated.rate == pytest.approx(1, rel=1e-3)
 
 
 def test_json_describes_the_stream_and_its_events(folder):

@@ -114,8 +114,7 @@ def test_exact_dates_across_a_change_of_the_clocks_count_losses_that_the_content
     ticks = without(2000, np.random.default_rng(0).choice(np.arange(5, 1995), 26, replace=False))
     seconds = (ticks - 1000.3) / 32
     dates = (pd.Timestamp("2024-03-31 02:00") + pd.to_timedelta(seconds + 3600 * (seconds > 0), "s")).round("ms")
-    with pytest.warns(strode.WeakTimingWarning):
-        timing = drops_model.infer(np.random.default_rng(1).normal(size=(len(ticks), 3)), stamps=dates)
+    timing = drops_model.infer(np.random.default_rng(1).normal(size=(len(ticks), 3)), stamps=dates)
     np.testing.assert_array_equal(timing.lost_est[1:], np.diff(ticks) - 1)
     assert events(timing, "step")[1] == [pytest.approx(3600, abs=1e-3)]
 

@@ -56,9 +56,11 @@ class Accounted(NamedTuple):
         notes = ("the dates follow summer time; time goes on from before each change",) * bool(steps.any())
         if self.setting and whole.start < self.setting[0] < whole.stop:
             row, seconds = self.setting
-            notes += (f"the clock was set before row {row + 1:,}, so earlier rows are timed back from there",)
-            # A single stale stamp is only a wild cell.
-            events += [Event(row - whole.start, "step", seconds, 1.0)] * (row > 1)
+            if row > 1:
+                notes += (f"the clock was set before row {row + 1:,}, so earlier rows are timed back from there",)
+                events.append(Event(row - whole.start, "step", seconds, 1.0))
+            else:
+                notes += ("stamps far from their neighbours were ignored (1 of them)",)
             parts = parts.split(np.array([row - whole.start]))
         parts = _with_copies(parts, is_copy, piece.step, self.whole.hints["stamps"].origin)
         return piece._replace(segments=parts, events=events + runs_of(is_copy, "duplicate"), notes=piece.notes + notes)

@@ -57,7 +57,7 @@ def row_events(
     steps = [event._replace(is_likely=event.probability > 0.5) for event in line.events]
     events = [event._replace(row=int(rows[event.row])) for event in (*_losses(line, is_counted), *steps)]
     # A line with no signal that takes no time, such as one for a marker, is no fault.
-    has_signal = ~np.isnan(recording.values).all(1)
+    has_signal = ~np.asarray(np.isnan(recording.values).all(1))
     copies = [event._replace(is_likely=bool(has_signal[event.row])) for event in runs_of(~timed, "duplicate")]
     return events + runs_of(is_filler & timed, "filler") + copies + runs_of(arrangement.moved, "order")
 

@@ -15,6 +15,7 @@ SLIPS_FOR_CERTAINTY = 60
 """Fewer may come fairly evenly by chance."""
 MOST_SCATTER = 0.45
 """Of sums of rises, beside that of as many drawn at random. Slips come evenly, and losses do not."""
+RARE = 0.1
 FEWEST_WINDOW_ROWS, ROUNDS = 16, 8
 
 
@@ -29,6 +30,9 @@ def quantised_gaps(stamps: Readings) -> tuple[Ints, float, int] | None:
     ratio = float(usual.mean())
     rarer = abs(ratio - round(ratio))
     if rarer * len(usual) < FEWEST_SLIPS:
+        return None
+    # A beat seldom has a long cycle of a whole number of rows. A device that drops samples by a rule does.
+    if ratio < 1 + RARE and len(np.unique(np.diff(np.flatnonzero(usual > 1.5)))) < 2:
         return None
     slips = rarer * len(usual)
     lag = round(np.clip(slips // 30, 4, 16) / rarer)

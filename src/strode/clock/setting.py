@@ -51,10 +51,10 @@ def first_setting(stamps: Readings) -> tuple[int, float] | None:
     rises = np.nan_to_num(np.diff(seconds))
     row = int(rises.argmax())
     is_dated = stamps.date is not None or UNIX_TIMES[0] < stamps.origin + seconds[row + 1] < UNIX_TIMES[1]
-    if not is_dated or rises[row] < LEAST_SETTING or len(rises) < 3:
+    if not is_dated or rises[row] < LEAST_SETTING or len(rises) - row < 3:
         return None
     start = stamps.date or pd.Timestamp(0) + pd.Timedelta(seconds=np.clip(stamps.origin, 0, UNIX_TIMES[1]))
-    if rises[row] < (FROM_NEW_YEAR if start.dayofyear <= 7 else FROM_ANY_DATE) * (np.abs(rises).sum() - rises[row]):
+    if rises[row] < (FROM_NEW_YEAR if start.day_of_year <= 7 else FROM_ANY_DATE) * (np.abs(rises).sum() - rises[row]):
         return None
     others = np.delete(rises, row)
     return row + 1, float(rises[row] - others[np.abs(others) <= 1.5 * np.quantile(np.abs(others), 0.9)].mean())

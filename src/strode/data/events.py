@@ -61,4 +61,4 @@ def widened(flags: Flags, rows: int) -> Flags:
         return flags.copy()
     apart = edges[1:, 0] > edges[:-1, 1]
     bounds = np.c_[edges[np.append(True, apart), 0], edges[np.append(apart, True), 1]].ravel().clip(0, len(flags))
-    return (np.arange(len(bounds) + 1) % 2 == 1).repeat(np.diff(bounds, prepend=0, append=len(flags)))
+    return np.repeat(np.arange(len(bounds) + 1) % 2 == 1, np.diff(bounds, prepend=0, append=len(flags)))

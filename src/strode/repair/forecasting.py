@@ -64,7 +64,7 @@ def forecast(timing: Timing, steps: int, *, prefix: str = "") -> pd.DataFrame:
 
 def _recent(timing: Timing) -> Timing:
     """A long stream is continued from its last rows alone."""
-    is_single = not timing._layout.template.is_permuted
+    is_single = not content_of(timing).dataset.template.is_permuted
     return timing._part(max(0, len(timing) - RECENT_ROWS), len(timing)) if is_single else timing
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from strode.analysis.content import content_of
 from strode.data import Floats, Timing, basis_of
 from strode.data.events import MOST_DISPLACED
 from strode.errors import StrodeError
@@ -48,7 +49,7 @@ class Part(NamedTuple):
 
 def parts(timing: Timing, to_rate: float | None, prefix: str) -> Iterator[Part]:
     """The repair, a bounded number of rows at a time."""
-    is_single = not timing._layout.template.is_permuted
+    is_single = not content_of(timing).dataset.template.is_permuted
     if to_rate is not None:
         check_rate(to_rate, timing.unit == "seconds")
     per_step = 1.0 if to_rate is None else to_rate * timing._layout.step

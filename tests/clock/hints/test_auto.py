@@ -39,7 +39,8 @@ def test_other_rising_columns_are_no_clocks():
     assert (found["stamps"], found["counter"]) == ("timestamp", None)
 
 
-def test_a_counter_is_left_aside_off_a_steady_clock(poisson_model):
+def test_numbered_events_keep_their_stamps(poisson_model):
     rows, times = at_random(400)
     timing = poisson_model.infer(pd.DataFrame(rows).assign(time=times, id=np.arange(400) + 900), hints="auto")
-    assert "left aside" in timing.summary() and np.abs(timing.time_est - times).mean() < 0.1
+    assert timing.sampling == "irregular" and timing.events.empty
+    np.testing.assert_allclose(timing.time_est, times, rtol=0, atol=1e-9)
