@@ -120,7 +120,7 @@ def resolves_a_tick(lateness: Floats) -> bool:
         is_steady = np.isfinite(moves).mean() > 0.5 and np.nanquantile(moves, 0.9, method="lower") < 2 * STEADY_TICKS
         if (
             is_steady
-            and covers_ends(size, len(lateness))
+            and covers_ends(int(size), len(lateness))
             and np.nanmax(np.r_[moves, np.abs(least[2:] - least[:-2])]) < 1.5 * SHIFT_TICKS
         ):
             return True

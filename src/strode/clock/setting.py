@@ -38,8 +38,11 @@ def summer_time_steps(stamps: Readings) -> Floats | None:
     for row, before, after in zip(rows, befores.to_pydatetime(), afters.to_pydatetime(), strict=True):
         step = np.copysign(HOUR, rises[row] - period)
         # In the hour that comes twice, `fold` says which is meant.
-        shifts = (zone.utcoffset(after.replace(fold=1)) - zone.utcoffset(before) for zone in map(ZoneInfo, ZONES))
-        steps[row + 1] = step * any(shift.total_seconds() == step for shift in shifts)
+        lapses = (
+            after.replace(fold=1, tzinfo=zone).timestamp() - before.replace(tzinfo=zone).timestamp()
+            for zone in map(ZoneInfo, ZONES)
+        )
+        steps[row + 1] = step * any(abs(rises[row] - step - lapse) < 1 for lapse in lapses)
     return steps if steps.any() else None
 
 

@@ -116,7 +116,7 @@ def _by_level(stamps: Readings, first: Flags, nominal: float | None) -> Settleme
     gaps, period, group_rows = found
     if nominal and abs(nominal - stamps.resolution) < abs(nominal - period):
         return None
-    settled = _by_rounding(replace(stamps, seconds=period * np.cumsum(gaps), resolution=0.0), first, None)
+    settled = _by_rounding(replace(stamps, seconds=np.asarray(period * np.cumsum(gaps)), resolution=0.0), first, None)
     return settled and settled._replace(seconds=stamps.seconds, precise=False, group_rows=group_rows)
 
 

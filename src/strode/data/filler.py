@@ -123,4 +123,4 @@ def _median(errors: Floats, inside: Flags) -> Floats:
     """Of `errors` (place, row, channel), over the rows that are `inside` (place, row) the recording."""
     ranked, counts = np.sort(np.where(inside[..., None], errors, np.inf), axis=1), inside.sum(1)
     places = np.arange(len(errors))
-    return np.asarray(ranked[places, (counts - 1) // 2] + ranked[places, counts // 2]) / 2
+    return np.asarray((ranked[places, (counts - 1) // 2] + ranked[places, counts // 2]) / 2)

@@ -66,7 +66,7 @@ def read_times(column: pd.Series, label: str, date_format: str | None) -> tuple[
             if (numbers := to_numbers(column, str(column.name))) is not None:
                 return _from_numbers(numbers, label), True
         cells = parse_dates(cells, label, date_format)
-    readings = _from_counts(cells.astype("int64").to_numpy(), rows, len(column), UNITS[cells.dt.unit])
+    readings = _from_counts(np.asarray(cells.astype("int64"), np.int64), rows, len(column), UNITS[cells.dt.unit])
     return (replace(readings, date=cells.iloc[0]) if cells.dtype.kind == "M" else readings), False
 
 
@@ -168,7 +168,7 @@ def guess_unit(
 
 def in_seconds(readings: Readings, unit: str | float) -> Readings:
     """`unit` is a name, or a number of seconds."""
-    sizes: dict[str | float, float] = {"days": 86_400, UNKNOWN_UNIT: 1, **UNITS}
-    per_second = float(f"{1 / (sizes.get(unit) or float(unit)):.15g}")
+    sizes = {"days": 86_400, UNKNOWN_UNIT: 1, **UNITS}
+    per_second = float(f"{1 / (sizes[unit] if isinstance(unit, str) else unit):.15g}")
     seconds = readings.seconds if per_second == 1 else readings.seconds / per_second
     return Readings(seconds, readings.origin / per_second, readings.resolution / per_second, unit=unit)

@@ -63,7 +63,7 @@ def _with_leading_zeros(cells: pd.Series, table: Columns, hints: Hints, notes: l
         for text in (whole + "." + fraction, padded)
     )
     notes += ["the stamps' fractions were printed without their leading zeros"] * bool(2 * mended < plain)
-    return padded.rename(cells.name) if 2 * mended < plain else cells
+    return padded.rename(str(cells.name)) if 2 * mended < plain else cells
 
 
 def parse_times(cells: pd.Series, name: str, table: Columns, hints: Hints, notes: list[str]) -> Readings:
