@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+WEIGHTS ?= src/strode/content/pretrained/weights.safetensors
+PRETRAINING ?= build/pretraining
 
 .PHONY: install demo test test-lowest weights lint check-install
 
@@ -23,9 +25,10 @@ test-lowest:
 	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/lowest.txt --editable '.[all]' hypothesis polars pytest pytest-xdist tables torchdiffeq
 	OMP_NUM_THREADS=1 .venv-lowest/bin/python -m pytest --numprocesses 2 --dist loadfile
 
+# A trial: make weights WEIGHTS=build/trial.safetensors PRETRAINING=build/trial OPTIONS='--recordings 4 --steps 4'
 weights: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/torchrun --standalone --nproc-per-node 2 -m pretraining.training \
-		src/strode/content/pretrained/weights.safetensors build/pretraining
+		$(WEIGHTS) $(PRETRAINING) $(OPTIONS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

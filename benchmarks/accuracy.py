@@ -15,32 +15,37 @@ import numpy as np
 import pandas as pd
 
 from strode import pipeline
+from strode.analysis.dataset import Dataset
+from strode.analysis.settings import Settings
 from strode.clock.hints.base import Hints
 from strode.content.calibration_fitting import calibrate
 from strode.content.model import Model
-from strode.data import Floats, Stream, Table, Timing
+from strode.data import Floats, Recording, Stream
+from strode.io.memory import memory_stream
 from strode.report.metrics import coverage, found, skill, step_sizes
 from strode.support.progress import silent
 from strode.training.thinning import hide_rows
 
+SIGNAL_ALONE = Hints.of({"hints": "none"})
 
-def ablations(model: Model, data: pipeline.Dataset) -> dict[str, Timing]:
+
+def ablations(model: Model, real: Recording) -> dict[str, Model]:
     """Each fitted source, weighed afresh on its own."""
-    real = data.recording.without(data.recording.suspected_filler)
     test = hide_rows(model.signal(real), model.unseen_rows(real), seed=0)
-    alone = {
-        name: calibrate({name: source}, test, model.grid, model.prior, len(real.values))
+    return {
+        name: replace(model, calibration=calibrate({name: source}, test, model.grid, model.prior, len(real.values)))
         for name, source in model.sources.items()
     }
-    return {name: pipeline.infer(replace(model, calibration=alone[name]), data) for name in alone}
 
 
-def measure(data: pipeline.Dataset, times: Floats, period: float | None, gaps: str, seed: int) -> dict[str, str]:
-    model = pipeline.fit(data, pipeline.Settings(gaps, seed, "cpu", 1.0, silent))
-    ours = pipeline.infer(model, data)
-    timings = {**ablations(model, data), "strode": ours}
+def measure(stream: Stream, times: Floats, period: float | None, settings: Settings) -> dict[str, str]:
+    content = pipeline.clocked(Dataset(stream, SIGNAL_ALONE), settings)
+    model = content.fitted()
+    models = {**ablations(model, content.real), "strode": model}
+    timings = {name: pipeline.analyse(Dataset(stream, SIGNAL_ALONE, each), settings) for name, each in models.items()}
+    ours = timings["strode"]
     truth, has_gap = np.diff(times).ravel(), np.isfinite(ours.gap_est)
-    steps = step_sizes(model.signal(data.recording).differences())
+    steps = step_sizes(model.signal(content.loaded(0, stream.rows)[0]).differences())
     if period is None:
         metric, scores = "skill", {"even": 0.0, "step size": max(skill(step, truth) for step in steps)}
         scores |= {label: skill(timing.gap_est[has_gap], truth) for label, timing in timings.items()}
@@ -81,10 +86,10 @@ def main() -> None:
                 trial = case.build(Path(folder), np.random.default_rng(arguments.seed))
                 table = pd.read_csv(trial.path, nrows=arguments.rows)
             flags = dict(zip(trial.flags[::2], trial.flags[1::2], strict=True))
-            data = pipeline.prepare(Stream(Table.of(table), flags.get("--by")), Hints(), None)
-            times = trial.times.ravel()[: len(table)].reshape(len(data.recording.lengths), -1)
+            stream = memory_stream(table, flags.get("--by"))
+            times = trial.times.ravel()[: len(table)].reshape(table[stream.by].nunique() if stream.by else 1, -1)
             gaps = "auto" if arguments.auto else flags.get("--gaps", "auto")
-            figures = measure(data, times, trial.period, gaps, arguments.seed)
+            figures = measure(stream, times, trial.period, Settings.of(gaps, arguments.seed, "cpu", 1.0, silent))
             print(f"{case.name}: {', '.join(f'{label} {value}' for label, value in figures.items())}", flush=True)
 
 

@@ -154,11 +154,14 @@ def _retime_file(
     settings: Settings,
     file: Path,
 ) -> Timing:
-    return pipeline.analyse(_dataset(folder.locate(file), by, hints, columns), settings)
+    try:
+        return pipeline.analyse(_dataset(folder.locate(file), by, hints, columns), settings)
+    except Exception as error:
+        raise StrodeError(folder.as_typed(reason_for(error))) from error
 
 
 def _dataset(
-    data: Input, by: Hashable | None, hints: Mapping[str, Any], signal: Sequence[Hashable] | Model | None
+    data: "Input | Inputs", by: Hashable | None, hints: Mapping[str, Any], signal: Sequence[Hashable] | Model | None
 ) -> Dataset:
     streams, given = opened(data, by, hints)
     return Dataset(streams.only(), given, signal)

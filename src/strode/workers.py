@@ -4,10 +4,11 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import contextmanager, suppress
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from strode.errors import StrodeError
 from strode.support.checks import check_count
@@ -18,6 +19,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 MOST_JOBS = 1024
 CONNECTION_SECONDS = 10
+DIED = "its process died, as happens when memory runs out"
 
 
 class Folder(NamedTuple):
@@ -37,13 +39,15 @@ def in_order(
     work: Callable[[Item], Result], items: Sequence[Item], executor: Executor | None, progress: Progress, stage: str
 ) -> Iterator[Result | Exception]:
     """What `work` gives for each item, or else the error that it raised. `progress` is told as each comes."""
-    futures = [executor.submit(work, item) for item in items] if executor else []
+    futures: list[Future[Result]] = []
     try:
-        for done, item in enumerate(items):
+        with suppress(BrokenExecutor):
+            futures.extend(executor.submit(work, item) for item in items if executor)
+        for done, (item, future) in enumerate(zip_longest(items, futures)):
             if len(items) > 1:
                 progress(f"{stage} {done + 1:,} of {len(items):,}", done / len(items))
             try:
-                outcome: Result | Exception = _result(futures[done], work, item, executor) if executor else work(item)
+                outcome: Result | Exception = _result(future, work, item) if executor else work(item)
             except Exception as error:
                 outcome = error
             yield outcome
@@ -52,13 +56,24 @@ def in_order(
             future.cancel()
 
 
-def _result(future: "Future[Result]", work: Callable[[Item], Result], item: Item, executor: Executor) -> Result:
-    with suppress(BrokenExecutor):
-        return future.result()
+def _result(future: Future[Result] | None, work: Callable[[Item], Result], item: Item) -> Result:
+    """There is no `future` if the pool broke before the item was sent."""
+    try:
+        if future:
+            return future.result()
+    except BrokenExecutor:
+        pass
+    except CancelledError as error:
+        raise StrodeError("its work was cancelled, as happens when a cluster shuts down") from error
+    except Exception as error:
+        # Known by its name, since Dask is optional and slow to import.
+        if type(error).__name__ == "KilledWorker":
+            raise StrodeError(DIED) from error
+        raise
     # A process that dies takes its whole pool along, so each file that is left gets one of its own.
     with suppress(BrokenExecutor), _processes(1) as alone:
         return alone.submit(work, item).result()
-    raise StrodeError("its process died, as happens when memory runs out")
+    raise StrodeError(DIED)
 
 
 @contextmanager
@@ -83,7 +98,7 @@ def _cluster(address: str) -> Iterator[Executor]:
     from distributed import Client
 
     try:
-        client: Any = Client(address, timeout=CONNECTION_SECONDS, set_as_default=False)
+        client = Client(address, timeout=CONNECTION_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise StrodeError(f"--scheduler: no Dask scheduler answers at {address!r}") from error
     with client:

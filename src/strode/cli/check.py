@@ -76,8 +76,8 @@ def _write(job: Job, checks: list["Check"]) -> None:
 
     with ExitStack() as drafts:
         if job.events:
-            names = [{"file": own.file, "stream": own.stream} if len(checks) > 1 else {} for own in checks]
-            events = pd.concat([own.events.assign(**name) for own, name in zip(checks, names, strict=True)])
+            names = [{"file": each.file, "stream": each.stream} if len(checks) > 1 else {} for each in checks]
+            events = pd.concat([each.events.assign(**name) for each, name in zip(checks, names, strict=True)])
             write_table(events.astype({"row": int}), drafts.enter_context(whole_file(job.events)))
         if job.report:
             from strode.report.page import write_report

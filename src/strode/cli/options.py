@@ -69,7 +69,8 @@ class Job:
         from strode.io.reader import ReadOptions
         from strode.io.registry import read_stream
 
-        beside = self.table and read_stream(locate(self.table), ReadOptions(sheet=self.sheet, separator=self.separator))
+        of_table = ReadOptions(sheet=self.sheet, separator=self.separator)
+        beside = read_stream(locate(self.table), of_table) if self.table else None
         shared = self.by, self.wanted_columns, self.decimal, self.sheet, self.axes, self.crop
         return ReadOptions(*shared, beside, None if beside else self.separator, self.stream, self.markers)
 
@@ -79,7 +80,8 @@ def with_job_options(command: Callable[..., None], **fixed: Any) -> Callable[...
 
     The `fixed` fields are no options of this command. One that the command declares itself takes that form.
     """
-    shared, own = dict(inspect.signature(Job).parameters), dict([*inspect.signature(command).parameters.items()][1:])
+    shared = dict(inspect.signature(Job).parameters)
+    declared = dict([*inspect.signature(command).parameters.items()][1:])
     # As text, since a path drops the final slash that asks for a folder.
     shared["output"] = shared["output"].replace(annotation=Annotated[str, *shared["output"].annotation.__metadata__])
 
@@ -91,7 +93,7 @@ def with_job_options(command: Callable[..., None], **fixed: Any) -> Callable[...
                 make_folder(Path(given["output"]))
             given["output"] = Path(given["output"])
             given["known"] = {option.name: given.pop(option.name) for option in HINTS}
-            command(Job(**{name: given[name] for name in shared}), **{name: given[name] for name in own})
+            command(Job(**{name: given[name] for name in shared}), **{name: given[name] for name in declared})
 
     hints = [
         shared["known"].replace(
@@ -101,8 +103,8 @@ def with_job_options(command: Callable[..., None], **fixed: Any) -> Callable[...
         )
         for name, _, _, kind, metavar, words in HINTS
     ]
-    in_order = [each for name in shared for each in (hints if name == "known" else [own.get(name, shared[name])])]
-    in_order[2:2] = [parameter for name, parameter in own.items() if name not in shared]
+    in_order = [each for name in shared for each in (hints if name == "known" else [declared.get(name, shared[name])])]
+    in_order[2:2] = [parameter for name, parameter in declared.items() if name not in shared]
     in_order = [parameter for parameter in in_order if parameter.name not in fixed]
     wrapped.__signature__ = inspect.Signature(in_order)  # type: ignore[attr-defined]
     wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in in_order}
