@@ -58,12 +58,14 @@ def test_check_says_the_same_wherever_it_runs(cluster, study, spread):
 
 
 def test_retime_writes_the_same_wherever_it_runs(cluster, study, spread):
-    """`log.csv` has no clock, so it waits for the model."""
+    """`log.csv` has no clock, so it waits for the shared model."""
+    sharing = "--effort", 0, "--gaps", "drops", "--save-model", "shared"
 
     def outcome(*options):
-        result = command("retime", "log.csv", *FILES, "-o", "out", "--model", "model", *options)
+        result = command("retime", "log.csv", *FILES, "-o", "out", *sharing, *options)
         written = {path.name: path.read_bytes() for path in Path("out").iterdir()}
         shutil.rmtree("out")
+        Path("shared").unlink()
         return *told(result), written
 
     for name, ticks in TICKS.items():
@@ -74,16 +76,6 @@ def test_retime_writes_the_same_wherever_it_runs(cluster, study, spread):
     assert other[:3] == alone[:3] and other[3].keys() == alone[3].keys()
     for name, written in alone[3].items():
         assert other[3][name].splitlines() == written.splitlines(), name
-
-
-def test_a_shared_model_is_sent_to_the_cluster(cluster, study):
-    for output, options in [("alone", []), ("spread", ["--scheduler", cluster])]:
-        options += ["--effort", 0, "--gaps", "drops", "--save-model", f"{output}/model"]
-        logged(TICKS["short.csv"], ()).to_csv("bare.csv", index=False)
-        assert command("resample", "bare.csv", "short.csv", "-o", output, *options).exit_code == 0
-    for name in ("bare.csv", "short.csv"):
-        assert Path("spread", name).read_bytes() == Path("alone", name).read_bytes()
-        assert len(Path("spread", name).read_text().splitlines()) == 301
 
 
 @pytest.mark.parametrize("kind", ["none", "threads", "cluster"])

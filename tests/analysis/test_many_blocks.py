@@ -120,7 +120,8 @@ def test_what_is_written(in_blocks, folder, verb, ending):
     is_real = ~whole.get("invented", whole.index < 0)
     times = ["time", "time_est"] if "time" in whole else ["time_est"]
     np.testing.assert_allclose(parts[times], whole[times], atol=0.1 / RATE, rtol=0)
-    pd.testing.assert_frame_equal(parts[is_real], whole[is_real], atol=0.01, rtol=0)
+    # Each part learns its own covariance, which tells beside a gap. The signal's spread is about 1.
+    pd.testing.assert_frame_equal(parts[is_real], whole[is_real], atol=0.05 if "--to-rate" in verb else 1e-3, rtol=0)
     if verb == "resample":
         assert np.flatnonzero(~parts.invented).tolist() == TICKS.tolist()
         np.testing.assert_allclose(

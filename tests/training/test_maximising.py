@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from threadpoolctl import ThreadpoolController
 
-from strode.training.maximising import maximise
+from strode.training.maximising import _thread_pools, maximise
 
 BOUNDS = np.array([[-1.0, 1.0], [-1.0, 1.0]])
 
@@ -14,6 +14,8 @@ def test_the_maximum_is_found_within_the_bounds():
 
 
 def test_blas_has_one_thread_during_the_search_and_the_callers_count_after():
+    # An earlier test may have loaded another library's BLAS since the first search.
+    _thread_pools.cache_clear()
     blas = ThreadpoolController().select(user_api="blas")
     if not len(blas):
         pytest.skip("this BLAS has no thread control")
