@@ -131,7 +131,7 @@ class ResampleTable(Task):
         counts, notes = np.zeros(3, np.int64), []
 
         def counted(even: pd.DataFrame, in_outage: np.ndarray) -> None:
-            counts[:] += len(even), np.count_nonzero(even.index.isna()), in_outage.sum()
+            counts[:] += np.array([len(even), np.count_nonzero(even.index.isna()), in_outage.sum()])
 
         def blocks() -> Iterator[pd.DataFrame]:
             as_typed = self.to_rate is None and is_text(output)
