@@ -18,6 +18,7 @@ from strode.clock.schedule import FEWEST_PAUSES, Schedule, find_schedule, long_g
 from strode.clock.settling import Settlement, is_scheduled, settle
 from strode.clock.straight import straight_pieces
 from strode.content.model import Model
+from strode.content.screen import Screen
 from strode.data import TABLE, Flags, Readings
 from strode.data.events import MOST_DISPLACED, run_edges, widened
 from strode.data.piece import Piece
@@ -29,6 +30,7 @@ from strode.training.holdout import FEWEST_GAPS
 
 MARGIN_ROWS = MOST_DISPLACED
 """The posterior sees so many settled rows on each side of a doubt. They show it the clock's rate and noise."""
+QUIET_ROWS = 128
 MOST_SCHEDULE_ROWS = 4_000_000
 WIDEST_JITTER = 0.9
 """Gaps that vary more, for their mean, are described as Poisson's."""
@@ -86,7 +88,7 @@ def stretches(content: Content) -> Iterator[Stretch]:
         filler = None if clock.ticks.doubt.all() else standing_in(clock, placed.recording, placed.hints["stamps"])
         is_last = block.start + block.rows == dataset.rows
         unread = None if is_measured or placed is block else start
-        for span, is_in_doubt in _spans(clock.ticks.doubt, is_last):
+        for span, is_in_doubt in _spans(clock.ticks.doubt, placed.rows if is_last else _cut(placed, clock.ticks.doubt)):
             yield Stretch(placed, span, clock, None if is_in_doubt else filler, unread, accounted)
         if is_last:
             return
@@ -187,14 +189,23 @@ def _by_rate(block: Block, start: Readings | None) -> Block:
     return block._replace(hints=replace(hints, notes=(*hints.notes, note)))
 
 
-def _spans(doubt: Flags, is_last: bool) -> Iterator[tuple[slice, bool]]:
-    """Each with whether it is in doubt. Unless the block `is_last`, its end is left for the next, which sees beyond."""
+def _cut(block: Block, doubt: Flags) -> int:
+    """The row from which the next block takes over. The content sees less at a cut, so it must look plain there."""
+    stop = block.rows - MARGIN_ROWS
+    values = block.recording.values[stop - MARGIN_ROWS : stop]
+    if not doubt[stop] or not values.size:
+        return stop
+    surprise = Screen.fit(values).surprise(values).reshape(-1, QUIET_ROWS).max(1)
+    return stop - MARGIN_ROWS + int(surprise.argmin()) * QUIET_ROWS + QUIET_ROWS // 2
+
+
+def _spans(doubt: Flags, stop: int) -> Iterator[tuple[slice, bool]]:
+    """Up to `stop`, each with whether it is in doubt. The rest is left for the next block, which sees beyond."""
     rows = len(doubt)
     # A short settled stretch between doubts is not worth a piece of its own.
     is_clear = ~widened(doubt, 3 * MARGIN_ROWS // 2)
     windows = run_edges(~widened(is_clear, MARGIN_ROWS // 2)).tolist()
-    stop = rows if is_last else rows - MARGIN_ROWS
-    if not is_last:
+    if stop < rows:
         stop = min([stop, *(start + 1 for start, end in windows if rows // 2 < start < stop < end)])
     row = 0
     for start, end in windows:

@@ -14,7 +14,8 @@ SHIFT_TICKS = 0.45
 SHIFT_SPREADS = 4.0
 FEWEST_MOVES, FEWEST_COUNTED_MOVES = 11, 3
 SMALLEST_GROUP = 4
-MOST_UNWITNESSED = 0.015
+MOST_UNWITNESSED = 0.04
+"""The share of the rows, at each end."""
 
 
 class Envelope(NamedTuple):

@@ -29,18 +29,8 @@ def quantised_gaps(stamps: Readings) -> tuple[Ints, float, int] | None:
     usual = rises[rises < 2.5 * np.median(rises)]
     ratio = float(usual.mean())
     rarer = abs(ratio - round(ratio))
-    if rarer * len(usual) < FEWEST_SLIPS:
-        return None
     # A beat seldom has a long cycle of a whole number of rows. A device that drops samples by a rule does.
-    if ratio < 1 + RARE and len(np.unique(np.diff(np.flatnonzero(usual > 1.5)))) < 2:
-        return None
-    slips = rarer * len(usual)
-    lag = round(np.clip(slips // 30, 4, 16) / rarer)
-    elapsed = np.cumsum(usual)
-    if (
-        np.std(elapsed[lag:] - elapsed[:-lag])
-        > min(MOST_SCATTER, slips / SLIPS_FOR_CERTAINTY) * np.sqrt(lag) * usual.std()
-    ):
+    if not _slip_evenly(usual) or (ratio < 1 + RARE and len(np.unique(np.diff(np.flatnonzero(usual > 1.5)))) < 2):
         return None
 
     is_long = rises > LONGEST_COUNTED_GAP * ratio / 4
@@ -58,6 +48,22 @@ def quantised_gaps(stamps: Readings) -> tuple[Ints, float, int] | None:
         if not taken.any():
             break
     return np.append(0, gaps), ratio * stamps.resolution, 2 * window
+
+
+def is_thinned(gaps: Ints) -> bool:
+    """Whether ticks are skipped often and evenly, as by a logger that keeps to a lower rate than its source."""
+    usual = gaps[(gaps > 0) & (gaps < LONGEST_COUNTED_GAP)]
+    return bool(np.count_nonzero(usual > 1) > RARE * len(usual) and _slip_evenly(usual.astype(float)))
+
+
+def _slip_evenly(rises: Floats) -> bool:
+    """For `rises` that are whole numbers, mostly of two sizes."""
+    rarer = abs(rises.mean() - round(rises.mean()))
+    if (slips := rarer * len(rises)) < FEWEST_SLIPS:
+        return False
+    lag, elapsed = round(np.clip(slips // 30, 4, 16) / rarer), np.cumsum(rises)
+    scatter = np.std(elapsed[lag:] - elapsed[:-lag]) / (np.sqrt(lag) * rises.std())
+    return bool(scatter < min(MOST_SCATTER, slips / SLIPS_FOR_CERTAINTY))
 
 
 def _shifts(delays: Floats, window: int) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from strode.clock.counts import Counts
 from strode.clock.envelope import find_envelope
 from strode.clock.lines import GROUP_ROWS
-from strode.clock.quantised import quantised_gaps
+from strode.clock.quantised import is_thinned, quantised_gaps
 from strode.clock.sampling import MOST_WANDER_ROWS, is_irregular, rate_changes, wanders
 from strode.clock.stamps import NEARLY_ALL, spacing
 from strode.clock.ticks import Ticks, counted_ticks, rounded_ticks, spanned
@@ -78,7 +78,9 @@ def settle(
     # A counter that neither skips nor wraps may count the rows that were written, and so contradicts no stamp.
     is_binding = bool(counts and counted and (counts.modulus or counted.gaps.max() > 1 or counted.doubt.any()))
     found = None if is_binding or len(lengths) > 1 else _by_level(stamps, first, nominal)
-    found = found or _by_rounding(stamps, first, counted if is_binding else None)
+    found = found or _by_rounding(stamps, first, counted if is_binding else None, counts.modulus if counts else 0)
+    if found and found.precise and sampling is None and not counted and is_thinned(found.ticks.gaps):
+        return _as_irregular(stamps, first, None)
     if found and found.precise and sampling is None and found.period and found.seconds is not None:
         misfits = np.diff(found.seconds[:MOST_WANDER_ROWS]) / found.period - found.ticks.gaps[1:MOST_WANDER_ROWS]
         if wanders(misfits[np.isfinite(misfits) & ~(first | found.ticks.doubt)[1:MOST_WANDER_ROWS]]):
@@ -120,23 +122,25 @@ def _by_level(stamps: Readings, first: Flags, nominal: float | None) -> Settleme
     return settled and settled._replace(seconds=stamps.seconds, precise=False, group_rows=group_rows)
 
 
-def _by_rounding(stamps: Readings, first: Flags, counted: Ticks | None) -> Settlement | None:
+def _by_rounding(stamps: Readings, first: Flags, counted: Ticks | None, modulus: int = 0) -> Settlement | None:
     is_binding = counted is not None
-    if (rounded := rounded_ticks(stamps.seconds, first, counted, stamps.monotonic)) is None:
+    if (rounded := rounded_ticks(stamps.seconds, first, counted, modulus, stamps.monotonic)) is None:
         return None
     ticks, period = rounded.ticks, rounded.period
     seconds = stamps.seconds if rounded.usable.all() else np.where(rounded.usable, stamps.seconds, np.nan)
     found = Settlement(STEADY, ticks, ("counter",) * is_binding + ("stamps",), period, seconds, precise=True)
 
-    rises = np.diff(stamps.seconds)
+    rises = np.diff(seconds)
     # After a change of rate, half the gaps may pass for losses. So it is the rises that are compared.
     is_usual = np.isfinite(rises) & ~first[1:] & (ticks.gaps[1:] < LONGEST_COUNTED_GAP)
     usual = np.flatnonzero(is_usual)
     in_a_run = (ticks.gaps[1:] == ticks.gaps[:-1]) & (ticks.gaps[1:] == np.append(ticks.gaps[2:], 0)) & (not is_binding)
     earlier, later = rate_changes((rises / np.where(in_a_run, 1, ticks.gaps[1:].clip(min=1)))[usual])
     found = found.doubting(spanned(usual[earlier], usual[later], len(first)))
-    if is_binding or stamps.monotonic:
+    if stamps.monotonic or (is_binding and not len(rounded.turns)):
         return found
+    if is_binding:
+        return found._replace(outages=rounded.turns)
 
     long = np.flatnonzero((ticks.gaps >= LONGEST_COUNTED_GAP) & ~ticks.doubt)
     zones = (ticks.gaps[long] - 1) * period / ZONE_SECONDS

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from strode.clock.noise import Noise
-from strode.clock.search import NOMINAL, NOMINAL_SPREAD, PERIOD_SPREAD, ClockHypothesis, ClockModel, Observations
+from strode.clock.search import ClockHypothesis, ClockModel, Observations
 from strode.clock.smoother import Track
 from strode.data import Floats, Ints
 from strode.support.compiled import compiled
@@ -18,7 +18,8 @@ Ticks = TypeVar("Ticks", float, Floats)
 WILD_STAMP, LOG_RANGE = 1e-4, 32.0
 LONG, TAIL = 16, 0.25
 STEP_CHANCE, RATE_CHANCE, RESTART_CHANCE, RESTART_IN_OUTAGE = 1e-5, 1e-6, 1e-5, 0.05
-JUMP, RATE, RESTART, WILD = 1, 2, 4, 8
+NOMINAL_SPREAD, PERIOD_SPREAD = 5e-5, 0.05
+JUMP, RATE, RESTART, WILD, NOMINAL = 1, 2, 4, 8, 16
 
 WILD_COUNT = 1e-4
 """The chance, for each row, that the counter's reading is wild."""

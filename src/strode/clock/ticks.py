@@ -42,6 +42,8 @@ class Rounded(NamedTuple):
     off_tick: Ints
     """The rows after a long jump that is no whole number of ticks."""
     exact: bool
+    turns: Ints
+    """The rows after a gap in which a counter went round whole turns."""
 
 
 def spanned(earlier: Ints, later: Ints, rows: int) -> Flags:
@@ -81,10 +83,13 @@ def counted_ticks(counts: Counts, first: Flags) -> Ticks:
     return ticks._replace(doubt=spanned(earlier[~is_plain], later[~is_plain], len(first)) | (outside & ~first))
 
 
-def rounded_ticks(seconds: Floats, first: Flags, counted: Ticks | None, monotonic: bool) -> Rounded | None:
+def rounded_ticks(
+    seconds: Floats, first: Flags, counted: Ticks | None, modulus: int, monotonic: bool
+) -> Rounded | None:
     """Round each rise of the stamps to whole ticks. None if they are too noisy for that.
 
-    Where a counter has `counted` the ticks, any further ones are in doubt. A `monotonic` clock is never set.
+    Where a counter has `counted` the ticks, any further ones are in doubt, but for whole turns of its `modulus`.
+    A `monotonic` clock is never set.
     """
     ticks = Ticks(counted.gaps.copy(), counted.doubt.copy()) if counted else Ticks.of_rows(first)
     usable = np.isfinite(seconds)
@@ -99,7 +104,7 @@ def rounded_ticks(seconds: Floats, first: Flags, counted: Ticks | None, monotoni
     period, tolerance = found
     surplus = (rises / period - spans) * joined
     if not len(places := np.flatnonzero(np.abs(surplus) > MOST_MISFIT)):
-        return Rounded(ticks, period, usable, places, tolerance == LEAST_MISFIT)
+        return Rounded(ticks, period, usable, places, tolerance == LEAST_MISFIT, places)
 
     # Beside an odd rise, either stamp may be the one that was held up. So the count is taken across both.
     lost = np.rint(surplus[places])
@@ -121,6 +126,8 @@ def rounded_ticks(seconds: Floats, first: Flags, counted: Ticks | None, monotoni
     else:
         is_outage = np.bincount(bridge, is_long) > 0
         is_settled = (whole == 0) | (agrees & (on_tick | is_outage) & (counted is None))
+    are_turns = agrees & on_tick & (whole > 0) & (whole % max(modulus, 1) == 0) & (modulus >= LONGEST_COUNTED_GAP)
+    is_settled |= are_turns
     lost *= (whole > 0)[bridge]
     is_unplaced = (lost > 0) & (rows[places + 1] - rows[places] > 1)
     is_repeat = (rises[places] == 0) & (whole < 0)[bridge]
@@ -133,7 +140,8 @@ def rounded_ticks(seconds: Floats, first: Flags, counted: Ticks | None, monotoni
     ticks.doubt[spanned(rows[earlier[~is_settled]], rows[later[~is_settled]], len(first))] = True
     usable[rows[is_dropped]] = False
     off_tick = rows[places[is_long & is_counted & ~on_tick[bridge]] + 1]
-    return Rounded(ticks, period, usable, off_tick, tolerance == LEAST_MISFIT)
+    turns = rows[places[is_counted & are_turns[bridge] & (lost > 0)] + 1]
+    return Rounded(ticks, period, usable, off_tick, tolerance == LEAST_MISFIT, turns)
 
 
 def _period(rises: Floats, spans: Floats, joined: Flags) -> tuple[float, float] | None:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from strode.data import Flags, Floats, Ints
+from strode.data.events import widened
 
 COMPARED_GAPS = 1_000
 FAR_TICKS = 500
@@ -137,12 +138,11 @@ class Screen(NamedTuple):
     def open_gaps(self, values: Floats) -> tuple[Flags, float]:
         """The gaps that could hold a loss, and the share of losses that would be among them."""
         surprise = self.surprise(values)
-        usual, rare = np.quantile(surprise, [0.9, 1 - MOST_OPEN_SHARE])
-        faint, plain = np.quantile(self.hidden, [MISSED_SHARE, 0.5])
-        # However many gaps look just like a loss, they all stay open.
-        least = max(
-            faint / 2, min(rare, max(plain / 2, PLAIN_FACTOR * usual) if plain > PLAIN_FACTOR * usual else rare)
-        )
+        usual, (faint, plain) = np.quantile(surprise, 0.9), np.quantile(self.hidden, [MISSED_SHARE, 0.5])
+        # However many gaps look just like a loss, they all stay open, and leave the allowance to the fainter ones.
+        clear = max(plain / 2, PLAIN_FACTOR * usual) if plain > PLAIN_FACTOR * usual else np.inf
+        others = surprise[~widened(surprise > clear, ORDER + 2)]
+        least = max(faint / 2, min(clear, np.quantile(others, 1 - MOST_OPEN_SHARE) if len(others) else np.inf))
         return surprise > least, float(np.mean(self.hidden > least))
 
 

@@ -149,7 +149,7 @@ class Timing:
     @cached_property
     def events(self) -> pd.DataFrame:
         """A row for each loss, step, change of rate, or run of filler, duplicate or swapped rows."""
-        return self._events[list(EVENT_COLUMNS)]
+        return self._events.iloc[:, : len(EVENT_COLUMNS)]
 
     @property
     def sampling(self) -> str:

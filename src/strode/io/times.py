@@ -90,7 +90,7 @@ def _filled(column: pd.Series, label: str) -> pd.Series:
 
 
 def _may_be_compact_dates(column: pd.Series) -> bool:
-    first = column.iloc[int(column.notna().argmax())]
+    first = column.iat[0] if pd.notna(column.iat[0]) else column.iloc[int(column.notna().argmax())]
     return bool(pd.notna(first) and re.fullmatch(r"(19[7-9]|20[0-9])[0-9]{5,}", f"{first:.0f}") and first % 1 == 0)
 
 
