@@ -14,6 +14,7 @@ SHIFT_TICKS = 0.45
 SHIFT_SPREADS = 4.0
 FEWEST_MOVES, FEWEST_COUNTED_MOVES = 11, 3
 SMALLEST_GROUP = 4
+PROBED_ROWS = 20_000
 MOST_UNWITNESSED = 0.04
 """The share of the rows, at each end."""
 
@@ -68,7 +69,9 @@ def find_envelope(seconds: Floats, ticks: Ticks, lengths: Ints, period: float, i
     `period` is a first guess, in seconds.
     """
     elapsed, sequence = np.cumsum(ticks.gaps, dtype=float), np.arange(len(lengths)).repeat(lengths)
-    best, size = None, SMALLEST_GROUP
+    # Where rows share stamps, a smaller group might hold none that is on time.
+    shared = np.diff(np.flatnonzero(np.diff(seconds[:PROBED_ROWS])))
+    best, size = None, max(SMALLEST_GROUP, int(np.quantile(shared, 0.9, method="higher")) if len(shared) else 0)
     while (starts := group_starts(lengths, size)).size - len(lengths) >= (
         FEWEST_COUNTED_MOVES if is_counted else FEWEST_MOVES
     ):

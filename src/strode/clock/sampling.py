@@ -66,9 +66,14 @@ def rate_changes(periods: Floats) -> tuple[Ints, Ints]:
     size = max(FEWEST_IN_GROUP, len(periods) // RATE_GROUPS)
     if (groups := len(periods) // size) < RATE_GROUPS // 3:
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    means = _without_outages(periods[: groups * size]).reshape(groups, size).mean(1)
+    grouped = _without_outages(periods[: groups * size]).reshape(groups, size)
+    means = grouped.mean(1)
     moves = np.abs(means[2:] - means[:-2])
-    shifts = np.flatnonzero(moves > max(LEAST_RATE_CHANGE * np.median(means), RATE_SPREADS * np.median(moves)))
+    # A stamp that is off, at the edge of a group, moves its mean by this much.
+    edge = np.median(np.ptp(grouped[:, :FEWEST_IN_GROUP], axis=1)) / size
+    shifts = np.flatnonzero(
+        moves > max(LEAST_RATE_CHANGE * np.median(means), RATE_SPREADS * np.median(moves), 2 * edge)
+    )
     return shifts * size, (shifts + 3) * size - 1
 
 
