@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from strode.clock.hints.base import Hints
 from strode.data import Session, Stream
 from strode.errors import StrodeError
+from strode.io.companions import bag_parts, companions, is_sidecar
+from strode.io.formats.unsupported import why_unread
 from strode.io.formats.video import Video, video_stream
 from strode.io.memory import memory_stream
 from strode.io.reader import ReadOptions
@@ -50,9 +52,9 @@ def listed_files(data: Any, always: bool) -> list[Path] | None:
 
 
 def files_in(source: Path) -> list[Path]:
-    """In a folder and below it: the files with a known ending, and each folder that holds only frames.
+    """In a folder and below it: the files with a known ending, each ROS 2 bag, and each folder that holds only frames.
 
-    A linked folder is followed, once.
+    A recording's companion files are left out. A linked folder is followed, once.
     """
     if not source.is_dir():
         return [source]
@@ -65,10 +67,17 @@ def files_in(source: Path) -> list[Path]:
         # A few images beside the recordings are figures.
         images = sum(path.suffix.lower() in IMAGE_ENDINGS for path in paths)
         is_film = images > max(FEWEST_GAPS, FRAME_SHARE * len(paths))
-        found += [Path(folder)] if is_film else [*filter(has_known_ending, paths)]
+        found += [Path(folder)] if is_film or bag_parts(Path(folder)) else _recordings(paths)
     if not (found or any(path.suffix.lower() in IMAGE_ENDINGS for path in source.iterdir())):
-        raise StrodeError(f"{source} holds no file of a kind that Strode reads; name the files themselves")
+        advice = next(filter(None, map(why_unread, [source, *sorted(source.iterdir())])), "name the files themselves")
+        raise StrodeError(f"{source} holds no file of a kind that Strode reads; {advice}")
     return found or [source]
+
+
+def _recordings(paths: list[Path]) -> list[Path]:
+    known = [path for path in paths if not is_sidecar(path) and has_known_ending(path)]
+    parts = {part for path in known for part in companions(path)}
+    return [path for path in known if path not in parts]
 
 
 def opened(data: Any, by: Hashable | None, keywords: Mapping[str, Any]) -> tuple[Session, Hints]:

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from strode.errors import StrodeError
+from strode.io.companions import protected_with
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path] = ()) -> None:
@@ -23,7 +24,8 @@ def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path] = ()) -> None:
 
 
 def check_distinct(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
-    read, written = set(map(_identity, inputs)), set()
+    read = {_identity(file) for path in inputs for file in protected_with(path)}
+    written = set()
     for output in outputs:
         if (identity := _identity(output)) in read:
             raise StrodeError(f"{output} is an input, and inputs are never overwritten; choose another name")

@@ -12,6 +12,7 @@ from strode.errors import StrodeError
 
 Streams = Mapping[str, Callable[[], Stream]]
 """For each name, a function that opens that stream."""
+CUT_SHORT = "the file is cut short, and was read as far as it goes"
 
 
 class ReadOptions(NamedTuple):

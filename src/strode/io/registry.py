@@ -3,8 +3,9 @@
 import os
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from strode.data import Session, Stream
 from strode.data.session import MOST_LISTED
@@ -12,17 +13,25 @@ from strode.data.table import listed
 from strode.errors import StrodeError
 from strode.io.formats import (
     audio,
+    brainvision,
+    c3d,
     edf,
+    eeglab,
     empatica,
+    eyelink,
     fif,
     hdf5,
     json_lines,
     matlab,
+    netcdf,
     npy,
     parquet,
+    ros,
     text,
     ulog,
+    unsupported,
     video,
+    wfdb,
     workbook,
     xdf,
 )
@@ -31,7 +40,13 @@ from strode.io.parsed import with_numbers
 from strode.io.reader import Reader, ReadOptions, reading
 from strode.io.writer import Writer, inner_ending
 
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+ENTRY_POINTS = "strode.readers"
+"""The group in which another package lists its `Reader` classes, each under its ending without the dot."""
 READERS: list[Reader] = [
+    ros.RosReader(),
     video.VideoReader(),
     workbook.WorkbookReader(),
     npy.NumpyReader(),
@@ -43,6 +58,12 @@ READERS: list[Reader] = [
     hdf5.Hdf5Reader(),
     ulog.UlogReader(),
     fif.FifReader(),
+    brainvision.BrainVisionReader(),
+    eeglab.EeglabReader(),
+    eyelink.EyeLinkReader(),
+    wfdb.WfdbReader(),
+    netcdf.NetcdfReader(),
+    c3d.C3dReader(),
     json_lines.JsonLinesReader(),
     empatica.EmpaticaReader(),
     text.TextReader(),
@@ -60,7 +81,31 @@ TABLE_OPTIONS = ("sheet", "separator")
 
 
 def reader_for(path: Path, options: ReadOptions) -> Reader:
-    return next(reader for reader in READERS if reader.claims(path, options))
+    """Other packages are asked only about an ending that no reader here has, since finding them takes time."""
+    with reading(path):
+        reader = next(reader for reader in READERS if reader.claims(path, options))
+        is_unclaimed = isinstance(reader, text.TextReader) and inner_ending(path) not in reader.endings
+        others = [*(_plugged_in(path) if is_unclaimed else ()), unsupported.UnsupportedReader()]
+        return next((other for other in others if other.claims(path, options)), reader)
+
+
+@cache
+def _entry_points() -> "tuple[EntryPoint, ...]":
+    from importlib.metadata import entry_points
+
+    return tuple(entry_points(group=ENTRY_POINTS))
+
+
+def _entry_points_for(path: Path) -> "list[EntryPoint]":
+    return [point for point in _entry_points() if path.name.lower().endswith(f".{point.name.lower()}")]
+
+
+def _plugged_in(path: Path) -> list[Reader]:
+    try:
+        return [point.load()() for point in _entry_points_for(path)]
+    except Exception as error:
+        named = _entry_points_for(path)[0].value
+        raise StrodeError(f"cannot load {named}, which another package gives for {path.name}: {error}") from error
 
 
 def writer_for(path: Path) -> Writer | None:
@@ -68,7 +113,8 @@ def writer_for(path: Path) -> Writer | None:
 
 
 def has_known_ending(path: Path) -> bool:
-    return any(inner_ending(path) in reader.endings for reader in READERS)
+    endings = tuple(ending for reader in READERS for ending in reader.endings)
+    return inner_ending(path) in endings or path.name.lower().endswith(endings) or bool(_entry_points_for(path))
 
 
 def open(

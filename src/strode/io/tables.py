@@ -7,13 +7,14 @@ import pandas as pd
 
 from strode.errors import StrodeError
 from strode.io.formats.text import TextWriter
+from strode.io.formats.unsupported import cannot_write
 from strode.io.registry import writer_for
 from strode.io.writer import TableWriter
 
 
 def table_writer(path: Path) -> TableWriter:
     if not isinstance(writer := writer_for(path), TableWriter):
-        raise StrodeError(f"cannot write {path.name}; end its name in .csv or .tsv (and .gz), .parquet or .xlsx")
+        raise StrodeError(f"{cannot_write(path)}; end its name in .csv or .tsv (and .gz), .parquet or .xlsx")
     return writer
 
 

@@ -1,7 +1,7 @@
 """MATLAB files of every version."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +20,32 @@ class MatlabReader(Reader):
 
     def read(self, path: Path, options: ReadOptions) -> Streams:
         require_device_library("MATLAB files", "pymatreader")
+        import h5py
         from pymatreader import read_mat
 
         check_size(unpacked=path.stat().st_size)
         # It warns of every object, such as a table, that only MATLAB can open.
         with parsing(path, KIND), warnings.catch_warnings(action="ignore"):
             variables = {name: value for name, value in read_mat(path).items() if not name.startswith("__")}
+            if h5py.is_hdf5(path):
+                with h5py.File(path, "r") as file:
+                    variables = _in_stored_order(variables, file)
         return streams_of(path, KIND, dict(_arrays(variables, "")), every=options.stream is not None)
+
+
+def _in_stored_order(value: Any, group: Any) -> Any:
+    """pymatreader gives the variables of version 7.3 in an order that changes from run to run.
+
+    A struct lists its fields. What lies in a cell is put in the order of its names.
+    """
+    if isinstance(value, list):
+        return [_in_stored_order(part, None) for part in value]
+    if not isinstance(value, dict):
+        return value
+    if not isinstance(group, Mapping):
+        return {name: _in_stored_order(value[name], None) for name in sorted(value)}
+    fields = [letters.tobytes().decode() for letters in group.attrs.get("MATLAB_fields", ())]  # type: ignore[attr-defined]
+    return {name: _in_stored_order(value[name], group.get(name)) for name in (*fields, *group) if name in value}
 
 
 def _arrays(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:

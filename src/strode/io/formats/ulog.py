@@ -12,8 +12,12 @@ import pandas as pd
 from strode.data import Stream, Table
 from strode.data.stream import Outage, Roles
 from strode.io.limits import check_size
-from strode.io.reader import Reader, ReadOptions, Streams, parsing
+from strode.io.reader import CUT_SHORT, Reader, ReadOptions, Streams, parsing
 from strode.support.extras import require_device_library
+
+FILE_HEADER_BYTES = 16
+MESSAGE_HEADER_BYTES = 3
+"""The length of the rest in two bytes, and the kind."""
 
 
 class UlogReader(Reader):
@@ -25,6 +29,7 @@ class UlogReader(Reader):
         log = _parsed(path)
         outages = _outages(path, log)
         notes = ("the file is damaged in places, and what could not be read was left out",) * log.file_corruption
+        notes += (CUT_SHORT,) * (not log.file_corruption and _is_cut(path, log))
         return {
             topic.name + f"/{topic.multi_id}" * bool(topic.multi_id): partial(_stream, topic.data, notes, outages)
             for topic in log.data_list
@@ -38,6 +43,17 @@ def _parsed(path: Path, topics: list[str] | None = None) -> Any:
     # pyulog prints its warnings, which would spoil `check --json`.
     with parsing(path, "a ULog"), redirect_stdout(io.StringIO()), path.open("rb") as file:
         return ULog(file, topics)
+
+
+def _is_cut(path: Path, log: Any) -> bool:
+    """Whether the last message is unfinished, which pyulog passes over. Data that was appended may follow a cut."""
+    if log.has_data_appended:
+        return False
+    content = path.read_bytes()
+    place = FILE_HEADER_BYTES
+    while place + MESSAGE_HEADER_BYTES <= len(content):
+        place += MESSAGE_HEADER_BYTES + content[place] + 256 * content[place + 1]
+    return place != len(content)
 
 
 def _outages(path: Path, log: Any) -> tuple[Outage, ...]:

@@ -32,27 +32,37 @@ def write_video(path: Path, pictures: Iterable[Picture], seconds: Floats, rate: 
     check_video_name(path, rate)
     lossless, base, order = path.suffix.lower() == LOSSLESS, Fraction(1, _ticks(path)), np.arange(len(seconds))
     ticks = np.maximum.accumulate(np.round(seconds * _ticks(path)).astype(np.int64) - order) + order
+    codec, pixel_format, options = _encoding(lossless, pixel_aspect)
     try:
         with av.open(f"file:{path}", "w") as container:
-            stream = container.add_stream("ffv1" if lossless else "libx264", Fraction(rate).limit_denominator(1001))
+            stream = container.add_stream(codec, Fraction(rate).limit_denominator(1001))
             assert isinstance(stream, av.VideoStream)
             for number, (picture, tick) in enumerate(zip(pictures, ticks.tolist(), strict=True)):
                 if number == 0:
                     stream.height, stream.width = picture.shape[:2]
                     halves_well = stream.height % 2 == stream.width % 2 == 0
-                    stream.pix_fmt = "bgr0" if lossless else "yuv420p" if halves_well else "yuv444p"
+                    stream.pix_fmt = pixel_format or ("yuv420p" if halves_well else "yuv444p")
                     stream.time_base = stream.codec_context.time_base = base
                     stream.codec_context.sample_aspect_ratio = pixel_aspect
                     if not lossless:
                         stream.codec_context.colorspace = BT_601
-                    # With frames out of order, a file at uneven times can declare too short a length.
-                    stream.options = {} if lossless else {"crf": QUALITY, "preset": "veryfast", "bf": "0"}
+                    stream.options = options
                 frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
                 frame.pts, frame.time_base = tick, base
                 container.mux(stream.encode(frame))
             container.mux(stream.encode())
     except av.FFmpegError as error:
         raise StrodeError(f"cannot write the video: {error.strerror}") from error
+
+
+def _encoding(lossless: bool, pixel_aspect: Fraction) -> tuple[str, str | None, dict[str, str]]:
+    """The codec, its pixel format if that is fixed, and its options."""
+    # With frames out of order, a file at uneven times can declare too short a length.
+    h264 = {"preset": "veryfast", "bf": "0"}
+    if not lossless:
+        return "libx264", None, {"crf": QUALITY, **h264}
+    # PyAV cannot give Matroska the shape of a pixel. H.264 carries it itself, and at a quantiser of 0 loses nothing.
+    return ("ffv1", "bgr0", {}) if pixel_aspect == 1 else ("libx264rgb", "bgr0", {"qp": "0", **h264})
 
 
 def _ticks(path: Path) -> int:
