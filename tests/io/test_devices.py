@@ -238,5 +238,6 @@ def test_a_polars_frame_is_a_table(drops_model):
 
 def test_no_formats_library_is_imported_unless_it_is_used():
     libraries = {"mne", "polars", "pyxdf", "edfio", "h5py", "pyulog", "pymatreader", "soundfile"}
+    libraries |= {"rosbags", "mcap", "wfdb", "xarray", "netCDF4", "c3d"}
     code = f"import sys, strode.checking, strode.repair.export, strode.cli.job; print(sys.modules.keys() & {libraries})"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

@@ -262,6 +262,15 @@ def test_a_turned_or_mirrored_video_is_written_as_it_is_shown(degrees, mirrored)
         assert container.streams.video[0].sample_aspect_ratio == Fraction(4, 3) ** (-1 if degrees % 180 else 1)
 
 
+def test_a_lossless_video_keeps_the_shape_of_its_pixels():
+    pictures = np.random.default_rng(0).integers(0, 256, (5, 21, 33, 3), np.uint8)
+    write_video(Path("wide.mkv"), pictures, np.arange(5) / 25, 25, Fraction(4, 3))
+    with av.open("wide.mkv") as container:
+        assert container.streams.video[0].sample_aspect_ratio == Fraction(4, 3)
+        written = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+    np.testing.assert_array_equal(written, pictures)
+
+
 def test_images_read_as_a_table_get_a_pointer_to_axes():
     np.save("frames", FRAMES)
     assert "--axes time,y,x" in read_stream(Path("frames.npy"), ReadOptions()).notes[-1]

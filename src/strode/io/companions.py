@@ -41,9 +41,10 @@ def is_sidecar(path: Path) -> bool:
 
 def bag_parts(folder: Path) -> list[Path]:
     """If the folder is a ROS 2 bag, its files in the order of recording. A crash leaves it with no metadata."""
-    parts = [path for path in folder.iterdir() if BAG_PART.fullmatch(path.name) and not path.name.startswith(".")]
-    is_numbered = all(re.match(rf"{re.escape(folder.resolve().name)}_\d+\.", part.name) for part in parts)
-    if not (is_numbered or (folder / BAG_METADATA).is_file()):
+    paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    parts = [path for path in paths if BAG_PART.fullmatch(path.name)]
+    named_as_part = re.compile(rf"{re.escape(folder.resolve().name)}(_\d+)?\.(db3|mcap)", re.IGNORECASE)
+    if not ((folder / BAG_METADATA).is_file() or all(named_as_part.match(path.name) for path in paths)):
         return []
     # A part that was unpacked may still lie beside its packed copy.
     parts = [part for part in parts if part.with_suffix("") not in parts]

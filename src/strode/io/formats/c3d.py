@@ -10,14 +10,17 @@ import numpy as np
 import pandas as pd
 
 from strode.data import Stream, Table
+from strode.data.recording import counted
 from strode.data.stream import Header
 from strode.data.table import unique_names
+from strode.errors import StrodeError
 from strode.io.annotations import annotated
 from strode.io.limits import check_size
 from strode.io.reader import CUT_SHORT, Reader, ReadOptions, Streams, parsing
 from strode.support.extras import require_extra
 
 KIND = "a C3D"
+STAMPS = "time"
 RESIDUAL = 3
 """After x, y and z. It is negative where a point was not seen."""
 POINT_KINDS = ("ANGLE", "FORCE", "MOMENT", "POWER", "SCALAR")
@@ -36,6 +39,8 @@ class C3dReader(Reader):
         with parsing(path, KIND), warnings.catch_warnings(action="ignore"), path.open("rb") as file:
             trial = c3d.Reader(file)
             frames = [*trial.read_frames()]
+        if not trial.point_rate > 0:
+            raise StrodeError(f"{path} is damaged: it states a rate of {trial.point_rate:g} frames a second")
         kinds = {"points": (_points, trial.point_used), "analog": (_analog, trial.analog_used)}
         return {name: partial(_stream, path, trial, read, frames) for name, (read, n) in kinds.items() if n and frames}
 
@@ -44,21 +49,29 @@ def _stream(path: Path, trial: Any, read: Any, frames: list[Any]) -> Stream:
     with parsing(path, KIND):
         values, labels, units = read(trial, frames)
         events = _events(trial)
-    names = unique_names(labels)
-    rate = float(str(trial.point_rate)) * (len(values) // len(frames))
+    _, *names = unique_names([STAMPS, *labels])
+    table = pd.DataFrame(values, columns=names)
+    notes = [CUT_SHORT] * int(len(frames) < trial.frame_count)
+    # Before the subject enters the cameras' view, and after it leaves, nothing is lost.
+    in_view = table.loc[table.first_valid_index() : table.last_valid_index()]
+    if unseen := len(table) - len(in_view):
+        notes.append(f"left out {counted(unseen, 'frame')} at the ends, in which no point is seen")
+    # Time counts from frame 1, which a trial that was cropped no longer has.
+    per_frame = len(table) // len(frames)
+    rate = float(str(trial.point_rate)) * per_frame
+    times = pd.Series((max(0, trial.first_frame - 1) * per_frame + in_view.index) / rate)
+    starts_late = bool(times[0])
+    table = in_view.reset_index(drop=True)
     stream = Stream(
-        Table.of(pd.DataFrame(values, columns=names)),
-        rate=rate or None,
-        notes=(CUT_SHORT,) * int(len(frames) < trial.frame_count),
+        Table.of(pd.concat([times.rename(STAMPS), table], axis=1) if starts_late else table),
+        rate=rate,
+        hints={"stamps": STAMPS, "time_unit": "s"} if starts_late else {},
+        notes=tuple(notes),
+        monotonic=starts_late,
         header=Header(channels={name: {"unit": unit} for name, unit in zip(names, units, strict=True)}),
     )
-    if not (events and rate):
-        return stream
-    # Events count from frame 1, which a trial that was cropped no longer has.
-    ends = np.array([0, len(values) - 1])
-    clock = pd.Series((trial.first_frame - 1) / float(trial.point_rate) + ends / rate, ends)
-    onsets, texts = zip(*events, strict=True)
-    return annotated(stream, "events", clock, onsets, np.zeros(len(events)), texts)
+    onsets = np.array([time for time, _ in events])
+    return annotated(stream, "events", times, onsets, 0 * onsets, [text for _, text in events])
 
 
 def _points(trial: Any, frames: list[Any]) -> tuple[np.ndarray, list[str], list[str]]:

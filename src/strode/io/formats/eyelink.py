@@ -122,8 +122,7 @@ def _stream(path: Path, samples: _Samples, others: list[str], is_cut: bool, opti
         cells = cells.set_axis([BLOCK, *samples.fields.values()], axis=1).apply(pd.to_numeric)
     has_blocks = cells[BLOCK].nunique() > 1
     cells = cells if has_blocks else cells.drop(columns=BLOCK)
-    # A pupil that was not found has a size of 0.
-    values = cells.replace({name: {0: np.nan} for name in cells if str(name).startswith("pupil")})
+    values = cells.copy(deep=False)
     if samples.rate == HALF_MILLISECOND_RATE:
         # Unless edf2asc is given -ftime, two samples share each millisecond.
         values[STAMPS] = cells[STAMPS] + 0.5 * cells[STAMPS].diff().eq(0)

@@ -15,13 +15,16 @@ from typing import Any, BinaryIO, NamedTuple
 import lz4.frame
 import zstandard
 from mcap import records
+from mcap.data_stream import ReadDataStream
 from mcap.exceptions import McapError
+from mcap.opcode import Opcode
 from mcap.reader import SeekingReader
-from mcap.stream_reader import StreamReader
 from rosbags import rosbag1
 
 BAG_MAGIC = b"#ROSBAG V2.0\n"
 MCAP_MAGIC = b"\x89MCAP0\r\n"
+MCAP_RECORD = struct.Struct("<BQ")
+"""Each begins with its kind and length."""
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 MESSAGE, CHUNK, CONNECTION = b"\x02", b"\x05", b"\x07"
 """Kinds of record in a ROS 1 bag."""
@@ -189,17 +192,23 @@ class Mcap(Storage):
 
 
 def _mcap_records(file: BinaryIO) -> Iterator[records.McapRecord]:
-    """Each whole record, and what there is of a last chunk."""
-    start = file.tell()
-    with suppress(McapError, struct.error, UnicodeDecodeError):
-        for record in StreamReader(file, skip_magic=True, emit_chunks=True).records:
-            end = file.tell()
-            # A record that is cut comes with too few bytes, and no complaint. Its length follows its one-byte kind.
-            file.seek(start + 1)
-            is_whole = end - start >= 9 + int.from_bytes(file.read(8), "little")
-            start = file.seek(end)
-            if is_whole or isinstance(record, records.Chunk):
-                yield record
+    """Each whole record that bears on messages, and what there is of a last chunk."""
+    start, end = file.tell(), file.seek(0, io.SEEK_END)
+    file.seek(start)
+    while file.tell() + MCAP_RECORD.size <= end:
+        kind, length = MCAP_RECORD.unpack(file.read(MCAP_RECORD.size))
+        content = file.read(min(length, end))
+        fields = ReadDataStream(io.BytesIO(content))
+        if kind == Opcode.CHUNK:
+            with suppress(McapError, struct.error, OverflowError):
+                yield records.Chunk.read(fields)
+        # Zeros are space that was reserved and never filled.
+        elif len(content) < length or not kind:
+            return
+        elif kind == Opcode.MESSAGE:
+            yield records.Message.read(fields, length)
+        elif kind in (Opcode.SCHEMA, Opcode.CHANNEL):
+            yield (records.Schema if kind == Opcode.SCHEMA else records.Channel).read(fields)
 
 
 class Sqlite(Storage):
