@@ -131,6 +131,15 @@ def test_a_bag_that_is_cut_short_gives_what_it_has(kind, packing):
     np.testing.assert_array_equal(stream.cells()[FIELDS], VALUES[: stream.rows])
 
 
+def test_no_message_comes_from_half_a_page_of_sqlite():
+    part = next(bag("SQLITE3").glob("*.db3"))
+    part.write_bytes(part.read_bytes()[:-100])
+    for topic, name in (("/field", "vector.x"), ("/joints", "position.0")):
+        stream = strode.open(part)[topic]
+        assert CUT_SHORT in stream.notes and stream.rows > 500
+        np.testing.assert_array_equal(stream.cells()[name], VALUES[: stream.rows, 0])
+
+
 def test_the_parts_of_a_bag_are_read_in_order_as_one():
     Path("study/run").mkdir(parents=True)
     for number in (2, 10):

@@ -65,4 +65,4 @@ def parsing(path: Path, kind: str) -> Iterator[None]:
     except (StrodeError, MemoryError):
         raise
     except Exception as error:
-        raise StrodeError(f"{path} is damaged, or is not {kind} file: {str(error)[:120]}") from error
+        raise StrodeError(f"{path} is damaged, or is not {kind} file: {' '.join(str(error).split())[:120]}") from error

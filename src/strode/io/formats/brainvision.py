@@ -36,6 +36,8 @@ class BrainVisionReader(Reader):
             return parsing(path, "a BrainVision")
 
         with guard():
+            if not files:
+                raise ValueError("it names no DataFile")
             data_file, *marker_files = files.values()
             if not data_file.is_file():
                 raise StrodeError(f"{path} needs its samples, {next(iter(files))}, in the same folder")

@@ -14,7 +14,7 @@ import pandas as pd
 
 from strode.data import Stream, Table
 from strode.data.stream import Header, Roles
-from strode.data.table import listed
+from strode.data.table import listed, unique_names
 from strode.io.limits import MOST_CHANNELS
 from strode.io.reader import CUT_SHORT, Reader, ReadOptions, Streams, parsing
 from strode.io.variables import as_text
@@ -74,7 +74,7 @@ def _stream(path: Path, group: Any, axis: str) -> Stream:
     columns = {name: _column_names(name, array, axis) for name, array in arrays.items()}
 
     def block(start: int, stop: int) -> pd.DataFrame:
-        cells = {}
+        cells: dict[str, np.ndarray] = {}
         with parsing(path, KIND), warnings.catch_warnings(action="ignore"):
             for name, array in arrays.items():
                 part = array.isel({axis: slice(start, stop)}).load().transpose(axis, ...)
@@ -85,7 +85,8 @@ def _stream(path: Path, group: Any, axis: str) -> Stream:
     hints: dict[str, Any] = {}
     start = None
     units = {column: {"unit": _unit(arrays[name])} for name in arrays for column in columns[name]}
-    if clocks:
+    table = Table.in_blocks([*units], rows, block)
+    if clocks and rows:
         first = block(0, 1)[clocks[0]].iloc[0]
         unit = _unit(arrays[clocks[0]]).lower()
         if isinstance(first, pd.Timestamp):
@@ -93,12 +94,15 @@ def _stream(path: Path, group: Any, axis: str) -> Stream:
             start = first.floor("us").to_pydatetime()
             units[clocks[0]] = {"unit": ""}
         elif seconds := [seconds for name, seconds in SECONDS.items() if unit.startswith(name)]:
-            hints = {"stamps": clocks[0], "time_unit": seconds[0]}
+            # Such a calendar has no real dates, but its seconds are as long.
+            stamps = unique_names([*units, "seconds"])[-1]
+            table = table.beside(Table.in_blocks([stamps], rows, lambda *span: block(*span)[clocks[0]] * seconds[0]))
+            hints = {"stamps": stamps, "time_unit": "s"}
     bounds = [array.attrs.get("bounds") for array in arrays.values()]
     described = [name for name in arrays if name in (*clocks, *bounds) or name.lower().startswith("qc_")]
     described += [name for name, array in arrays.items() if "flag_meanings" in array.attrs]
     return Stream(
-        Table.in_blocks([*units], rows, block),
+        table,
         hints=hints,
         notes=tuple(notes),
         roles=Roles(not_signal=[column for name in described for column in columns[name]]),
@@ -145,7 +149,7 @@ def _stored_rows(path: Path, names: list[str], axis: str) -> dict[str, int] | No
         if file.read(3) != b"CDF":
             return None
         content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    with netCDF4.Dataset("in memory", memory=content) as dataset:  # type: ignore[arg-type]
+    with netCDF4.Dataset("in memory", memory=content) as dataset:
         dataset.set_auto_maskandscale(False)
         rows = range(len(dataset.dimensions[axis]))
         return {name: bisect_left(rows, True, key=partial(is_missing, dataset[name])) for name in names}

@@ -42,7 +42,8 @@ class RosReader(Reader):
         require_extra("ros", "ROS bags and MCAP files need", "rosbags", "mcap")
         from strode.io.ros.storage import open_storage
 
-        parts, counts = [], Counter[str]()
+        parts: list[Storage] = []
+        counts = Counter[str]()
         for file in bag_parts(path) if path.is_dir() else [path]:
             # A crash can come before anything reaches a new part.
             if parts and not file.stat().st_size:

@@ -46,7 +46,7 @@ class Rows:
             fields = value if isinstance(value, dict) else _fields(value)
         if fields.keys() in TIME_FIELDS:
             self.times.add(name or "data")
-            row[name or "data"] = int(fields["sec"]) * 10**9 + int(fields.get("nanosec", fields.get("nsec")))
+            row[name or "data"] = int(fields["sec"]) * 10**9 + int(fields["nanosec" if "nanosec" in fields else "nsec"])
             return
         for field, part in fields.items():
             self._add(row, f"{name}.{field}" if name else str(field), part)

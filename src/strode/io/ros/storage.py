@@ -2,6 +2,8 @@
 
 import bz2
 import io
+import os
+import shutil
 import sqlite3
 import struct
 from abc import ABC, abstractmethod
@@ -50,7 +52,7 @@ class Storage(ABC):
     """A whole file is read by its index. One that is cut short has none, and is read from the start for each topic."""
 
     def __init__(self, path: Path) -> None:
-        self._folder: TemporaryDirectory[str] | None = None
+        self._folders: list[TemporaryDirectory[str]] = []
         self.path = self._unpacked(path) if path.suffix.lower() == ".zstd" else path.absolute()
         self.is_cut = False
         self._index = self._indexed_counts()
@@ -72,9 +74,13 @@ class Storage(ABC):
     @abstractmethod
     def _scan(self) -> Iterator[Message]: ...
 
+    def _temporary(self, name: str) -> Path:
+        """A place that lasts as long as this object."""
+        self._folders.append(TemporaryDirectory())
+        return Path(self._folders[-1].name, name)
+
     def _unpacked(self, path: Path) -> Path:
-        self._folder = TemporaryDirectory()
-        copy = Path(self._folder.name, path.stem)
+        copy = self._temporary(path.stem)
         with path.open("rb") as packed, copy.open("wb") as plain:
             zstandard.ZstdDecompressor().copy_stream(packed, plain)
         return copy
@@ -213,6 +219,7 @@ def _mcap_records(file: BinaryIO) -> Iterator[records.McapRecord]:
 
 class Sqlite(Storage):
     def _indexed_counts(self) -> Counter[Channel] | None:
+        self._drop_unfinished_page()
         with closing(self._connected()) as database:
             tables = [name for (name,) in database.execute("SELECT name FROM sqlite_master")]
             query = "SELECT topic_type, encoded_message_definition FROM message_definitions"
@@ -237,11 +244,19 @@ class Sqlite(Storage):
         with closing(self._connected()) as database:
             try:
                 for key, arrival, content in database.execute(query, values):
-                    # SQLite reads zeros for the missing part of a page.
-                    if content is not None:
-                        yield Message(self._channels[key], arrival, content)
+                    yield Message(self._channels[key], arrival, content)
             except sqlite3.DatabaseError:
                 self.is_cut = True
+
+    def _drop_unfinished_page(self) -> None:
+        """From a copy. SQLite would read zeros for the page's missing part."""
+        with closing(self._connected()) as database:
+            [(page_bytes,)] = database.execute("PRAGMA page_size")
+        size = self.path.stat().st_size
+        if size % page_bytes:
+            self.is_cut = True
+            self.path = Path(shutil.copyfile(self.path, self._temporary(self.path.name)))
+            os.truncate(self.path, size - size % page_bytes)
 
     def _connected(self) -> sqlite3.Connection:
         """Nothing is written beside the file, unless a crash left its last messages in a write-ahead log."""

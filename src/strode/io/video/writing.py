@@ -46,7 +46,7 @@ def write_video(path: Path, pictures: Iterable[Picture], seconds: Floats, rate: 
                     stream.codec_context.sample_aspect_ratio = pixel_aspect
                     if not lossless:
                         stream.codec_context.colorspace = BT_601
-                    stream.options = options
+                    stream.options = {**options}
                 frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
                 frame.pts, frame.time_base = tick, base
                 container.mux(stream.encode(frame))
