@@ -38,8 +38,11 @@ def summer_time_steps(stamps: Readings) -> Floats | None:
     for row, before, after in zip(rows, befores.to_pydatetime(), afters.to_pydatetime(), strict=True):
         step = np.copysign(HOUR, rises[row] - period)
         # In the hour that comes twice, `fold` says which is meant.
-        shifts = (zone.utcoffset(after.replace(fold=1)) - zone.utcoffset(before) for zone in map(ZoneInfo, ZONES))
-        steps[row + 1] = step * any(shift.total_seconds() == step for shift in shifts)
+        lapses = (
+            after.replace(fold=1, tzinfo=zone).timestamp() - before.replace(tzinfo=zone).timestamp()
+            for zone in map(ZoneInfo, ZONES)
+        )
+        steps[row + 1] = step * any(abs(rises[row] - step - lapse) < 1 for lapse in lapses)
     return steps if steps.any() else None
 
 
@@ -51,10 +54,10 @@ def first_setting(stamps: Readings) -> tuple[int, float] | None:
     rises = np.nan_to_num(np.diff(seconds))
     row = int(rises.argmax())
     is_dated = stamps.date is not None or UNIX_TIMES[0] < stamps.origin + seconds[row + 1] < UNIX_TIMES[1]
-    if not is_dated or rises[row] < LEAST_SETTING or len(rises) < 3:
+    if not is_dated or rises[row] < LEAST_SETTING or len(rises) - row < 3:
         return None
     start = stamps.date or pd.Timestamp(0) + pd.Timedelta(seconds=np.clip(stamps.origin, 0, UNIX_TIMES[1]))
-    if rises[row] < (FROM_NEW_YEAR if start.dayofyear <= 7 else FROM_ANY_DATE) * (np.abs(rises).sum() - rises[row]):
+    if rises[row] < (FROM_NEW_YEAR if start.day_of_year <= 7 else FROM_ANY_DATE) * (np.abs(rises).sum() - rises[row]):
         return None
     others = np.delete(rises, row)
     return row + 1, float(rises[row] - others[np.abs(others) <= 1.5 * np.quantile(np.abs(others), 0.9)].mean())

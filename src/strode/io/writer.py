@@ -1,13 +1,14 @@
 """What every writer provides. Rows come in blocks, of which there is at least one, and all have the same columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 import pandas as pd
 
-from strode.data.stream import Header
+from strode.data import Floats, Ints
+from strode.data.stream import Header, Stream
 from strode.errors import StrodeError
 from strode.io.limits import MOST_BYTES
 
@@ -30,6 +31,31 @@ class EvenRecording(NamedTuple):
             if 8 * (cells := cells + block.size) > MOST_BYTES:
                 raise StrodeError(f"this format is written whole, up to {MOST_BYTES / 1e9:g} GB; write .parquet")
         return pd.concat(blocks, ignore_index=True)
+
+
+class RepairedBlock(NamedTuple):
+    """Successive rows of a repaired stream."""
+
+    source: Ints
+    """The input's row for each, or -1 where it is inserted or stands for filler."""
+    cells: pd.DataFrame
+    """Every column of the stream, as `Stream.cells` gives them. In an outage, readings are empty."""
+    times: Floats
+    """Each row's `time_est`."""
+
+
+class Repaired(NamedTuple):
+    """A stream with its lost rows inserted and its copies left out."""
+
+    stream: Stream
+    rows: int
+    rate: float | None
+    blocks: Callable[[], Iterator[RepairedBlock]]
+    """Each call goes through the rows afresh."""
+    places: Callable[[Floats], Floats]
+    """From places among the input's rows, which may be fractions, to places among the output's."""
+    marks: pd.DataFrame
+    """The `start` and `stop`, in output rows, and the `text` of each loss, outage and break."""
 
 
 def inner_ending(path: Path) -> str:
@@ -64,3 +90,11 @@ class DeviceWriter(Writer, ABC):
     @abstractmethod
     def write(self, recording: EvenRecording, path: Path) -> list[str]:
         """Gives notes on what the format could not keep."""
+
+
+class Rewriter(Writer, ABC):
+    """Writes a file of its own format back, with nothing changed but the repaired streams."""
+
+    @abstractmethod
+    def rewrite(self, source: Path, repaired: Mapping[str, Repaired], path: Path) -> list[str]:
+        """`repaired` has the streams whose rows change, by their names in the `Session`. Gives notes for the user."""
