@@ -245,10 +245,21 @@ def test_losses_in_netcdf_under_any_calendar(calendar):
     assert result.lost == 2 and result.to_dict()["rate"] == pytest.approx(1 / 3600)
 
 
-def test_cut_netcdf_3_is_not_filled_with_zeros():
+@pytest.mark.parametrize("longest_padded", [0, 10**6])
+def test_cut_netcdf_3_is_not_filled_with_zeros(longest_padded, monkeypatch):
+    monkeypatch.setattr("strode.io.formats.netcdf.LONGEST_PADDED", longest_padded)
     path = netcdf("NETCDF3_CLASSIC")
     shorten(path, -(28 * 99 + 5))
     assert (read(path).rows, read(path).notes) == (300, (CUT_SHORT,))
+
+
+def test_netcdf_3_that_is_nearly_all_header():
+    with scipy.io.netcdf_file("short.nc", "w") as file:
+        for number in range(600):
+            setattr(file, f"k{number}", "x" * 9)
+        file.createDimension("time", 5)
+        file.createVariable("a", "d", ("time",))[:] = VALUES[:5, 0]
+    assert ([*read("short.nc").read().a], read("short.nc").notes) == ([*VALUES[:5, 0]], ())
 
 
 def test_each_netcdf_group_is_a_stream():
@@ -292,6 +303,14 @@ def test_c3d_frames_before_the_subject_is_in_view_are_no_loss_and_shift_no_time(
     [result] = strode.check(path := trial(unseen_at_first=10), stream="points")
     assert result.verdict != "faulty" and result.timing.time_est[0] == pytest.approx(0.1)
     assert marks(read(path, "points"), "events") == {40: "Left Foot Off"}
+
+
+def test_c3d_whose_analog_rate_is_no_exact_multiple():
+    content = Path(path := trial()).read_bytes()
+    for old, new in ((100, 59.94), (200, 119.88001)):
+        content = content.replace(struct.pack("<f", old), struct.pack("<f", new))
+    Path(path).write_bytes(content)
+    assert (read(path, "analog").rate, read(path, "analog").rows) == (119.88, 400)
 
 
 def test_cut_c3d_gives_its_whole_frames():

@@ -34,10 +34,16 @@ class C3dReader(Reader):
         require_extra("c3d", "C3D files need", "c3d")
         import c3d
 
+        class Trial(c3d.Reader):  # type: ignore[misc]
+            @property
+            def analog_rate(self) -> np.float64:
+                """The library wants an exact multiple, and in single precision 599.4 is none of 59.94."""
+                return np.float64(self.point_rate) * int(self.header.analog_per_frame)
+
         check_size(unpacked=path.stat().st_size)
         # It warns of every optional parameter that is missing.
         with parsing(path, KIND), warnings.catch_warnings(action="ignore"), path.open("rb") as file:
-            trial = c3d.Reader(file)
+            trial = Trial(file)
             frames = [*trial.read_frames()]
         if not trial.point_rate > 0:
             raise StrodeError(f"{path} is damaged: it states a rate of {trial.point_rate:g} frames a second")

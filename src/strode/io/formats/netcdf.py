@@ -23,6 +23,9 @@ from strode.support.extras import require_extra
 KIND = "a NetCDF"
 SECONDS = {"d": 86400.0, "h": 3600.0, "min": 60.0, "s": 1.0, "ms": 1e-3, "milli": 1e-3, "micro": 1e-6, "nano": 1e-9}
 """By the start of a unit's name."""
+LONGEST_PADDED = 1 << 24
+PADDING = b"\xff" * 8192
+"""The library reads on past a header, and so cannot open in memory a file that holds little else."""
 DEFAULT_FILL = np.float32(9.969209968386869e36)
 """What the library leaves in floats that were never written."""
 
@@ -135,21 +138,24 @@ def _values(array: Any, is_clock: bool) -> np.ndarray:
 
 
 def _stored_rows(path: Path, names: list[str], axis: str) -> dict[str, int] | None:
-    """Of each variable in a NetCDF 3 file. Past the end of a file the library reads zeros, but in memory it fails."""
+    """Of each variable in a NetCDF 3 file. Past the end of a file the library reads zeros, but not so in memory."""
     import netCDF4
 
-    def is_missing(variable: Any, row: int) -> bool:
+    def is_missing(name: str, row: int) -> bool:
+        place = tuple(row if other == axis else -1 for other in on_disk[name].dimensions)
         try:
-            variable[tuple(row if other == axis else -1 for other in variable.dimensions)]
+            return bool(np.array(in_memory[name][place]).tobytes() != np.array(on_disk[name][place]).tobytes())
         except (RuntimeError, OSError):
             return True
-        return False
 
     with path.open("rb") as file:
         if file.read(3) != b"CDF":
             return None
-        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    with netCDF4.Dataset("in memory", memory=content) as dataset:
-        dataset.set_auto_maskandscale(False)
-        rows = range(len(dataset.dimensions[axis]))
-        return {name: bisect_left(rows, True, key=partial(is_missing, dataset[name])) for name in names}
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    content = mapped if len(mapped) > LONGEST_PADDED else mapped[:] + PADDING
+    with netCDF4.Dataset(path.absolute()) as on_disk, netCDF4.Dataset("in memory", memory=content) as in_memory:
+        for dataset in (on_disk, in_memory):
+            dataset.set_auto_maskandscale(False)
+            dataset.set_auto_chartostring(False)
+        rows = range(len(on_disk.dimensions[axis]))
+        return {name: bisect_left(rows, True, key=partial(is_missing, name)) for name in names}
