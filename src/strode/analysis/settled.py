@@ -70,8 +70,9 @@ def _stamped(
     period, gaps = clock.period, clock.ticks.gaps[span]
     first = np.append(True, gaps[1:] == 0)
     delays = clock.seconds[span] - period * ticks
-    # A device may come back from an outage at another phase.
-    lengths = np.diff(np.flatnonzero(first | (gaps >= LONGEST_COUNTED_GAP)), append=len(ticks))
+    # A device may come back from an outage at another phase, but noisy stamps could not show that.
+    breaks = first | ((gaps >= LONGEST_COUNTED_GAP) & (clock.precise or "counter" not in clock.witnesses))
+    lengths = np.diff(np.flatnonzero(breaks), append=len(ticks))
     stands = clock.sampling == IRREGULAR or (clock.precise and follows_its_stamps(delays, lengths, period))
     if not stands and (lines := fit_lines(delays, ticks, lengths, period, clock.group_rows, clock.lowest)):
         is_start[lines.row] = True

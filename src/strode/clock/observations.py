@@ -9,8 +9,10 @@ from strode.clock.beats import beat_jitter
 from strode.clock.counts import Counts
 from strode.clock.fitting import STEADY, Fit, fit_clock
 from strode.clock.search import JUMP, LONG, RATE, RESTART, WILD, ClockHypothesis, Observations
+from strode.clock.smoother import smooth
 from strode.clock.stamps import Bursts, counts_ticks, find_bursts, packet_starts, spacing
-from strode.data import Ints, Readings
+from strode.data import Flags, Ints, Readings
+from strode.data.events import widened
 from strode.errors import NoClock
 from strode.inference.position_model import PositionModel
 
@@ -19,6 +21,7 @@ LEAST_CONTENT = 1e-6
 LEAST_OUTAGE = 2e-5
 """After an outage the signal may happen to be where it left off."""
 LEAST_JITTER = 0.02
+RETRIES, MISLED_ROWS = 3, 64
 FREE_FAULTS = 10
 MOST_FAULTS = 0.1
 """For each reading. Enough faults would explain any column."""
@@ -83,6 +86,13 @@ def fitted_clock(
     modulus = counts.modulus if counts else 0
     start = Fit(observed, modulus, packet, jitter, nominal, 1.0, noise, np.ones((2, 1)), lossless)
     fit = fit_clock(start, cells, expected, rival)
+    for _ in range(RETRIES if stamps and steady else 0):
+        if not (misled := _around_false_steps(fit)).any():
+            break
+        content = np.where(misled[:, None], np.float32(1), content)
+        start = replace(start, observed=start.observed._replace(content=content))
+        rival = rival and rival._replace(content=content)
+        fit = fit_clock(start, cells, expected, rival)
     if beats := bool(stamps and (sawtooth_jitter := beat_jitter(fit)) > jitter):
         fit = fit_clock(replace(start, least_jitter=sawtooth_jitter), cells, expected, rival)
     for flag, column, kinds in (("stamps", observed.stamps, JUMP | RATE), ("counter", observed.counts, RESTART | WILD)):
@@ -91,6 +101,16 @@ def fitted_clock(
             reason = f"--{flag}: the column is no clock, since it would have to be wrong at {faults:,} places"
             raise NoClock(reason, flag)
     return Fitted(_without_wild_starts(fit), tick, bursts, beats)
+
+
+def _around_false_steps(fit: Fit) -> Flags:
+    """The rows near a jump back in stamps that do not fall. It only takes back losses that the content made up."""
+    stamp_rows, misled = fit.stamp_rows, np.zeros(len(fit.observed.first), bool)
+    if (is_jump := fit.hypothesis.faults[stamp_rows] & JUMP > 0).any():
+        track = fit.track()
+        goes_back = smooth(track, fit.noise).jump < -1
+        misled[stamp_rows[is_jump & goes_back & (np.diff(track.stamps, prepend=0) >= 0)]] = True
+    return widened(misled, max(MISLED_ROWS, 4 * fit.packet))
 
 
 def _boundaries(model: PositionModel, counts: Counts | None, bursts: Bursts | None, packet: int) -> Ints:
