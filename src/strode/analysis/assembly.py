@@ -12,6 +12,9 @@ from strode.inference.filler import FillerAssignment
 from strode.inference.intervals import Estimate
 from strode.inference.timeline import Timeline
 
+LEAST_SURE = 0.7
+"""Where the content alone speaks, it must be this sure of one loss before any counts. Signals have odd moments."""
+
 
 def row_segments(
     line: Timeline, arrangement: Arrangement, filler: FillerAssignment, vague: Flags, sequence: Ints, origin: float
@@ -104,4 +107,6 @@ def _losses(line: Timeline, is_counted: bool) -> list[Event]:
     if is_counted and len(taken := np.flatnonzero(line.lost_est)):
         # A loss that a clock counts is likely, though perhaps at another row nearer to it than to any other.
         is_likely[taken] |= np.add.reduceat(line.p_lost, np.append(0, (taken[:-1] + taken[1:]) // 2 + 1)) > 0.5
+    elif not is_counted and line.p_lost.max() < LEAST_SURE:
+        is_likely &= line.open_ended
     return [Event(row, "loss", sizes[row], line.p_lost[row], is_likely=is_likely[row]) for row in rows.tolist()]
