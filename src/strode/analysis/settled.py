@@ -16,6 +16,7 @@ from strode.data.types import IRREGULAR
 from strode.inference.intervals import Z_90
 
 DESCRIBED_ROWS = 5_000
+MINUTE = 60
 
 
 def place_settled(block: Block, span: slice, clock: Settlement, filler: Flags) -> Piece:
@@ -73,7 +74,12 @@ def _stamped(
     # A device may come back from an outage at another phase, but noisy stamps could not show that.
     breaks = first | ((gaps >= LONGEST_COUNTED_GAP) & (clock.precise or "counter" not in clock.witnesses))
     lengths = np.diff(np.flatnonzero(breaks), append=len(ticks))
-    stands = clock.sampling == IRREGULAR or (clock.precise and follows_its_stamps(delays, lengths, period))
+    stamps = block.hints["stamps"]
+    # Months differ in length, and that is no jitter.
+    is_calendar = stamps.date is not None and stamps.resolution >= MINUTE
+    stands = clock.sampling == IRREGULAR or (
+        clock.precise and (is_calendar or follows_its_stamps(delays, lengths, period))
+    )
     if not stands and (lines := fit_lines(delays, ticks, lengths, period, clock.group_rows, clock.lowest)):
         is_start[lines.row] = True
         rows = np.flatnonzero(is_start)
@@ -81,7 +87,6 @@ def _stamped(
         time = lines.start[line] + lines.period[line] * (ticks[rows] - ticks[lines.row[line]])
         return rows, time, lines.period[line], Z_90 * lines.error
 
-    stamps = block.hints["stamps"]
     time = stamps.seconds[span]
     if not (np.diff(time)[~first[1:]] >= 0).all() or np.isnan(time).any():
         by_sequence = pd.Series(delays).groupby(np.cumsum(first))

@@ -136,6 +136,9 @@ def _by_rounding(stamps: Readings, first: Flags, counted: Ticks | None, modulus:
     usual = np.flatnonzero(is_usual)
     in_a_run = (ticks.gaps[1:] == ticks.gaps[:-1]) & (ticks.gaps[1:] == np.append(ticks.gaps[2:], 0)) & (not is_binding)
     earlier, later = rate_changes((rises / np.where(in_a_run, 1, ticks.gaps[1:].clip(min=1)))[usual])
+    if (earlier[1:] > later[:-1]).any():
+        # Whole steps that come and go are losses.
+        earlier, later = rate_changes((rises / ticks.gaps[1:].clip(min=1))[usual])
     found = found.doubting(spanned(usual[earlier], usual[later], len(first)))
     if stamps.monotonic or (is_binding and not len(rounded.turns)):
         return found

@@ -20,7 +20,8 @@ CHANCE_FACTOR = 3.0
 """Real signals dwell on a value more often than a smooth density says."""
 LEAP = 20.0
 """In usual steps."""
-WEIGHED_ROWS, OUTLASTING = 30, 30
+WEIGHED_ROWS = 30
+BRIEF_ROWS, OUTLASTING = 3, 100
 QUANTUM_ROWS = 20_000
 CHUNK_CELLS = 2_000_000
 EM_ROUNDS = 30
@@ -81,8 +82,9 @@ def _natural_chances(values: Floats, candidates: Flags, at_zero: bool) -> Floats
     quantum = np.array([_quantum(channel) for channel in spacings.T])
     before = np.cumsum(~candidates)[starts] - 1
     offsets, middle = np.arange(-2, NEARBY_ROWS) - NEARBY_ROWS // 2, NEARBY_ROWS // 2
-    # A coarse signal often stays for a row or two, but not for a hundred times as long.
-    most_staying = np.where(stops - starts > OUTLASTING * np.quantile(stops - starts, 0.9, method="lower"), 0.5, 1.0)
+    # A coarse signal that stays for a row or two, and seldom more, does not stay for hundreds.
+    usual = np.quantile(stops - starts, 0.9, method="lower")
+    most_staying = np.where((stops - starts > OUTLASTING) & (usual <= BRIEF_ROWS), 0.5, 1.0)
     further = (stops - starts - 1).clip(max=WEIGHED_ROWS)
 
     chances = []
@@ -104,7 +106,7 @@ def _natural_chances(values: Floats, candidates: Flags, at_zero: bool) -> Floats
         # A row that leaps far off and stays there holds a device's code for no reading.
         leaps = np.median(np.abs(step) / stayed, axis=1, keepdims=True) > LEAP
         is_certain = (is_limit & within_reach) | (leaps & (not at_zero)) | np.isnan(values[starts[part]])
-        staying = np.minimum(CHANCE_FACTOR * quantum / spread, most_staying[part, None]) ** further[part, None]
+        staying = np.minimum(CHANCE_FACTOR * quantum / (1.5 * stayed), most_staying[part, None]) ** further[part, None]
         per_channel = np.where(is_certain, 1.0, (CHANCE_FACTOR * smooth).clip(max=1) * staying)
         # Channels move together, so the two least likely to stand still speak for all.
         chances.append(np.sort(per_channel, axis=1)[:, :2].prod(1))
