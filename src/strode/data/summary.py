@@ -146,7 +146,8 @@ def happened(timing: Timing, kind: str, size: float) -> str:
     if np.isnan(size):
         return "a gap of unknown length" if kind == "loss" else "the clock restarts"
     if kind == "step":
-        return f"the clock jumps {'forward' if size > 0 else 'back'} by {span(abs(size)) if timing.rate else f'{abs(size):.6g}'}"
+        amount = span(abs(size)) if timing.rate else f"{abs(size):.6g}"
+        return f"the clock jumps {'forward' if size > 0 else 'back'} by {amount}"
     return f"{counted(int(size), 'sample')} lost" + (f", or {span(size / timing.rate)}" if timing.rate else "")
 
 
