@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from strode.errors import StrodeError
 
 MOST_SPELLINGS = 200
 CLOCK = r"[0-9]+:[0-5][0-9]:[0-5][0-9](?:\.[0-9]+)?"
+ISO_DATE = r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,9})?)?Z?"
 ELAPSED = rf"(?:-?{CLOCK}|-?[0-9]+ DAYS?(?:,? \+?{CLOCK})?)"
 MINUTES_AND_SECONDS = r"[0-5]?[0-9]:[0-5][0-9]\.[0-9]+"
 TIME_OF_DAY = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?(?: [AP]M)?| [AP]M)"
@@ -70,6 +72,10 @@ def parse_dates(cells: pd.Series, label: str, date_format: str | None) -> pd.Ser
             dates = _in_format(cells, date_format, label)
         _check_read(cells, dates, label, f"does not match --date-format {date_format!r}")
         return _finished(dates, cells.iloc[0], date_format)
+    if cells.str.fullmatch(ISO_DATE).all():
+        # The commonest spelling needs no tidying and no guess, which take ten times as long as reading it.
+        with suppress(ValueError):
+            return pd.to_datetime(cells, format="ISO8601")
     cells = _tidied(cells)
     if cells.str.fullmatch(MINUTES_AND_SECONDS).all():
         cells = "0:" + cells.str.replace("^([0-9]):", r"0\1:", regex=True)
@@ -122,8 +128,10 @@ def _past_new_year(dates: pd.Series) -> pd.Series:
 
 def _tidied(cells: pd.Series) -> pd.Series:
     cells = cells.str.upper()
+    shapes = cells.str.replace("[0-9]", "0", regex=True).drop_duplicates()
     for spelling, plain in RESPELLINGS.items():
-        cells = cells.str.replace(spelling, plain, regex=True)
+        if not (respelled := shapes.str.replace(spelling, plain, regex=True)).equals(shapes):
+            cells, shapes = cells.str.replace(spelling, plain, regex=True), respelled
     for zone in cells.str.replace("^.*[^A-Z]", "", regex=True).unique():
         if zone in ZONES:
             cells = cells.str.replace(f"([0-9M]) ?{zone}$", rf"\1 {ZONES[zone]}", regex=True)

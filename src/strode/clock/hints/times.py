@@ -14,6 +14,7 @@ from strode.io.split_times import Split, joined
 from strode.io.times import NO_SIGN, UNIT_WORDS, UNKNOWN_UNIT, guess_unit, in_seconds, read_times, unit_named
 
 MOST_GARBLED = 0.01
+LONGER_THAN_A_WORD = 16
 WITH_FRACTION = r"([0-9]+|.*:[0-9]{2}:[0-9]{2})[.,:]([0-9]{1,9})"
 
 
@@ -25,7 +26,7 @@ class TimeUnit(Hint):
 
 def legible(cells: pd.Series, name: str, notes: list[str]) -> pd.Series:
     """With the few cells emptied that are no number among numbers, or have no digit among dates."""
-    if pd.api.types.infer_dtype(cells) != "string":
+    if pd.api.types.infer_dtype(cells) != "string" or _are_of_one_length(cells, LONGER_THAN_A_WORD):
         return cells
     text = respelled(cells)
     filled, numbers = ~text.isin([*EMPTY_WORDS, "nat"]), text.str.fullmatch(ANY_NUMBER)
@@ -34,6 +35,11 @@ def legible(cells: pd.Series, name: str, notes: list[str]) -> pd.Series:
         return cells
     notes.append(f"--{name} could not be read in {listed_rows(np.asarray(cells.index[odd]))}, and was ignored there")
     return cells.mask(odd, "")
+
+
+def _are_of_one_length(cells: pd.Series, least: int = 0) -> bool:
+    lengths = cells.str.len()
+    return bool(least <= lengths.min() == lengths.max())
 
 
 def stamp_cells(column: str | Split, table: Columns, hints: Hints, notes: list[str]) -> pd.Series:
@@ -49,7 +55,7 @@ def _with_leading_zeros(cells: pd.Series, table: Columns, hints: Hints, notes: l
     if cells.dtype.kind in "iumM" or (cells.dtype.kind == "f" and not (np.diff(cells.to_numpy()) < 0).any()):
         return cells
     typed = table.typed(str(cells.name))
-    if pd.api.types.infer_dtype(typed) != "string":
+    if pd.api.types.infer_dtype(typed) != "string" or _are_of_one_length(typed):
         return cells
     typed = typed.astype("string[pyarrow]").str.strip()
     if not typed.str.fullmatch(WITH_FRACTION).all():
