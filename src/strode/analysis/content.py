@@ -28,6 +28,8 @@ CONTEXT_ROWS = 48
 """The rows on each side of a gap that the network needs."""
 FEWEST_SCREENED_ROWS = 20_000
 """The network reads fewer in about the time that it takes to weigh it."""
+FEWEST_UNTRAINED_ROWS, PLAIN = 1_000_000, 0.98
+"""Where so large a share of hidden rows is noticed, training would cost memory and gain nothing."""
 PILOT_ROWS = 4_000
 Fit = Callable[["Content"], Model]
 
@@ -99,7 +101,11 @@ class Content:
 
     @cached_property
     def calibrated(self) -> Model:
-        """The model, weighed on this very stream."""
+        """The model, weighed on this very stream. A long one whose losses are plain without training gets none."""
+        is_long = self.dataset.rows > FEWEST_UNTRAINED_ROWS and self.dataset.template.kind == TABLE
+        may_skip = self.model is None and self.settings.budget.effort and self.settings.checkpoint is None
+        if is_long and may_skip and self.law == Drops.name and (self._untrained.calibration.noticed or 0) >= PLAIN:
+            return self._untrained
         model = self.fitted()
         if self.real.gap_count < FEWEST_GAPS:
             return model
@@ -108,7 +114,7 @@ class Content:
     @property
     def notes(self) -> list[str]:
         if self.real.gap_count >= FEWEST_GAPS:
-            return [*self.fitted().notes]
+            return [*self.calibrated.notes]
         if self.fitted().sources:
             return [*self.fitted().notes, "too few rows to check the model on, so it is trusted as it was fitted"]
         return ["too few rows to read the signal, so the hints alone place them"]
@@ -151,8 +157,10 @@ class Content:
     @cached_property
     def surveyed(self) -> Model:
         """For what is asked after the analysis: the calibrated model or, if none was needed, one with no training."""
-        if self.model is not None:
-            return self.calibrated
+        return self._untrained if self.model is None else self.calibrated
+
+    @cached_property
+    def _untrained(self) -> Model:
         untrained = replace(self.settings, budget=replace(self.settings.budget, effort=0), checkpoint=None)
         return Content(self.dataset, untrained, self.law).calibrated
 
