@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
 import typer
 
 from strode import pipeline
@@ -18,19 +19,21 @@ from strode.analysis.settings import Settings
 from strode.cli.console import complain, progress_bar, warn
 from strode.cli.options import Job
 from strode.cli.targets import Target, checked_targets, is_batch
-from strode.cli.tasks import Task
+from strode.cli.tasks import Task, Timings, rewrite
 from strode.clock.hints.base import Hints
 from strode.clock.hints.registry import Trait
 from strode.content.model import Model
-from strode.data import FRAMES
+from strode.data import FRAMES, Session, Stream
 from strode.data.recording import counted
+from strode.data.table import listed
 from strode.data.timing import DATE_COLUMN
 from strode.errors import StrodeError, reason_for
-from strode.io.atomic import make_folder, whole_file
+from strode.io.atomic import make_folder, whole_files
 from strode.io.columns import check_names
 from strode.io.reader import ReadOptions
-from strode.io.registry import read_stream, reader_for
-from strode.io.tables import check_table_name, write_table
+from strode.io.registry import open_session, reader_for, rewriter_for
+from strode.io.tables import check_table_name, write_blocks
+from strode.io.writer import Rewriter
 from strode.support.progress import silent
 from strode.workers import Folder, executor_for, in_order
 
@@ -56,7 +59,7 @@ def run(job: Job, task: Task) -> None:
     """Under torchrun, each process takes its share of the inputs, and the first writes what they have in common."""
     is_launched = "TORCHELASTIC_RUN_ID" in os.environ
     rank, size = (int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])) if is_launched else (0, 1)
-    targets = checked_targets(job, task.writes_video, task.device_endings)
+    targets = checked_targets(job, task.writes_video, task.device_endings, task.rewrites)
     device = f"cuda:{os.environ['LOCAL_RANK']}" if is_launched and job.device == "cuda" else job.device
     job = replace(job, save_model=None, checkpoint=None) if rank else job
     with progress_bar() as progress, executor_for(job.jobs, job.scheduler, len(targets)) as executor:
@@ -152,11 +155,13 @@ class _Runner:
         shares, filled, faults = {}, 0.0, []
         for index in spread_order(len(targets)):
             self.settings.budget.progress("Reading", filled)
+            source = targets[index].source
             try:
-                content = pipeline.clocked(self._dataset(targets[index]), self.settings.telling(silent))
+                dataset = self._dataset(open_session(source, self._options).only(), targets[index])
+                content = pipeline.clocked(dataset, self.settings.telling(silent))
                 shares[index] = share = Share.of(content, len(targets))
             except Exception as error:
-                faults.append(f"{targets[index].source}: {reason_for(error)}")
+                faults.append(f"{source}: {reason_for(error)}")
                 continue
             if (filled := filled + len(share.recording.values) / share.recording.most_pooled) >= 1:
                 break
@@ -164,10 +169,18 @@ class _Runner:
             raise StrodeError(f"no input can be used, such as {faults[0]}")
         return fit_pooled([shares[index] for index in sorted(shares)], self.settings)
 
-    def _dataset(self, target: Target) -> Dataset:
+    @property
+    def _options(self) -> ReadOptions:
+        return self.job.read_options(self.folder.locate)
+
+    def _rewriter(self, target: Target) -> Rewriter | None:
+        return rewriter_for(target.source, target.output) if self.task.rewrites else None
+
+    def _dataset(self, stream: Stream, target: Target) -> Dataset:
         """What would make the output impossible is refused here, before any work."""
         job = self.job
-        stream = read_stream(target.source, job.read_options(self.folder.locate))
+        if self._rewriter(target):
+            return Dataset(stream, self.hints, self.model or job.wanted_columns)
         check_names(stream.columns, [job.prefix + name for name in self.task.added(stream)])
         dataset = Dataset(stream, self.hints, self.model or job.wanted_columns)
         self.task.check(dataset, target)
@@ -182,28 +195,64 @@ class _Runner:
             raise _ModelNeeded
         return fit_own_model(content)
 
+    def _timings(self, target: Target) -> tuple[Timings, list[str]]:
+        """Also notes on the streams of a rewritten file that could not be judged, and stay as they are."""
+        job, session = self.job, open_session(target.source, self._options)
+        settings = replace(self.settings, checkpoint=job.checkpoint and self.folder.locate(job.checkpoint))
+        if len(session) == 1:
+            (name,) = session
+            return {name: pipeline.analyse(self._dataset(session[name], target), settings, self._fit)}, []
+        is_rewritten = self._rewriter(target) is not None
+        is_table = target.output.suffix.lower() not in self.task.device_endings
+        if not (is_rewritten or (is_table and _is_interleaved(session))):
+            session.only()
+        for flag in ("report", "save_model", "checkpoint"):
+            if getattr(job, flag):
+                flag = flag.replace("_", "-")
+                raise StrodeError(f"--{flag} is for one stream; choose one of {listed([*session])} with --stream")
+        timings, faults = {}, []
+        for name in session:
+            try:
+                timings[name] = pipeline.analyse(self._dataset(session[name], target), settings, fit_own_model)
+            except StrodeError as error:
+                if not is_rewritten or len(faults) + 1 == len(session):
+                    raise StrodeError(f"{name!r}: {error}") from error
+                faults.append(f"Note: {name!r} is left as it is: {error}.")
+        return timings, faults
+
     def _made(self, target: Target) -> Outcome:
         """The outputs appear together, once all are written."""
-        job, locate = self.job, self.folder.locate
-        settings = replace(self.settings, checkpoint=job.checkpoint and locate(job.checkpoint))
-        timing = pipeline.analyse(self._dataset(target), settings, self._fit)
-        settings.budget.progress("Writing", 0.0)
-        with ExitStack() as drafts:
-            for path in target.written:
-                make_folder(path.parent)
-            drafted = {
-                path: drafts.enter_context(whole_file(path)) for path in dict.fromkeys((target.output, target.table))
-            }
-            words = self.task.write(timing, drafted[target.output], drafted[target.table], settings.budget.progress)
-            if target.events:
-                write_table(self.task.events(timing), drafts.enter_context(whole_file(target.events)))
-            if target.report:
+        job, progress = self.job, self.settings.budget.progress
+        timings, notes = self._timings(target)
+        first, is_alone = next(iter(timings.values())), len(timings) == 1 and not notes
+        progress("Writing", 0.0)
+        for path in target.written:
+            make_folder(path.parent)
+        with whole_files([target.source]) as draft:
+            drafts = Target(target.source, *(path and draft(path) for path in target[1:]))  # type: ignore[arg-type]
+            writer = self._rewriter(target)
+            words = rewrite(writer, timings, drafts) if writer else self.task.write(timings, drafts, progress)
+            if drafts.events:
+                events = [self.task.events(timing).assign(stream=name) for name, timing in timings.items()]
+                table = events[0].drop(columns="stream") if is_alone else pd.concat(events)
+                write_blocks([table], drafts.events, target.source)
+            if drafts.report:
                 from strode.report.page import write_report
 
-                write_report(timing, drafts.enter_context(whole_file(target.report)), title=target.source.name)
+                write_report(first, drafts.report, title=target.source.name)
             if job.save_model:
-                content_of(timing).fitted().save(drafts.enter_context(whole_file(locate(job.save_model))))
-        return Outcome("\n".join(filter(None, [timing.summary(), words])), tuple(map(str, timing._warnings)))
+                content_of(first).fitted().save(draft(self.folder.locate(job.save_model)))
+        summaries = [
+            timing.summary() if is_alone else f"[{name}] {timing.summary()}" for name, timing in timings.items()
+        ]
+        warnings = dict.fromkeys(str(warning) for timing in timings.values() for warning in timing._warnings)
+        return Outcome("\n".join(filter(None, [*summaries, *notes, words])), (*warnings,))
+
+
+def _is_interleaved(session: Session) -> bool:
+    with suppress(StrodeError):
+        return session[next(iter(session))].table_rows is not None
+    return False
 
 
 def _check_agreement(model: Model, gaps: str, wanted: list[str] | None) -> None:

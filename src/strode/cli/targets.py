@@ -14,6 +14,7 @@ from strode.data.events import EVENT_COLUMNS
 from strode.data.timing import OUTPUT_COLUMNS
 from strode.errors import StrodeError
 from strode.io.atomic import check_distinct, check_outputs, make_folder
+from strode.io.registry import rewriter_for
 from strode.io.tables import check_table_name, column_names, table_ending
 from strode.repair.tables import SPREAD_ENDING
 
@@ -38,8 +39,14 @@ def is_batch(job: Job) -> bool:
     return len(job.sources) > 1 or job.output.is_dir()
 
 
-def checked_targets(job: Job, writes_video: bool, own_endings: Collection[str]) -> list[Target]:
-    targets = _in_folders(job, writes_video) if is_batch(job) else [_as_named(job, writes_video, own_endings)]
+def checked_targets(job: Job, writes_video: bool, device_endings: Collection[str], rewrites: bool) -> list[Target]:
+    if is_batch(job):
+        targets = _in_folders(job, writes_video, rewrites)
+    else:
+        is_device = job.output.suffix.lower() in device_endings or (
+            rewrites and rewriter_for(job.sources[0], job.output)
+        )
+        targets = [_as_named(job, writes_video, bool(is_device))]
     shared = [path for path in (job.save_model, job.checkpoint) if path]
     outputs = [*(path for target in targets for path in target.written), *shared]
     check_distinct(outputs, [path for path in (*job.sources, job.model, job.table) if path])
@@ -61,15 +68,15 @@ def check_report_name(report: Path | None) -> None:
         raise StrodeError(f"--report writes a web page; end the name {report.name} in .html")
 
 
-def _as_named(job: Job, writes_video: bool, own_endings: Collection[str]) -> Target:
+def _as_named(job: Job, writes_video: bool, is_device: bool) -> Target:
     check_report_name(job.report)
     target = Target(job.sources[0], job.output, _table_of(job.output, writes_video), job.report, job.events)
-    for table in filter(None, (None if job.output.suffix.lower() in own_endings else target.table, target.events)):
+    for table in filter(None, (None if is_device else target.table, target.events)):
         check_table_name(table)
     return target
 
 
-def _in_folders(job: Job, writes_video: bool) -> list[Target]:
+def _in_folders(job: Job, writes_video: bool, rewrites: bool) -> list[Target]:
     """Inputs keep their paths below the folder that holds them all, since many may share one name."""
     if len(job.sources) > 1 and (own := ["table"] * bool(job.table) + Hints.of(job.known).that(Trait.TOTAL)):
         raise StrodeError(f"--{own[0]} describes one input, and there are several; run them one by one, with --model")
@@ -83,6 +90,8 @@ def _in_folders(job: Job, writes_video: bool) -> list[Target]:
         # log.1 and log.2 keep their endings, which alone tell them apart.
         name = (place if stems[_without_ending(place)] > 1 else _without_ending(place)).relative_to(root)
         output = job.output / f"{name}{'.mp4' if writes_video else table_ending(place) or '.csv'}"
+        if rewrites and rewriter_for(place, place):
+            output = job.output / place.relative_to(root)
         report, events = job.report and job.report / f"{name}.html", job.events and job.events / f"{name}.events.csv"
         targets.append(Target(source, output, _table_of(output, writes_video), report, events))
     return targets
@@ -99,7 +108,7 @@ def _check_only_results_are_replaced(target: Target) -> None:
     # A video is known by the list of frames beside it.
     is_result = _are_result_columns(column_names(target.table))
     for path in existing:
-        is_ours = column_names(path) == list(EVENT_COLUMNS) if path == target.events else is_result
+        is_ours = {*column_names(path)} - {"stream"} == {*EVENT_COLUMNS} if path == target.events else is_result
         if not (_is_report(path) if path == target.report else is_ours):
             raise StrodeError(f"{path} exists and is no earlier result; remove it, or write somewhere else")
 

@@ -1,9 +1,9 @@
 """What each command writes, given an input's timing."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -15,18 +15,24 @@ from strode.cli.targets import Target, is_batch
 from strode.clock.hints.registry import Trait
 from strode.data import Stream, Timing
 from strode.data.events import MOST_DISPLACED
-from strode.data.table import spans, unique_names
+from strode.data.recording import counted
+from strode.data.table import unique_names
 from strode.data.timing import OUTPUT_COLUMNS
+from strode.data.types import IRREGULAR
 from strode.errors import StrodeError
-from strode.io.tables import is_text, table_writer, write_table
+from strode.io.tables import write_back, write_blocks, write_table
+from strode.io.writer import Rewriter, TableBlock
 from strode.repair import export, resampling
-from strode.repair.even_rows import check_output_size
+from strode.repair.even_rows import check_output_size, check_steady
+from strode.repair.inserting import repaired
+from strode.repair.table_rows import Placed, merged, repaired_rows, retimed_rows
 from strode.repair.tables import SPREAD_ENDING
 from strode.support.checks import check_positive
 from strode.support.extras import require_video
 from strode.support.progress import Progress
 
-WRITTEN_CELLS = 2_000_000
+Timings = Mapping[str, Timing]
+"""By the streams' names. There are several for a table that interleaves devices, and for a file that is rewritten."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,11 @@ class Task(ABC):
     def presumes_steady(self) -> bool:
         return False
 
+    @property
+    def rewrites(self) -> bool:
+        """Whether it writes a device file back whole, where the output has the input's format."""
+        return False
+
     def added(self, stream: Stream) -> list[str]:
         """The columns that it adds to the stream's own."""
         return []
@@ -48,29 +59,51 @@ class Task(ABC):
         """Refuse what it could not write."""
 
     @abstractmethod
-    def write(self, timing: Timing, output: Path, table: Path, progress: Progress) -> str:
-        """To the drafts of the output and of its table, which for all but a video are one. Gives a line to print."""
+    def write(self, timings: Timings, drafts: Target, progress: Progress) -> str:
+        """Gives lines to print."""
 
     def events(self, timing: Timing) -> pd.DataFrame:
         return timing.events
+
+
+def _write_rows(timings: Timings, rows: list[Iterator[Placed]], drafts: Target, progress: Progress) -> list[str]:
+    def blocks() -> Iterator[TableBlock]:
+        done, total = 0, sum(map(len, timings.values()))
+        for block in merged(rows):
+            progress("Writing", done / total)
+            done += int(np.count_nonzero(block.source >= 0))
+            yield block
+
+    return write_back(drafts.source, next(iter(timings.values()))._layout.stream, blocks(), drafts.table)
+
+
+def _with_notes(words: str, notes: Iterable[str]) -> str:
+    return "\n".join(filter(None, [words, *(f"Note: {note}." for note in notes)]))
+
+
+def _named(table: pd.DataFrame, name: str, timings: Timings, prefix: str) -> pd.DataFrame:
+    return table.assign(**{f"{prefix}stream": name}) if len(timings) > 1 else table
+
+
+def rewrite(writer: Rewriter, timings: Timings, drafts: Target) -> str:
+    streams = {name: repaired(timing) for name, timing in timings.items() if timing.sampling != IRREGULAR}
+    changed = {name: stream for name, stream in streams.items() if stream}
+    lines = [
+        f"{name and f'{name}: '}{counted(stream.rows, 'row')} written for {stream.stream.rows:,}; "
+        f"{(stream.marks.stop - stream.marks.start).sum():,} are invented."
+        for name, stream in changed.items()
+    ]
+    notes = writer.rewrite(drafts.source, changed, drafts.output)
+    return _with_notes("\n".join(lines) or "No row had to change.", notes)
 
 
 class Retime(Task):
     def added(self, stream: Stream) -> list[str]:
         return list(OUTPUT_COLUMNS)
 
-    def write(self, timing: Timing, output: Path, table: Path, progress: Progress) -> str:
-        table_writer(table).write(self._blocks(timing, progress), table)
-        return ""
-
-    def _blocks(self, timing: Timing, progress: Progress) -> Iterator[pd.DataFrame]:
-        stream = timing._layout.stream
-        for start, stop in spans(0, len(timing), WRITTEN_CELLS // (len(stream.columns) + len(OUTPUT_COLUMNS))):
-            progress("Writing", start / len(timing))
-            rows = timing._true_order(start, stop) if self.job.known["reorder"] else np.arange(start, stop)
-            span = int(rows.min()), int(rows.max()) + 1
-            block = pd.concat([stream.cells(*span), timing.to_frame(*span).add_prefix(self.job.prefix)], axis=1)
-            yield block.loc[rows] if self.job.known["reorder"] else block
+    def write(self, timings: Timings, drafts: Target, progress: Progress) -> str:
+        rows = [retimed_rows(timing, self.job.known["reorder"], self.job.prefix) for timing in timings.values()]
+        return _with_notes("", _write_rows(timings, rows, drafts, progress))
 
     def events(self, timing: Timing) -> pd.DataFrame:
         """Under --reorder, they name the rows of the output."""
@@ -96,10 +129,14 @@ class Forecast(Task):
 
         check_steps(self.steps)
 
-    def write(self, timing: Timing, output: Path, table: Path, progress: Progress) -> str:
+    def write(self, timings: Timings, drafts: Target, progress: Progress) -> str:
         from strode.repair.forecasting import forecast
 
-        write_table(forecast(timing, self.steps, prefix=self.job.prefix), table)
+        prefix = self.job.prefix
+        tables = [
+            _named(forecast(each, self.steps, prefix=prefix), name, timings, prefix) for name, each in timings.items()
+        ]
+        write_blocks([pd.concat(tables)], drafts.table, drafts.source)
         return f"Forecast {self.steps:,} steps ahead."
 
 
@@ -117,8 +154,12 @@ class ResampleTable(Task):
     def presumes_steady(self) -> bool:
         return self.to_rate is None
 
+    @property
+    def rewrites(self) -> bool:
+        return self.to_rate is None
+
     def added(self, stream: Stream) -> list[str]:
-        return ["time_est", "invented", *(name + SPREAD_ENDING for name in stream.columns)]
+        return ["time_est", "invented", "after_break", *(name + SPREAD_ENDING for name in stream.columns)]
 
     def check(self, dataset: Dataset, target: Target) -> None:
         hints = dataset.hints
@@ -127,32 +168,42 @@ class ResampleTable(Task):
             check_output_size(self.to_rate * (hints["duration"] or dataset.rows / (hints["rate"] or np.inf)), 1)
         export.check_device_file(target.output, bool(hints.that(Trait.SECONDS)))
 
-    def write(self, timing: Timing, output: Path, table: Path, progress: Progress) -> str:
-        counts, notes = np.zeros(3, np.int64), []
-
-        def counted(even: pd.DataFrame, in_outage: np.ndarray) -> None:
-            counts[:] += np.array([len(even), np.count_nonzero(even.index.isna()), in_outage.sum()])
-
-        def blocks() -> Iterator[pd.DataFrame]:
-            as_typed = self.to_rate is None and is_text(output)
-            for part in resampling.parts(timing, self.to_rate, self.job.prefix):
-                progress("Writing", part.start / len(timing))
-                counted(part.table.iloc[part.kept], part.rows.in_outage[part.kept])
-                yield export.with_other_columns(part.timing, part.table, as_typed).iloc[part.kept]
-
-        if output.suffix.lower() in self.device_endings:
+    def write(self, timings: Timings, drafts: Target, progress: Progress) -> str:
+        counts: Counter[str] = Counter()
+        if drafts.output.suffix.lower() in self.device_endings:
+            (timing,) = timings.values()
             even, rows = resampling.resampled(timing, self.to_rate, self.job.prefix)
-            counted(even, rows.in_outage)
-            notes = export.write_device_file(timing, even, rows, self.to_rate, output)
+            counts.update(written=len(even), invented=int(even.index.isna().sum()), empty=int(rows.in_outage.sum()))
+            notes = export.write_device_file(timing, even, rows, self.to_rate, drafts.output)
+        elif self.to_rate is None:
+            for timing in timings.values() if len(timings) == 1 else ():
+                check_steady(timing)
+            streams = [repaired_rows(timing, self.job.prefix, counts) for timing in timings.values()]
+            notes = _write_rows(timings, streams, drafts, progress)
         else:
-            table_writer(output).write(blocks(), output)
-        written, invented, empty = counts.tolist()
+            grids = [self._at_rate(name, timings, counts, progress) for name in timings]
+            notes = write_blocks((block.whole() for block in merged(grids)), drafts.output, drafts.source)
+        written, invented, empty, breaks = (counts[name] for name in ("written", "invented", "empty", "after_break"))
         if self.to_rate is None:
             words = f"The output has {written:,} rows: the real ones as they were, and {invented:,} invented."
         else:
             words = f"Resampled to {written:,} rows at {self.to_rate:g} Hz; {invented:,} are invented."
         words += f" Of those, {empty:,} lie in outages and are left empty." * bool(empty)
-        return "\n".join([words, *(f"Note: {note}." for note in notes)])
+        words += f" Gaps of unknown or great length are left as breaks ({breaks:,} of them)." * bool(breaks)
+        return _with_notes(words, notes)
+
+    def _at_rate(self, name: str, timings: Timings, counts: Counter[str], progress: Progress) -> Iterator[Placed]:
+        """Several devices' rows go in the order of their times."""
+        timing, width = timings[name], len(timings[name]._layout.stream.columns)
+        for part in resampling.parts(timing, self.to_rate, self.job.prefix):
+            progress("Writing", part.start / len(timing))
+            table = export.with_other_columns(part.timing, part.table, as_typed=False).iloc[part.kept]
+            invented, empty = table[f"{self.job.prefix}invented"], part.rows.in_outage[part.kept]
+            counts.update(written=len(table), invented=int(invented.sum()), empty=int(empty.sum()))
+            added = _named(table.iloc[:, width:], name, timings, self.job.prefix)
+            times = table[f"{self.job.prefix}time_est"].to_numpy()
+            if len(table):
+                yield Placed(TableBlock(np.full(len(table), -1), table.iloc[:, :width], added), times, times)
 
 
 @dataclass(frozen=True)
@@ -175,10 +226,11 @@ class ResampleVideo(Task):
         has_scale = bool(dataset.hints.that(Trait.SECONDS))
         check_request(target.output, self.to_rate, has_scale, len(dataset.template.lengths))
 
-    def write(self, timing: Timing, output: Path, table: Path, progress: Progress) -> str:
+    def write(self, timings: Timings, drafts: Target, progress: Progress) -> str:
         from strode.repair.video import resample_video
 
-        frames = resample_video(timing, output, self.to_rate)
+        (timing,) = timings.values()
+        frames = resample_video(timing, drafts.output, self.to_rate)
         how = (
             f"at {self.to_rate:g} Hz; {frames.invented.sum():,} are invented"
             if self.to_rate
@@ -195,5 +247,5 @@ class ResampleVideo(Task):
             given = given.astype({name: object for name in given.columns if given[name].dtype.kind in "iub"})
             given = given.set_axis(unique_names([*frames.columns, *given.columns])[frames.shape[1] :], axis=1)
             frames = frames.join(given.reindex(shown).reset_index(drop=True))
-        write_table(frames, table)
+        write_table(frames, drafts.table)
         return f"The video has {len(frames):,} frames {how}. It has 8 bits a colour, and no sound."

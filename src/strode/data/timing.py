@@ -55,6 +55,10 @@ class Layout(NamedTuple):
     def input_rows(self, rows: Ints) -> Ints:
         return self.template.input_rows[rows] if self.template.is_permuted else rows
 
+    def positions(self, input_rows: Ints) -> Ints:
+        """The inverse of `input_rows`."""
+        return np.argsort(self.template.input_rows)[input_rows] if self.template.is_permuted else input_rows
+
 
 @dataclass(frozen=True)
 class Basis:

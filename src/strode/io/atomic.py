@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -50,26 +50,46 @@ def make_folder(path: Path) -> None:
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """A draft beside `path`, with the same ending, that takes its place and its permissions if the block succeeds."""
-    draft = path.with_name(f".draft-{secrets.token_hex(4)}-{path.name[-50:]}")
+    """A draft that takes the place and the permissions of `path` if the block succeeds."""
+    with whole_files() as draft:
+        yield draft(path)
+
+
+@contextmanager
+def whole_files(inputs: Sequence[Path] = ()) -> Iterator[Callable[[Path], Path]]:
+    """Gives a draft for each path: a file of the same name, in a private folder beside it.
+
+    If the block succeeds, the drafts take their places, with any files that a writer put beside them.
+    """
+    folders: dict[Path, Path] = {}
+
+    def draft(path: Path) -> Path:
+        if path not in folders:
+            folders[path] = path.with_name(f".draft-{secrets.token_hex(4)}")
+            folders[path].mkdir(0o700)
+        return folders[path] / path.name
+
     try:
-        if path.exists():
-            # The file that it replaces may be private.
-            draft.touch(0o600)
         yield draft
-        # Some file systems report a full disk only now.
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        # There may be no earlier file, and some file systems have no permissions.
-        with suppress(OSError):
-            shutil.copymode(path, draft)
-        draft.replace(path)
+        moves = {file: path.with_name(file.name) for path, folder in folders.items() for file in folder.iterdir()}
+        check_outputs([*moves.values()], inputs)
+        for file, path in moves.items():
+            # Some file systems report a full disk only now.
+            with file.open("rb+") as written:
+                os.fsync(written.fileno())
+            # There may be no earlier file, and some file systems have no permissions.
+            with suppress(OSError):
+                shutil.copymode(path, file)
+        # The file that names the others comes last.
+        for file in sorted(moves, key=lambda file: moves[file] in folders):
+            file.replace(moves[file])
     except OSError as error:
-        raise StrodeError(f"cannot write {path}: {error.strerror or error}") from error
+        raise StrodeError(f"cannot write {', '.join(map(str, folders))}: {error.strerror or error}") from error
     except StrodeError as error:
         # A writer that was given the draft knows no other name.
-        error.args = (str(error).replace(draft.name, path.name),)
+        for folder in folders.values():
+            error.args = (str(error).replace(f"{folder.name}{os.sep}", ""),)
         raise
     finally:
-        with suppress(OSError):
-            draft.unlink()
+        for folder in folders.values():
+            shutil.rmtree(folder, ignore_errors=True)

@@ -29,7 +29,7 @@ from strode.io.formats import (
 from strode.io.interleaving import interleaved_streams
 from strode.io.parsed import with_numbers
 from strode.io.reader import Reader, ReadOptions, reading
-from strode.io.writer import Writer, inner_ending
+from strode.io.writer import Rewriter, Writer, inner_ending
 
 READERS: list[Reader] = [
     video.VideoReader(),
@@ -65,6 +65,18 @@ def reader_for(path: Path, options: ReadOptions) -> Reader:
 
 def writer_for(path: Path) -> Writer | None:
     return next((writer for writer in WRITERS if writer.claims(path)), None)
+
+
+def is_same_format(source: Path, output: Path) -> bool:
+    """An .xdfz is an XDF file too, but a .csv is no .tsv, and an .edf no .bdf."""
+    alike = {".xdfz": ".xdf", ".pq": ".parquet", ".hdf5": ".h5", ".hdf": ".h5", ".wave": ".wav"}
+    return source.is_file() and len({alike.get(ending, ending) for ending in map(inner_ending, (source, output))}) == 1
+
+
+def rewriter_for(source: Path, output: Path) -> Rewriter | None:
+    """The writer that gives the source back whole, if the output has its format."""
+    writers = (writer for writer in WRITERS if isinstance(writer, Rewriter) and writer.claims(output))
+    return next(writers, None) if is_same_format(source, output) else None
 
 
 def has_known_ending(path: Path) -> bool:

@@ -1,14 +1,16 @@
 """Output tables, whose kind is told by their ending."""
 
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
+from strode.data import Stream
 from strode.errors import StrodeError
 from strode.io.formats.text import TextWriter
-from strode.io.registry import writer_for
-from strode.io.writer import TableWriter
+from strode.io.registry import is_same_format, writer_for
+from strode.io.writer import TableBlock, TableWriter
 
 
 def table_writer(path: Path) -> TableWriter:
@@ -19,6 +21,19 @@ def table_writer(path: Path) -> TableWriter:
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
     table_writer(path).write([table], path)
+
+
+def write_blocks(blocks: Iterable[pd.DataFrame], path: Path, source: Path) -> list[str]:
+    """A plain table of what was read from `source`. Gives notes for the user."""
+    table_writer(path).write(blocks, path)
+    return []
+
+
+def write_back(source: Path, stream: Stream, blocks: Iterable[TableBlock], path: Path) -> list[str]:
+    """With all else that the source holds, if the two are of one format. Gives notes for the user."""
+    if is_same_format(source, path):
+        return table_writer(path).write_back(source, stream, blocks, path)
+    return write_blocks((block.whole() for block in blocks), path, source)
 
 
 def check_table_name(path: Path, rows: int = 0, columns: int = 0) -> None:

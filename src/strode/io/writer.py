@@ -58,6 +58,18 @@ class Repaired(NamedTuple):
     """The `start` and `stop`, in output rows, and the `text` of each loss, outage and break."""
 
 
+class TableBlock(NamedTuple):
+    """Successive rows of an output table."""
+
+    source: Ints
+    """The row of the input's table for each, or -1 where it is invented."""
+    cells: pd.DataFrame
+    added: pd.DataFrame
+
+    def whole(self) -> pd.DataFrame:
+        return pd.concat([self.cells.reset_index(drop=True), self.added.reset_index(drop=True)], axis=1)
+
+
 def inner_ending(path: Path) -> str:
     """In lower case, and before any .gz."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
@@ -78,6 +90,11 @@ class TableWriter(Writer, ABC):
 
     @abstractmethod
     def write(self, blocks: Iterable[pd.DataFrame], path: Path) -> None: ...
+
+    def write_back(self, source: Path, stream: Stream, blocks: Iterable[TableBlock], path: Path) -> list[str]:
+        """As `write`, with all else that the `source` holds, which is of this format. Gives notes for the user."""
+        self.write((block.whole() for block in blocks), path)
+        return []
 
     @abstractmethod
     def column_names(self, path: Path) -> list[str]:

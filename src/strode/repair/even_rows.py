@@ -1,7 +1,6 @@
 """Where the rows of a repaired table lie among the real ones."""
 
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,14 +8,14 @@ import pandas as pd
 
 from strode.data import Flags, Floats, Ints, Timing
 from strode.errors import StrodeError
+from strode.repair.plan import LONGEST_FILLED as LONGEST_FILLED
+from strode.repair.plan import in_bursts, losses_before
 from strode.repair.series import Places, Series
 
 MOST_CELLS, MOST_WRITTEN_CELLS = 50_000_000, 20_000_000_000
 """Of one part of an output, and of a whole one."""
 SAME_TIME = 1e-3
 """In steps. An output row this near a real one is that row."""
-LONGEST_FILLED = 32
-"""In steps. A longer gap is an outage, and what happened in it is not predicted."""
 
 
 class EvenRows(NamedTuple):
@@ -53,30 +52,15 @@ class EvenRows(NamedTuple):
     def with_lost_rows(cls, timing: Timing) -> Self:
         """A row for each real sample, and for each that was more likely lost than not."""
         (series, real), basis = Series.of(timing), timing._basis
-        if timing.lost_est is None and basis.findings.grounds.information is not None:
-            raise StrodeError(f"under the law {timing.law} no rows are lost, so none can be inserted; give --to-rate")
-        events, lost = basis.findings.events, np.zeros(len(timing), np.int64)
-        rows = events.row[events.kind == "loss"].to_numpy()
-        lost[rows] = 0 if timing.lost_est is None else timing.lost_est[rows].clip(min=1)
-        steps = pd.Series((lost + ~duplicates(timing))[basis.recording.input_rows])
+        check_steady(timing)
+        lost, is_break = losses_before(timing, basis.recording.input_rows)
+        steps = pd.Series(lost + ~duplicates(timing)[basis.recording.input_rows])
         ticks = steps.groupby(basis.recording.sequence).cumsum().to_numpy(float)
-        # A pause gets no rows, but the rows on its two sides are no neighbours.
-        paused = np.cumsum(basis.pauses)[real]
-        even = cls._along(timing, replace(series, clock=ticks[real] + paused / basis.step), real, ticks, SAME_TIME)
-        return even._within_bursts(timing, paused, *timing._layout.burst) if timing._layout.burst else even
-
-    def _within_bursts(self, timing: Timing, paused: Floats, burst_ticks: int, pause: float) -> Self:
-        """Samples lost beside a pause fill up the burst before it. The rest lead up to the row after it."""
-        step, path, slots = timing._basis.step, timing._basis.path[self.real], self.slots[self.real].astype(np.int64)
-        times, starts = self.times.copy(), np.flatnonzero(np.diff(paused, prepend=-1) > 0)
-        for start, stop in pairwise(starts):
-            lost = np.arange(1, slots[stop] - slots[stop - 1])
-            ending = np.clip(burst_ticks - 1 - (slots[stop - 1] - slots[start]), 0, len(lost))
-            back = lost[::-1]
-            pauses = np.ceil((back - (len(lost) - ending) % burst_ticks) / burst_ticks).clip(min=0)
-            later = path[stop] - step * back - pause * pauses
-            times[slots[stop - 1] + lost] = np.where(lost <= ending, path[stop - 1] + step * lost, later)
-        return self._replace(times=times)
+        # A pause or a break gets no rows, but the rows on its two sides are no neighbours.
+        apart = np.cumsum(basis.pauses / basis.step + 2 * LONGEST_FILLED * is_break)[real]
+        even = cls._along(timing, replace(series, clock=ticks[real] + apart), real, ticks, SAME_TIME)
+        slots, begins = even.slots[real].astype(np.int64), np.diff(np.cumsum(basis.pauses)[real], prepend=0) > 0
+        return even._replace(times=in_bursts(timing, slots, basis.path[real], begins, np.arange(len(even.times))))
 
     @classmethod
     def _along(cls, timing: Timing, series: Series, real: Ints, axis: Floats, slack: float, phase: float = 0.0) -> Self:
@@ -104,6 +88,11 @@ class EvenRows(NamedTuple):
         endless = np.roll(np.isinf(timing.gap_high[basis.recording.input_rows[real]]), -1)[places.row]
         in_outage = ((series.span(places) > LONGEST_FILLED + 1) | endless) & (distance >= 0.5)
         return cls(series, real, slots, times, nearest, distance, places, in_outage)
+
+
+def check_steady(timing: Timing) -> None:
+    if timing.law != "drops" and timing._layout.grounds.information is not None:
+        raise StrodeError(f"under the law {timing.law} no rows are lost, so none can be inserted; give --to-rate")
 
 
 def duplicates(timing: Timing) -> Flags:

@@ -1,10 +1,12 @@
 """Values between real rows, with standard deviations that were checked on hidden rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from strode.data import Floats, Ints
 from strode.data.recording import spread_sample
-from strode.repair.covariance import learn_covariances
+from strode.repair.covariance import Covariance, learn_covariances
 from strode.repair.ensemble import Ensemble, predict
 from strode.repair.series import Places, Series
 
@@ -16,21 +18,32 @@ TRIAL_ROWS = 24_000
 CHUNK = 200_000
 
 
-def fill(series: Series, places: Places) -> tuple[Floats, Floats]:
-    """Standardised means and standard deviations."""
-    covariances = learn_covariances(series, forwards=False)
-    shown, hidden, trial_places = _hide_runs(series)
-    truth, known = series.signal.values[hidden], series.signal.observed[hidden]
-    classes = np.searchsorted(SPANS, shown.span(trial_places))
-    known = known & (classes < len(SPANS))[:, None]
-    ensemble = Ensemble.fit(predict(shown, covariances, trial_places), truth, known, classes, len(SPANS) + 1)
-    parts = []
-    for chosen in np.array_split(np.arange(len(places.row)), 1 + len(places.row) * len(covariances) // (6 * CHUNK)):
-        part = places.take(chosen)
-        kinds = np.where(part.ahead > 0, np.searchsorted(SPANS, series.span(part)), len(SPANS))
-        parts.append(ensemble.combine(predict(series, covariances, part), kinds))
-    means, spreads = (np.concatenate(column) for column in zip(*parts, strict=True))
-    return means, spreads
+class Filler(NamedTuple):
+    """It is learned once, and serves every part of a long stream."""
+
+    covariances: list[Covariance]
+    ensemble: Ensemble
+
+    @classmethod
+    def fit(cls, series: Series) -> "Filler":
+        covariances = learn_covariances(series, forwards=False)
+        shown, hidden, places = _hide_runs(series)
+        truth, known = series.signal.values[hidden], series.signal.observed[hidden]
+        classes = np.searchsorted(SPANS, shown.span(places))
+        known = known & (classes < len(SPANS))[:, None]
+        return cls(
+            covariances, Ensemble.fit(predict(shown, covariances, places), truth, known, classes, len(SPANS) + 1)
+        )
+
+    def fill(self, series: Series, places: Places) -> tuple[Floats, Floats]:
+        """Standardised means and standard deviations."""
+        parts, count = [], len(places.row)
+        for chosen in np.array_split(np.arange(count), 1 + count * len(self.covariances) // (6 * CHUNK)):
+            part = places.take(chosen)
+            kinds = np.where(part.ahead > 0, np.searchsorted(SPANS, series.span(part)), len(SPANS))
+            parts.append(self.ensemble.combine(predict(series, self.covariances, part), kinds))
+        means, spreads = (np.concatenate(column) for column in zip(*parts, strict=True))
+        return means, spreads
 
 
 def _hide_runs(series: Series) -> tuple[Series, Ints, Places]:

@@ -51,7 +51,8 @@ def forecast(timing: Timing, steps: int, *, prefix: str = "") -> pd.DataFrame:
     ensemble = _backtest(timing, series, covariances)
     predictions = predict_ahead(series, covariances, last, lead.round(3)[:, None, None] + waits[..., 3:])
     classes = np.tile(np.searchsorted(TESTED_STEPS, ahead), sequences)
-    values, spreads = series.in_units(*ensemble.combine(predictions, classes))
+    latest = basis.recording.values[rows[last]].repeat(len(ahead), axis=0)
+    values, spreads = series.in_units(*ensemble.combine(predictions, classes), latest)
 
     final = basis.recording.input_rows[ends]
     mean, low, high = (basis.step * waits[..., part] for part in range(3))

@@ -55,6 +55,19 @@ def marker_events(timing: Timing, rows: EvenRows, name: str) -> pd.DataFrame:
     )
 
 
+def between_markers(cells: pd.Series, before: Ints, after: Ints, is_same: Flags) -> Ints:
+    """The row whose cell each inserted row takes. A label that is held goes on, and a marker is never repeated."""
+    codes, rests = pd.factorize(cells)[0], _at_rest(cells)
+    if not rests.any():
+        return before
+    starts = np.flatnonzero(np.diff(codes, prepend=-2))
+    lengths, marks = np.diff(starts, append=len(cells)), ~rests[starts]
+    are_pulses = marks.any() and np.median(lengths[marks]) == 1
+    is_held = (lengths > (LONGEST_PULSE_TRAIN if are_pulses else 1)).repeat(lengths)
+    goes_on = rests[before] | (before == after) | (is_held[before] & (is_same | (is_held & ~rests)[after]))
+    return np.where(goes_on, before, np.argmax(rests))
+
+
 def _cells(timing: Timing, name: str) -> pd.Series:
     return timing._basis.stream.cells(columns=[name]).iloc[:, 0].iloc[timing._basis.recording.input_rows]
 

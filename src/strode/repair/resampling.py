@@ -15,7 +15,7 @@ from strode.io.columns import columns_of
 from strode.io.numbers import to_numbers
 from strode.repair.antialiasing import HALF_WIDTH, low_passed
 from strode.repair.even_rows import SAME_TIME, EvenRows, check_output_size
-from strode.repair.filling import fill
+from strode.repair.filling import Filler
 from strode.repair.markers import placed_markers
 from strode.repair.tables import repaired_table
 from strode.support.checks import check_positive
@@ -120,7 +120,8 @@ def _values(rows: EvenRows, known: Floats, fills_cells: bool = True) -> tuple[Fl
     values[rows.in_outage] = np.nan
     spreads = np.where(np.isnan(values), np.nan, 0.0)
     if len(asked := np.flatnonzero(unknown.any(1))):
-        filled, doubt = rows.series.in_units(*fill(rows.series, rows.places.take(asked)))
+        predicted = Filler.fit(rows.series).fill(rows.series, rows.places.take(asked))
+        filled, doubt = rows.series.in_units(*predicted, values[asked])
         values[asked] = np.where(unknown[asked], filled, values[asked])
         spreads[asked] = np.where(unknown[asked], doubt, spreads[asked])
     return values, spreads
@@ -130,6 +131,8 @@ def _filtered(timing: Timing, rows: EvenRows, per_step: float) -> tuple[Floats, 
     """The recording is repaired at its own rate, and each stretch between its outages is filtered down."""
     own = EvenRows.at_rate(timing, 1 / timing._basis.step)
     fine, sequences = np.hstack(_values(own, timing._basis.recording.values)), np.arange(own.sequence[-1] + 1)
+    orientations, width = rows.series.orientations, fine.shape[1] // 2
+    fine[:, :width] = orientations.unwrapped(fine[:, :width])
     own_starts, starts = np.searchsorted(own.sequence, sequences), np.searchsorted(rows.sequence, sequences)
     positions = own_starts[rows.sequence] + (np.arange(len(rows.times)) - starts[rows.sequence]) / per_step
     positions += (rows.times[0] - own.times[0]) / timing._basis.step
@@ -140,4 +143,4 @@ def _filtered(timing: Timing, rows: EvenRows, per_step: float) -> tuple[Floats, 
         first, stop = np.searchsorted(stretch, stretch[nearest[asked[0]]] + np.arange(2))
         result[asked] = low_passed(fine[first:stop], positions[asked] - first, 1 / per_step)
     values, spreads = np.hsplit(result, 2)
-    return values, np.abs(spreads)
+    return orientations.wrapped(values, timing._basis.recording.values[rows.real[rows.nearest]]), np.abs(spreads)

@@ -1,0 +1,121 @@
+"""The cells of invented rows, in the types and the spelling of their neighbours. What is not known stays empty."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from strode.analysis.dataset import Dataset
+from strode.data import Flags, Floats, Ints
+from strode.errors import StrodeError
+from strode.io.clocks import TIME_WORDS, is_clock, words_in
+from strode.io.numbers import to_numbers
+from strode.io.spelling import spelled_numbers, taken
+from strode.io.split_times import Split
+from strode.repair.markers import between_markers
+from strode.repair.stamps import between_split_stamps, between_stamps, holds_times
+
+STILL_ROWS = 4
+"""A signal that is the same on so many rows on each side of a gap is held."""
+
+
+class Gaps(NamedTuple):
+    """For each invented row, the real rows around it. Filler has its own row on both sides."""
+
+    before: Ints
+    after: Ints
+    ahead: Ints
+    length: Ints
+    """With `ahead`, the output rows from the one before to this one, and to the one after."""
+    share: Floats
+    """Of the time between the two."""
+
+
+class Inventor:
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset = dataset
+
+    def extended(self, real: pd.DataFrame, gaps: Gaps, signal: Floats) -> pd.DataFrame:
+        """The `real` rows, and then the invented ones. `signal` is (invented row, channel)."""
+        dataset, table = self._dataset, real.set_axis(list(self._dataset.stream.columns), axis=1)
+        made = {}
+        if isinstance(split := dataset.hints["stamps"], Split):
+            made = between_split_stamps(table, split, gaps.before, gaps.after, gaps.share, dataset.hints["date_format"])
+        for name, values in zip(dataset.columns, signal.T, strict=True):
+            made[name] = _signal(table[name], gaps, values)
+        columns = [
+            pd.concat([cells, made[name] if name in made else self._other(cells, name, gaps)], ignore_index=True)
+            for name, cells in zip(table.columns, (cells for _, cells in table.items()), strict=True)
+        ]
+        return pd.concat(columns, axis=1).set_axis(real.columns, axis=1)
+
+    def _other(self, cells: pd.Series, name: str, gaps: Gaps) -> pd.Series:
+        dataset = self._dataset
+        is_same = _are_equal(cells, gaps.before, gaps.after)
+        constant = taken(cells, np.where(is_same, gaps.before, -1))
+        is_stamps = name in dataset.clock_names.get("stamps", ())
+        if name in dataset.markers and not holds_times(cells):
+            return taken(cells, between_markers(cells, gaps.before, gaps.after, is_same))
+        if is_same.all() and name not in dataset.clock_names.get("counter", ()):
+            return constant
+        with suppress(StrodeError):
+            numbers = None if is_stamps or holds_times(cells) else to_numbers(cells, name)
+            if numbers is not None:
+                is_whole = not (numbers % 1 > 0).any()
+                if is_whole and not words_in(name) & TIME_WORDS:
+                    counts = _counted(numbers, gaps)
+                    return _where(np.isnan(counts), constant, spelled_numbers(counts, cells, gaps.before))
+                is_stamps = is_clock(name, numbers, np.zeros(len(numbers), np.int64))
+            if is_stamps or holds_times(cells):
+                date_format = dataset.hints["date_format"] if is_stamps and numbers is None else None
+                return _where(
+                    is_same, constant, between_stamps(cells, gaps.before, gaps.after, gaps.share, date_format)
+                )
+        return constant
+
+
+def _signal(cells: pd.Series, gaps: Gaps, values: Floats) -> pd.Series:
+    around = (gaps.before[:, None] + np.arange(1 - STILL_ROWS, STILL_ROWS + 1)).clip(0, len(cells) - 1)
+    is_still = _are_equal(cells, around.ravel(), gaps.before.repeat(2 * STILL_ROWS)).reshape(around.shape).all(1)
+    is_still &= (gaps.ahead > 0) & np.isfinite(values)
+    return _where(is_still, taken(cells, gaps.before), spelled_numbers(values, cells, gaps.before))
+
+
+def _where(flags: Flags, chosen: pd.Series, others: pd.Series) -> pd.Series:
+    if flags.all() or not flags.any():
+        return chosen if flags.all() else others
+    rows = np.arange(len(flags))
+    both = pd.concat([chosen, others], ignore_index=True).iloc[np.where(flags, rows, len(rows) + rows)]
+    # The empty cells that made whole numbers nullable may all be gone.
+    is_masked = isinstance(both.array, pd.arrays.IntegerArray) and not both.hasnans
+    return both.astype(both.dtype.numpy_dtype) if is_masked else both  # type: ignore[union-attr]
+
+
+def _are_equal(cells: pd.Series, rows: Ints, others: Ints) -> Flags:
+    left, right = (cells.iloc[chosen].reset_index(drop=True) for chosen in (rows, others))
+    if cells.dtype.kind == "O" and not isinstance(cells.dtype, pd.StringDtype):
+        left, right = left.map(str), right.map(str)
+    return np.asarray(left.eq(right).fillna(False), bool) | np.asarray(left.isna() & right.isna())
+
+
+def _counted(counts: Floats, gaps: Gaps) -> Floats:
+    """A counter of samples or packets, where counting on from the row before arrives at the row after. Else NaN."""
+    result, steps = np.full(len(gaps.before), np.nan), np.diff(counts)
+    rising = steps[steps > 0]
+    if 2 * len(rising) <= np.count_nonzero(steps) or np.nanmax(np.abs(counts)) > 2**53:
+        return result
+    starts = np.append(0, np.flatnonzero(steps) + 1)
+    step, packet = np.quantile(rising, 0.5, method="lower"), np.quantile(np.diff(starts), 0.5, method="lower")
+    phase = gaps.before - starts[np.searchsorted(starts, gaps.before, "right") - 1]
+    # The first packet may have begun before these rows.
+    phase = np.where(gaps.before < starts[1], gaps.before - starts[1] + packet, phase)
+    here, there = (counts[gaps.before] + step * ((phase + rows) // packet) for rows in (gaps.ahead, gaps.length))
+    least, most = np.nanmin(counts), np.nanmax(counts)
+    powers = [(0, base ** np.ceil(np.log(max(most, 1) + 0.5) / np.log(base))) for base in (10, 2)]
+    # Later ones take precedence. A counter that was seen to wrap may have gone round in the gap.
+    turns = [*powers, (least, most - least + step)] if (steps < 0).any() else [(0, 2.0**54)]
+    for first, turn in turns:
+        arrives = first + (there - first) % turn == counts[gaps.after]
+        result = np.where(arrives & (gaps.ahead > 0), first + (here - first) % turn, result)
+    return result
