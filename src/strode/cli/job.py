@@ -31,9 +31,8 @@ from strode.errors import StrodeError, reason_for
 from strode.io.atomic import make_folder, whole_files
 from strode.io.columns import check_names
 from strode.io.reader import ReadOptions
-from strode.io.registry import open_session, reader_for, rewriter_for
+from strode.io.registry import open_session, reader_for
 from strode.io.tables import check_table_name, write_blocks
-from strode.io.writer import Rewriter
 from strode.support.progress import silent
 from strode.workers import Folder, executor_for, in_order
 
@@ -59,7 +58,7 @@ def run(job: Job, task: Task) -> None:
     """Under torchrun, each process takes its share of the inputs, and the first writes what they have in common."""
     is_launched = "TORCHELASTIC_RUN_ID" in os.environ
     rank, size = (int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])) if is_launched else (0, 1)
-    targets = checked_targets(job, task.writes_video, task.device_endings, task.rewrites)
+    targets = checked_targets(job, task.writes_video, task.device_endings, task.keeps_format)
     device = f"cuda:{os.environ['LOCAL_RANK']}" if is_launched and job.device == "cuda" else job.device
     job = replace(job, save_model=None, checkpoint=None) if rank else job
     with progress_bar() as progress, executor_for(job.jobs, job.scheduler, len(targets)) as executor:
@@ -173,20 +172,20 @@ class _Runner:
     def _options(self) -> ReadOptions:
         return self.job.read_options(self.folder.locate)
 
-    def _rewriter(self, target: Target) -> Rewriter | None:
-        return rewriter_for(target.source, target.output) if self.task.rewrites else None
-
     def _dataset(self, stream: Stream, target: Target) -> Dataset:
         """What would make the output impossible is refused here, before any work."""
         job = self.job
-        if self._rewriter(target):
+        if self.task.rewriter(target.source, target.output):
             return Dataset(stream, self.hints, self.model or job.wanted_columns)
         check_names(stream.columns, [job.prefix + name for name in self.task.added(stream)])
         dataset = Dataset(stream, self.hints, self.model or job.wanted_columns)
         self.task.check(dataset, target)
         new = [*self.task.added(stream), *[DATE_COLUMN] * bool(dataset.hints.that(Trait.TIMES))]
         check_names(stream.columns, [job.prefix + name for name in new])
-        if target.table.suffix.lower() not in self.task.device_endings:
+        if not (
+            target.table.suffix.lower() in self.task.device_endings
+            or self.task.keeps_format(target.source, target.table)
+        ):
             check_table_name(target.table, stream.rows, len(stream.columns) + len(new))
         return dataset
 
@@ -202,7 +201,7 @@ class _Runner:
         if len(session) == 1:
             (name,) = session
             return {name: pipeline.analyse(self._dataset(session[name], target), settings, self._fit)}, []
-        is_rewritten = self._rewriter(target) is not None
+        is_rewritten = self.task.rewriter(target.source, target.output) is not None
         is_table = target.output.suffix.lower() not in self.task.device_endings
         if not (is_rewritten or (is_table and _is_interleaved(session))):
             session.only()
@@ -230,7 +229,7 @@ class _Runner:
             make_folder(path.parent)
         with whole_files([target.source]) as draft:
             drafts = Target(target.source, *(path and draft(path) for path in target[1:]))  # type: ignore[arg-type]
-            writer = self._rewriter(target)
+            writer = self.task.rewriter(target.source, target.output)
             words = rewrite(writer, timings, drafts) if writer else self.task.write(timings, drafts, progress)
             if drafts.events:
                 events = [self.task.events(timing).assign(stream=name) for name, timing in timings.items()]

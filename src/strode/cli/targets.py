@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,11 +14,12 @@ from strode.data.events import EVENT_COLUMNS
 from strode.data.timing import OUTPUT_COLUMNS
 from strode.errors import StrodeError
 from strode.io.atomic import check_distinct, check_outputs, make_folder
-from strode.io.registry import rewriter_for
 from strode.io.tables import check_table_name, column_names, table_ending
 from strode.repair.tables import SPREAD_ENDING
 
 ENDINGS = (".html", ".htm", ".mp4", ".edf", ".bdf", ".wav", ".flac", ".fif")
+KeepsFormat = Callable[[Path, Path], bool]
+"""Whether a source is written back whole to an output."""
 
 
 class Target(NamedTuple):
@@ -39,14 +40,14 @@ def is_batch(job: Job) -> bool:
     return len(job.sources) > 1 or job.output.is_dir()
 
 
-def checked_targets(job: Job, writes_video: bool, device_endings: Collection[str], rewrites: bool) -> list[Target]:
+def checked_targets(
+    job: Job, writes_video: bool, device_endings: Collection[str], keeps_format: KeepsFormat
+) -> list[Target]:
     if is_batch(job):
-        targets = _in_folders(job, writes_video, rewrites)
+        targets = _in_folders(job, writes_video, keeps_format)
     else:
-        is_device = job.output.suffix.lower() in device_endings or (
-            rewrites and rewriter_for(job.sources[0], job.output)
-        )
-        targets = [_as_named(job, writes_video, bool(is_device))]
+        is_known = job.output.suffix.lower() in device_endings or keeps_format(job.sources[0], job.output)
+        targets = [_as_named(job, writes_video, is_known)]
     shared = [path for path in (job.save_model, job.checkpoint) if path]
     outputs = [*(path for target in targets for path in target.written), *shared]
     check_distinct(outputs, [path for path in (*job.sources, job.model, job.table) if path])
@@ -68,15 +69,15 @@ def check_report_name(report: Path | None) -> None:
         raise StrodeError(f"--report writes a web page; end the name {report.name} in .html")
 
 
-def _as_named(job: Job, writes_video: bool, is_device: bool) -> Target:
+def _as_named(job: Job, writes_video: bool, is_known: bool) -> Target:
     check_report_name(job.report)
     target = Target(job.sources[0], job.output, _table_of(job.output, writes_video), job.report, job.events)
-    for table in filter(None, (None if is_device else target.table, target.events)):
+    for table in filter(None, (None if is_known else target.table, target.events)):
         check_table_name(table)
     return target
 
 
-def _in_folders(job: Job, writes_video: bool, rewrites: bool) -> list[Target]:
+def _in_folders(job: Job, writes_video: bool, keeps_format: KeepsFormat) -> list[Target]:
     """Inputs keep their paths below the folder that holds them all, since many may share one name."""
     if len(job.sources) > 1 and (own := ["table"] * bool(job.table) + Hints.of(job.known).that(Trait.TOTAL)):
         raise StrodeError(f"--{own[0]} describes one input, and there are several; run them one by one, with --model")
@@ -90,7 +91,7 @@ def _in_folders(job: Job, writes_video: bool, rewrites: bool) -> list[Target]:
         # log.1 and log.2 keep their endings, which alone tell them apart.
         name = (place if stems[_without_ending(place)] > 1 else _without_ending(place)).relative_to(root)
         output = job.output / f"{name}{'.mp4' if writes_video else table_ending(place) or '.csv'}"
-        if rewrites and rewriter_for(place, place):
+        if keeps_format(place, place):
             output = job.output / place.relative_to(root)
         report, events = job.report and job.report / f"{name}.html", job.events and job.events / f"{name}.events.csv"
         targets.append(Target(source, output, _table_of(output, writes_video), report, events))

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -20,7 +21,8 @@ from strode.data.table import unique_names
 from strode.data.timing import OUTPUT_COLUMNS
 from strode.data.types import IRREGULAR
 from strode.errors import StrodeError
-from strode.io.tables import write_back, write_blocks, write_table
+from strode.io.registry import rewriter_for
+from strode.io.tables import left_behind, write_back, write_blocks, writer_back
 from strode.io.writer import Rewriter, TableBlock
 from strode.repair import export, resampling
 from strode.repair.even_rows import check_output_size, check_steady
@@ -46,9 +48,12 @@ class Task(ABC):
     def presumes_steady(self) -> bool:
         return False
 
-    @property
-    def rewrites(self) -> bool:
-        """Whether it writes a device file back whole, where the output has the input's format."""
+    def rewriter(self, source: Path, output: Path) -> Rewriter | None:
+        """What writes a device file back whole, if this task does."""
+        return None
+
+    def keeps_format(self, source: Path, output: Path) -> bool:
+        """Whether the output is the source, with all that it holds."""
         return False
 
     def added(self, stream: Stream) -> list[str]:
@@ -98,6 +103,9 @@ def rewrite(writer: Rewriter, timings: Timings, drafts: Target) -> str:
 
 
 class Retime(Task):
+    def keeps_format(self, source: Path, output: Path) -> bool:
+        return writer_back(source, output) is not None
+
     def added(self, stream: Stream) -> list[str]:
         return list(OUTPUT_COLUMNS)
 
@@ -154,9 +162,11 @@ class ResampleTable(Task):
     def presumes_steady(self) -> bool:
         return self.to_rate is None
 
-    @property
-    def rewrites(self) -> bool:
-        return self.to_rate is None
+    def rewriter(self, source: Path, output: Path) -> Rewriter | None:
+        return rewriter_for(source, output) if self.to_rate is None else None
+
+    def keeps_format(self, source: Path, output: Path) -> bool:
+        return self.to_rate is None and bool(rewriter_for(source, output) or writer_back(source, output))
 
     def added(self, stream: Stream) -> list[str]:
         return ["time_est", "invented", "after_break", *(name + SPREAD_ENDING for name in stream.columns)]
@@ -182,7 +192,8 @@ class ResampleTable(Task):
             notes = _write_rows(timings, streams, drafts, progress)
         else:
             grids = [self._at_rate(name, timings, counts, progress) for name in timings]
-            notes = write_blocks((block.whole() for block in merged(grids)), drafts.output, drafts.source)
+            write_blocks((block.whole() for block in merged(grids)), drafts.output, drafts.source)
+            notes = left_behind(next(iter(timings.values()))._layout.stream)
         written, invented, empty, breaks = (counts[name] for name in ("written", "invented", "empty", "after_break"))
         if self.to_rate is None:
             words = f"The output has {written:,} rows: the real ones as they were, and {invented:,} invented."
@@ -247,5 +258,5 @@ class ResampleVideo(Task):
             given = given.astype({name: object for name in given.columns if given[name].dtype.kind in "iub"})
             given = given.set_axis(unique_names([*frames.columns, *given.columns])[frames.shape[1] :], axis=1)
             frames = frames.join(given.reindex(shown).reset_index(drop=True))
-        write_table(frames, drafts.table)
+        write_blocks([frames], drafts.table, drafts.source)
         return f"The video has {len(frames):,} frames {how}. It has 8 bits a colour, and no sound."

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from strode.data.frames import Frames
-from strode.data.table import Table, as_frame, listed, unique_names
+from strode.data.table import Origin, Table, as_frame, listed, unique_names
 from strode.data.types import Ints
 from strode.errors import StrodeError
 
@@ -70,6 +70,8 @@ class Stream:
     header: Header = field(default_factory=Header)
     table_rows: Ints | None = field(default=None, repr=False, compare=False)
     """Where several devices write into one table, the rows of it that are this one's."""
+    origin: Origin | None = field(default=None, repr=False, compare=False)
+    """For a text table or a sheet, which is written back around its rows."""
     outages: tuple[Outage, ...] = ()
     """Those that the format records. They are the same for every stream of a file."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -105,6 +105,26 @@ class Table:
         """Open files cannot be pickled, so their rows are."""
         block = (0, self.rows, range(len(self.labels)))
         return Table.of, tuple(as_frame(read(*block), self.labels, 0, self.rows) for read in (self.cells, self.values))
+
+
+class Origin(NamedTuple):
+    """Where a table stands in a text file or on a sheet. Lines are counted from 0."""
+
+    lines: Table
+    """One column, with the line that each row ends on."""
+    header: int | None
+    start: int
+    """The first line under the titles, names and units."""
+    columns: int
+    width: int
+    """The cells of a line, up to the table's right edge."""
+    separator: str = ""
+    continued: NDArray[np.int64] = np.zeros(0, np.int64)
+    """The lines that end inside a quoted cell."""
+    sheet: str = ""
+
+    def lines_of(self, start: int, stop: int) -> NDArray[np.int64]:
+        return np.asarray(self.lines.cells(start, stop, [0])[0], np.int64)
 
 
 def spans(start: int, stop: int, length: int) -> Iterator[tuple[int, int]]:

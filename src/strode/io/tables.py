@@ -8,9 +8,12 @@ import pandas as pd
 
 from strode.data import Stream
 from strode.errors import StrodeError
-from strode.io.formats.text import TextWriter
+from strode.io.formats.text import TextReader, TextWriter
 from strode.io.formats.unsupported import cannot_write
-from strode.io.registry import is_same_format, writer_for
+from strode.io.formats.workbook import WorkbookReader, WorkbookWriter
+from strode.io.reader import ReadOptions
+from strode.io.registry import is_same_format, reader_for, writer_for
+from strode.io.text.cells import without_formulas
 from strode.io.writer import TableBlock, TableWriter
 
 
@@ -24,17 +27,38 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     table_writer(path).write([table], path)
 
 
-def write_blocks(blocks: Iterable[pd.DataFrame], path: Path, source: Path) -> list[str]:
-    """A plain table of what was read from `source`. Gives notes for the user."""
-    table_writer(path).write(blocks, path)
-    return []
+def write_blocks(blocks: Iterable[pd.DataFrame], path: Path, source: Path) -> None:
+    """A plain table of what was read from `source`. Text from another format never becomes a formula."""
+    writer = table_writer(path)
+    is_foreign = isinstance(writer, TextWriter) and not is_same_format(source, path)
+    writer.write(map(without_formulas, blocks) if is_foreign else blocks, path)
 
 
 def write_back(source: Path, stream: Stream, blocks: Iterable[TableBlock], path: Path) -> list[str]:
     """With all else that the source holds, if the two are of one format. Gives notes for the user."""
-    if is_same_format(source, path):
-        return table_writer(path).write_back(source, stream, blocks, path)
-    return write_blocks((block.whole() for block in blocks), path, source)
+    if writer := writer_back(source, path):
+        return writer.write_back(source, stream, blocks, path)
+    write_blocks((block.whole() for block in blocks), path, source)
+    return left_behind(stream)
+
+
+def left_behind(stream: Stream) -> list[str]:
+    """A note on the lines that a plain table has no place for."""
+    if not (origin := stream.origin):
+        return []
+    last = int(origin.lines_of(origin.lines.rows - 1, origin.lines.rows)[0])
+    count = last + 1 - len(origin.continued) - origin.lines.rows - (origin.header is not None)
+    return [f"the output is a plain table, without the {count:,} other lines above and among the rows"] * (count > 0)
+
+
+def writer_back(source: Path, path: Path) -> TableWriter | None:
+    """The writer of a table's own format, if the path has that. Loggers give text files every ending there is."""
+    if not is_same_format(source, path):
+        return None
+    reader, writer = reader_for(source, ReadOptions()), writer_for(path)
+    if isinstance(reader, TextReader | WorkbookReader):
+        return TextWriter() if isinstance(reader, TextReader) else WorkbookWriter()
+    return writer if isinstance(writer, TableWriter) and not isinstance(writer, TextWriter) else None
 
 
 def check_table_name(path: Path, rows: int = 0, columns: int = 0) -> None:
@@ -45,7 +69,7 @@ def check_table_name(path: Path, rows: int = 0, columns: int = 0) -> None:
 def column_names(path: Path) -> list[str]:
     """Of a table that this package wrote. Of anything else, none."""
     try:
-        return table_writer(path).column_names(path)
+        return (writer_back(path, path) or table_writer(path)).column_names(path)
     except (OSError, EOFError, ValueError, zlib.error):
         return []
 
@@ -55,7 +79,3 @@ def table_ending(path: Path) -> str:
     count = 2 if path.suffix.lower() == ".gz" else 1
     is_table = isinstance(writer_for(path), TableWriter) and len(path.suffixes) >= count
     return "".join(path.suffixes[-count:]) if is_table else ""
-
-
-def is_text(path: Path) -> bool:
-    return isinstance(writer_for(path), TextWriter)

@@ -1,11 +1,12 @@
 """Parquet files. Arrow's types keep whole numbers whole beside empty cells."""
 
+import json
 import threading
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from strode.data.table import Column, spans, unique_names
 from strode.io.numbers import exact_types
 from strode.io.reader import Reader, ReadOptions, parsing
 from strode.io.spool import Spool
-from strode.io.writer import TableWriter
+from strode.io.writer import TableBlock, TableWriter
 
 KIND = "a Parquet"
 BATCH_ROWS = 1 << 17
@@ -154,10 +155,64 @@ class ParquetWriter(TableWriter):
                 columns = [_joined(spool.pieces(place, *span), kind) for place, kind in enumerate(schema.types)]
                 writer.write_table(pyarrow.table(columns, schema=schema))
 
+    def write_back(self, source: Path, stream: Stream, blocks: Iterable[TableBlock], path: Path) -> list[str]:
+        """With the source's types, metadata and compression. Its types are known, so no block has to wait."""
+        import pyarrow.parquet
+
+        with parsing(source, KIND), pyarrow.parquet.ParquetFile(source) as file:
+            stored, group = file.schema_arrow, file.metadata.row_group(0)
+        codec = group.column(0).compression.replace("UNCOMPRESSED", "none").removesuffix("_RAW")
+        tables = (_arrow_table(block, stored) for block in blocks)
+        first = next(tables)
+        fields = [
+            stored.field(place) if place < len(stored) and stored.types[place] == field.type else field
+            for place, field in enumerate(first.schema)
+        ]
+        if any(name.endswith("invented") for name in first.schema.names):
+            fields = [field.with_nullable(True) for field in fields]
+        schema = pyarrow.schema(fields, _metadata(stored, stream))
+        # A dictionary of floats that hardly repeat costs time and saves nothing.
+        coded = [
+            column.path_in_schema
+            for column in map(group.column, range(group.num_columns))
+            if column.has_dictionary_page
+        ]
+        with (
+            path.open("wb") as out,
+            pyarrow.parquet.ParquetWriter(out, schema, compression=codec, use_dictionary=coded) as writer,
+        ):
+            for table in chain([first], tables):
+                writer.write_table(pyarrow.table(table.columns, schema=schema))
+        return []
+
     def column_names(self, path: Path) -> list[str]:
         import pyarrow.parquet
 
         return list(pyarrow.parquet.read_schema(path).names)
+
+
+def _arrow_table(block: TableBlock, stored: pyarrow.Schema) -> pyarrow.Table:
+    whole = block.whole()
+    columns = [_arrow(cells) for _, cells in whole.items()]
+    for place, kind in enumerate(stored.types):
+        # Views were read as their plain types.
+        if columns[place].type != kind:
+            is_nested = types.is_nested(kind)
+            columns[place] = pyarrow.array(columns[place].to_pylist(), kind) if is_nested else columns[place].cast(kind)
+    return pyarrow.table(columns, [*map(str, whole.columns)])
+
+
+def _metadata(stored: pyarrow.Schema, stream: Stream) -> dict[bytes, bytes]:
+    """An index that pandas stored as a range is now a column, and stays the index."""
+    metadata = dict(stored.metadata or {})
+    with suppress(ValueError, KeyError, TypeError, IndexError):
+        facts, name = stored.pandas_metadata, stream.source.labels[len(stored)]
+        (index,) = facts["index_columns"]
+        if name in (index["name"], "__index_level_0__"):
+            kinds = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}
+            columns = [*facts["columns"], {"name": index["name"], "field_name": name, **kinds}]
+            metadata[b"pandas"] = json.dumps(facts | {"index_columns": [name], "columns": columns}).encode()
+    return metadata
 
 
 def _common_type(blocks: Iterable[pyarrow.Array], is_typed: bool) -> pyarrow.DataType:

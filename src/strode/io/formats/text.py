@@ -6,28 +6,31 @@ import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, pairwise, takewhile
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pandas as pd
 import pyarrow
 import pyarrow.csv
 
-from strode.data import Stream
+from strode.data import Ints, Stream, Table
 from strode.errors import StrodeError
 from strode.io.numbers import is_empty, is_number
 from strode.io.reader import Reader, ReadOptions, Streams
 from strode.io.spool import Spool
+from strode.io.text.cells import as_text
 from strode.io.text.decoding import CUT_NOTE, Lines
 from strode.io.text.layout import BODY_LINES, HEAD_LINES, find_start, headed, remarks_under
 from strode.io.text.preamble import VICON_SECTION, VICON_TITLE
+from strode.io.text.rewriting import rewritten
 from strode.io.text.rows import begin_with_digits, is_comment, is_words
 from strode.io.text.separator import find_separator, named_separator
-from strode.io.writer import TableWriter, inner_ending
+from strode.io.writer import TableBlock, TableWriter, inner_ending
 
 WRITTEN_ROWS = 100_000
 TAIL_BYTES = 100_000
@@ -71,11 +74,13 @@ def _sections(blocks: Iterable[bytes]) -> Iterator[tuple[str, bytes]]:
 def _section(path: Path, wanted: str, separator: str | None, is_last: bool) -> Stream:
     lines = Lines(path)
     blocks = (block for title, block in _sections(lines) if title == wanted)
-    return parse_text(blocks, separator, lambda: is_last and lines.is_cut)
+    above = takewhile(lambda section: section[0] != wanted, _sections(Lines(path)))
+    offset = sum(block.count(b"\n") for _, block in above)
+    return parse_text(blocks, separator, lambda: is_last and lines.is_cut, offset)
 
 
-def parse_text(blocks: Iterator[bytes], separator: str | None, is_cut: Callable[[], bool]) -> Stream:
-    """`is_cut` says, once the blocks are read, whether the text's end was lost."""
+def parse_text(blocks: Iterator[bytes], separator: str | None, is_cut: Callable[[], bool], offset: int = 0) -> Stream:
+    """`is_cut` says, once the blocks are read, whether the text's end was lost. `offset` lines are above it."""
     text = b""
     while len(first_lines := text.split(b"\n", HEAD_LINES)) <= HEAD_LINES and (block := next(blocks, None)) is not None:
         text += block
@@ -90,6 +95,9 @@ def parse_text(blocks: Iterator[bytes], separator: str | None, is_cut: Callable[
         return next(csv.reader([line], delimiter=separator, skipinitialspace=is_padded), [])
 
     spool, is_half, lines_before, tail = Spool(), False, 0, b""
+    is_traced = True
+    others: list[Ints] = []
+    continued: list[Ints] = []
     try:
         rows = [*(csv.reader(lines, delimiter=separator) if is_plain else map(split, lines))]
         header, start = find_start(rows)
@@ -101,6 +109,7 @@ def parse_text(blocks: Iterator[bytes], separator: str | None, is_cut: Callable[
         width = max(
             (len(row) for row in rows[start:] if not (len(row) > len(rows[start]) and is_message(row))), default=1
         )
+        row_width = width
         if header is not None and separator == " " and len(rows[header]) > width > 1 and '"' not in lines[header]:
             rows[header] = _spaced_names(lines[header], width, is_last=header + 1 == start)
             header = header if rows[header] else None
@@ -123,6 +132,7 @@ def parse_text(blocks: Iterator[bytes], separator: str | None, is_cut: Callable[
                 block = block[: 1 + block.rstrip(b"\n").rfind(b"\n")] if is_half else block
             if not block:
                 continue
+            kept = block
             columns = None if is_padded else _regular_cells(block, separator, width)
             if columns is None:
                 # A line inside a quoted cell is no message.
@@ -132,7 +142,16 @@ def parse_text(blocks: Iterator[bytes], separator: str | None, is_cut: Callable[
             are_remarks = remarks.among(columns)
             for place, column in enumerate(columns):
                 spool.add(place, column.filter(~are_remarks) if are_remarks.any() else column)
-            lines_before += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            ends = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            count = ends + (not block.endswith(b"\n"))
+            if are_remarks.any() or len(are_remarks) < count:
+                lasts, inner = np.arange(count), np.zeros(0, np.int64)
+                if len(are_remarks) < count:
+                    lasts, inner = _last_lines(kept, separator, is_padded, blanks_are_cells)
+                is_traced &= len(lasts) == len(are_remarks)
+                others.append(lines_before + np.setdiff1d(np.arange(count), lasts[~are_remarks] if is_traced else ()))
+                continued.append(lines_before + inner)
+            lines_before += count
     except (csv.Error, pd.errors.ParserError) as error:
         reason = " ".join(str(error).removeprefix("Error tokenizing data. C error:").split())
         reason = re.sub("(?<=line )[0-9]+|(?<=row )[0-9]+", lambda line: str(int(line[0]) + lines_before - 1), reason)
@@ -140,8 +159,31 @@ def parse_text(blocks: Iterator[bytes], separator: str | None, is_cut: Callable[
             f"the file is not a regular table: {reason} (counting from the first data row); "
             f"if {separator!r} does not separate its cells, give --separator"
         ) from error
-    stream = headed(spool.text_table(range(width)), rows, header, start, lines, remarks.count)
+    numbers = Table.in_blocks(["line"], lines_before, lambda *span: offset + start + np.arange(*span))
+    numbers = numbers.without(np.concatenate(others).tolist()) if others else numbers
+    stream = headed(spool.text_table(range(width)), numbers, rows, header, start, lines, remarks.count)
+    origin = stream.origin and stream.origin._replace(
+        header=None if header is None else offset + header,
+        start=offset + start,
+        width=max(row_width, len(stream.columns)),
+        separator=separator,
+        continued=offset + start + np.concatenate([np.zeros(0, np.int64), *continued]),
+    )
+    stream = replace(stream, origin=origin if is_traced else None)
     return replace(stream, notes=(*stream.notes, CUT_NOTE)) if is_half or is_cut() else stream
+
+
+def _last_lines(block: bytes, separator: str, is_padded: bool, blanks_are_cells: bool) -> tuple[Ints, Ints]:
+    """The line that each row ends on, and the lines that end inside a quoted cell."""
+    lines = block.removesuffix(b"\n").split(b"\n")
+    blank = b" \t" if separator == " " else b" \t".replace(separator.encode(), b"")
+    is_row = np.array([blanks_are_cells or bool(line.strip(blank)) for line in lines])
+    lasts = np.arange(len(lines))
+    if b'"' in block and any(line.count(b'"') % 2 for line in lines):
+        texts = (line.decode(errors="replace") for line in lines)
+        reader = csv.reader(texts, delimiter=separator, skipinitialspace=is_padded)
+        lasts = np.array([reader.line_num - 1 for _ in reader])
+    return lasts[is_row[lasts]], np.setdiff1d(np.arange(len(lines)), lasts, assume_unique=True)
 
 
 def _outside_quotes(blocks: Iterable[bytes]) -> Iterator[bytes]:
@@ -234,19 +276,34 @@ class TextWriter(TableWriter):
         return inner_ending(path) in self.endings
 
     def write(self, blocks: Iterable[pd.DataFrame], path: Path) -> None:
-        with path.open("wb") as file:
-            # With no name or date inside it, the same table gives the same bytes.
-            packed = gzip.GzipFile("", "wb", 6, file, mtime=0) if path.suffix.lower() == ".gz" else file
-            with packed, ThreadPoolExecutor(pyarrow.cpu_count()) as pool:
-                for index, block in enumerate(blocks):
-                    if index == 0:
-                        packed.write(_quoted(block.head(0), _separator(path), header=True))
-                    for start in range(0, len(block), WRITTEN_ROWS):
-                        columns = [cells for _, cells in block.iloc[start : start + WRITTEN_ROWS].items()]
-                        packed.write(_lines([*pool.map(_as_text, columns)], _separator(path)))
+        with _opened(path) as file, ThreadPoolExecutor(pyarrow.cpu_count()) as pool:
+            for index, block in enumerate(blocks):
+                if index == 0:
+                    file.write(_quoted(block.head(0), _separator(path), header=True))
+                for start in range(0, len(block), WRITTEN_ROWS):
+                    columns = [cells for _, cells in block.iloc[start : start + WRITTEN_ROWS].items()]
+                    file.write(_lines([*pool.map(as_text, columns)], _separator(path)))
+
+    def write_back(self, source: Path, stream: Stream, blocks: Iterable[TableBlock], path: Path) -> list[str]:
+        if stream.origin is None:
+            return [*super().write_back(source, stream, blocks, path), "only the table is written, as a plain one"]
+        with _opened(path) as file:
+            file.writelines(rewritten(source, stream.origin, blocks))
+        return []
 
     def column_names(self, path: Path) -> list[str]:
-        return list(pd.read_csv(path, sep=_separator(path), nrows=0).columns)
+        head = next(iter(Lines(path)))
+        return [*map(str, parse_text(iter([head]), None, lambda: False).source.labels)]
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    # With no name or date inside it, the same table gives the same bytes.
+    with (
+        path.open("wb") as file,
+        gzip.GzipFile("", "wb", 6, file, 0) if path.suffix.lower() == ".gz" else file as packed,
+    ):
+        yield packed
 
 
 def _separator(path: Path) -> str:
@@ -266,12 +323,3 @@ def _lines(columns: list[pyarrow.Array], separator: str) -> bytes:
 
 def _quoted(table: pd.DataFrame, separator: str, header: bool) -> bytes:
     return table.to_csv(sep=separator, header=header, index=False, lineterminator="\n").encode()
-
-
-def _as_text(cells: pd.Series) -> pyarrow.Array:
-    if cells.dtype == bool:
-        return pyarrow.array(["False", "True"]).take(cells.to_numpy(np.int8))
-    if cells.dtype not in (np.float64, np.int64, "str"):
-        text = cells.astype(object).map(str) if cells.dtype.kind == "O" else cells.astype(str)
-        cells = text.where(cells.notna())
-    return pyarrow.array(cells).cast(pyarrow.large_string())

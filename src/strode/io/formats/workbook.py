@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 import pyarrow
 
@@ -21,8 +22,10 @@ from strode.errors import StrodeError
 from strode.io.limits import check_size
 from strode.io.numbers import exact_types, is_number
 from strode.io.reader import Reader, ReadOptions
+from strode.io.sheet import DAY, MOST_EXACT_INTEGER, rewrite_sheet
+from strode.io.text.cells import as_text
 from strode.io.text.layout import HEAD_LINES, find_start, headed, remarks_under
-from strode.io.writer import TableWriter
+from strode.io.writer import TableBlock, TableWriter
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
@@ -34,8 +37,6 @@ MOST_NOTES = 5
 MOST_SHEET_ROWS = 1_048_575
 MOST_SHEET_COLUMNS = 16_384
 MOST_CELL_CHARACTERS = 32_767
-MOST_EXACT_INTEGER = 10**15
-"""Excel keeps 15 digits, so longer whole numbers are written as text."""
 DATE_FORMATS = {
     datetime.datetime: "yyyy-mm-dd hh:mm:ss.000",
     datetime.date: "yyyy-mm-dd",
@@ -59,10 +60,19 @@ class WorkbookReader(Reader):
         table = table[~spacers]
         remarks = remarks_under(head, header, start)
         table = table[~remarks.among([pyarrow.array(map(str, cells), "large_string") for _, cells in table.items()])]
-        stream = headed(Table.of(table), head, header, start, ["\t".join(row) + "\n" for row in head], remarks.count)
+        top, left = sheets[name].start or (0, 0)
+        numbers = Table.of(pd.DataFrame({"line": top + start + table.index}))
+        lines = ["\t".join(row) + "\n" for row in head]
+        stream = headed(Table.of(table), numbers, head, header, start, lines, remarks.count)
+        origin = stream.origin and stream.origin._replace(
+            header=None if header is None else top + header,
+            start=top + start,
+            width=left + len(stream.columns),
+            sheet=name,
+        )
         notes = (f"empty rows were left out ({spacers.sum():,} of them)",) * bool(spacers.any())
         notes += (f"read the sheet {name!r}, since no other holds a table of numbers",) * (len(sheets) > 1)
-        return replace(stream, notes=(*stream.notes, *notes))
+        return replace(stream, origin=origin, notes=(*stream.notes, *notes))
 
 
 def _filled_sheets(path: Path, wanted: str | None) -> dict[str, "CalamineSheet"]:
@@ -116,6 +126,18 @@ class WorkbookWriter(TableWriter):
             self.check_size(sum(map(len, kept)), block.shape[1])
         _write_sheet(pd.concat(kept), path)
 
+    def write_back(self, source: Path, stream: Stream, blocks: Iterable[TableBlock], path: Path) -> list[str]:
+        assert stream.origin is not None
+        kept = []
+        for block in blocks:
+            kept.append(block)
+            rows = stream.origin.start - 1 + sum(len(block.source) for block in kept)
+            self.check_size(rows, stream.origin.width + block.added.shape[1])
+        sources, cells, added = zip(*kept, strict=True)
+        return rewrite_sheet(
+            source, stream.origin, TableBlock(np.concatenate(sources), pd.concat(cells), pd.concat(added)), path
+        )
+
     def column_names(self, path: Path) -> list[str]:
         return [*map(str, WorkbookReader().read(path, ReadOptions()).source.labels)]
 
@@ -165,6 +187,9 @@ def _fill(book: "Workbook", sheet: "Worksheet", table: pd.DataFrame) -> None:
                 sheet.write_number(row, place, _EveryDigit(cell))
             elif isinstance(cell, int) and abs(cell) < MOST_EXACT_INTEGER:
                 sheet.write_number(row, place, cell)
+            elif isinstance(cell, datetime.timedelta) and not cell % datetime.timedelta(milliseconds=1):
+                # XlsxWriter takes a duration for a date, and skips a day for 29 February 1900.
+                sheet.write_number(row, place, _EveryDigit(cell / DAY), styles[datetime.timedelta])
             elif _excel_has(cell):
                 sheet.write_datetime(row, place, cell, next(s for k, s in styles.items() if isinstance(cell, k)))
             elif len(str(cell)) <= MOST_CELL_CHARACTERS:
@@ -175,6 +200,9 @@ def _fill(book: "Workbook", sheet: "Worksheet", table: pd.DataFrame) -> None:
 
 def _typed_numbers(column: pd.Series) -> pd.Series:
     """Text as numbers, if nothing would be lost. What came from a workbook, as objects, keeps its types."""
+    is_time = isinstance(column.dtype, pd.ArrowDtype) and column.dtype.pyarrow_dtype == pyarrow.time64("ns")
+    if is_time and (column.astype("int64[pyarrow]").dropna().to_numpy("int64") % 1000).any():
+        return pd.Series(as_text(column).to_pandas())
     if column.dtype == object or pd.api.types.infer_dtype(column) != "string" or not (exact := exact_types(column)):
         return column
     cells = column.astype("string[pyarrow]").replace("", None)
@@ -185,4 +213,4 @@ def _excel_has(cell: object) -> bool:
     """Its dates have no zone, begin in 1900 and stop short of microseconds."""
     finer = getattr(cell, "microsecond", 0) % 1000 or getattr(cell, "nanosecond", 0)
     plain = getattr(cell, "tzinfo", None) is None and getattr(cell, "year", 2000) > 1900
-    return isinstance(cell, tuple(DATE_FORMATS)) and plain and not finer
+    return isinstance(cell, datetime.date | datetime.time) and plain and not finer

@@ -22,6 +22,7 @@ class Lines:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self.encoding = "utf-8"
         self.is_cut = False
         """Whether the file ended in NULs: space that a logger reserved and never filled. Known once it is read."""
 
@@ -55,8 +56,18 @@ class Lines:
                     # The block must not end inside a character.
                     while not block[-1:].isascii() and len(block) < 2 * BLOCK_BYTES and (more := file.read(2)):
                         block += more
-                    decoder = codecs.getincrementaldecoder(_encoding(block))("replace")
+                    self.encoding = _encoding(block).lower()
+                    decoder = codecs.getincrementaldecoder(self.encoding)("replace")
                 yield decoder.decode(block).encode() if decoder else block
+
+
+def encoding_of(path: Path) -> str:
+    """As Python names it. Text that is all ASCII is UTF-8."""
+    lines = Lines(path)
+    for block in lines._in_utf8():
+        if not block.isascii() or lines.encoding != "utf-8":
+            break
+    return codecs.lookup(lines.encoding).name
 
 
 def _encoding(block: bytes) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from strode.data import Stream, Table
 from strode.data.stream import Header, Roles
-from strode.data.table import listed, unique_names
+from strode.data.table import Column, Origin, listed, unique_names
 from strode.errors import StrodeError
 from strode.io.numbers import is_empty, is_number
 from strode.io.text.preamble import stated_names, stated_rate
@@ -38,9 +38,15 @@ def remarks_under(rows: list[list[str]], header: int | None, start: int) -> Rema
 
 
 def headed(
-    table: Table, rows: list[list[str]], header: int | None, start: int, lines: list[str], remarks: int
+    table: Table, numbers: Table, rows: list[list[str]], header: int | None, start: int, lines: list[str], remarks: int
 ) -> Stream:
-    """The data under its names. `rows` are the cells of the file's first `lines`. `remarks` rows were left out."""
+    """The data under its names. `rows` are the cells of the file's first `lines`. `remarks` rows were left out.
+
+    `numbers` has the line of each of the table's rows.
+    """
+    # As a column with no label, the numbers stay with their rows whichever are left out.
+    hidden = len(table.labels)
+    table = replace(table.beside(numbers), labels=table.labels)
     first_rows = [*rows_of(table, 0, min(table.rows, BODY_LINES), length=BODY_LINES)]
     footers = count_footers(table, first_rows)
     first_rows = first_rows[: table.rows - footers]
@@ -76,8 +82,13 @@ def headed(
     samples, row_numbers = _samples(table, first_rows, notes)
     columns = unique_names(names)
     channels = {columns[place]: {"unit": unit} for place, unit in (units | typed_units).items() if place < len(names)}
+
+    def kept_numbers(first: int, last: int, _: Sequence[int]) -> list[Column]:
+        return samples.cells(first, last, [hidden])
+
     return Stream(
         samples,
+        origin=Origin(Table(["line"], samples.rows, kept_numbers, kept_numbers), header, start, len(names), hidden),
         rate=stated_rate(lines[: min(used, default=start)]),
         notes=tuple(notes),
         roles=Roles(aliases=aliases, row_numbers=[columns[place] for place in row_numbers]),
