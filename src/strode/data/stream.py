@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import date, datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,6 +12,9 @@ from strode.data.frames import Frames
 from strode.data.table import Table, as_frame, listed, unique_names
 from strode.data.types import Ints
 from strode.errors import StrodeError
+
+UNKNOWN_DATE = date(1985, 1, 1)
+"""The day of a `Header.start` that has only its time of day, as in an anonymised EDF+ file."""
 
 
 class Roles(NamedTuple):
@@ -34,6 +37,8 @@ class Header(NamedTuple):
     channels: Mapping[str, Mapping[str, Any]] = {}
     """Each channel's `unit`, and whatever else its format needs to write it back."""
     sample_type: str | None = None
+    details: Mapping[str, Any] = {}
+    """What else the file says, under the words that tell the user of it if another format has no place for it."""
 
 
 class Outage(NamedTuple):

@@ -9,6 +9,7 @@ import pandas as pd
 
 from strode.data.events import MOST_DISPLACED
 from strode.data.recording import counted
+from strode.data.stream import UNKNOWN_DATE
 from strode.data.types import BURSTS, IRREGULAR, STEADY, Floats
 from strode.data.verdict import FAULTY, LEAST_NOTICED, SOUND, WEAK, Findings, Grounds
 
@@ -53,7 +54,7 @@ class Dial(NamedTuple):
         layout = timing._layout
         clock, started = layout.clock, layout.stream.header.start
         # A header's date is that of time 0, unless the user gave a clock in the place of the format's.
-        if started and timing.rate and (clock is None or clock.monotonic):
+        if started and started.date() != UNKNOWN_DATE and timing.rate and (clock is None or clock.monotonic):
             return cls(layout.step, date=pd.Timestamp(started))
         return cls(layout.step, "s" if timing.rate else timing.unit, layout.origin, clock.date if clock else None)
 

@@ -5,32 +5,23 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from strode.data import Floats, Ints
 from strode.data.stream import Header, Stream
-from strode.errors import StrodeError
-from strode.io.limits import MOST_BYTES
+from strode.data.table import BLOCK_CELLS, spans
+from strode.io.channels import Channels
 
 
 class EvenRecording(NamedTuple):
-    channels: Iterable[pd.DataFrame]
-    """Blocks of numbers, with NaN in an outage."""
+    channels: Channels
     rate: float
     annotations: pd.DataFrame
     """`onset` and `duration` in seconds, and `text`."""
     header: Header
     markers: tuple[str, ...]
     """The channels that hold codes, and must not be rescaled."""
-
-    def whole(self) -> pd.DataFrame:
-        """All the blocks, for a library that writes only from memory."""
-        blocks, cells = [], 0
-        for block in self.channels:
-            blocks.append(block)
-            if 8 * (cells := cells + block.size) > MOST_BYTES:
-                raise StrodeError(f"this format is written whole, up to {MOST_BYTES / 1e9:g} GB; write .parquet")
-        return pd.concat(blocks, ignore_index=True)
 
 
 class RepairedBlock(NamedTuple):
@@ -56,6 +47,23 @@ class Repaired(NamedTuple):
     """From places among the input's rows, which may be fractions, to places among the output's."""
     marks: pd.DataFrame
     """The `start` and `stop`, in output rows, and the `text` of each loss, outage and break."""
+
+    @classmethod
+    def unchanged(cls, stream: Stream) -> "Repaired":
+        """For a sound stream whose file cannot simply be copied."""
+
+        def blocks() -> Iterator[RepairedBlock]:
+            for span in spans(0, stream.rows, BLOCK_CELLS // len(stream.columns)):
+                yield RepairedBlock(np.arange(*span), stream.cells(*span), np.arange(*span) / (stream.rate or 1))
+
+        return cls(stream, stream.rows, stream.rate, blocks, np.copy, pd.DataFrame(columns=["start", "stop", "text"]))
+
+    def values(self, channels: int) -> Iterator[Floats]:
+        """Blocks of the first so many columns, with 0 in an outage."""
+        for block in self.blocks():
+            values = block.cells.iloc[:, :channels].to_numpy(float, copy=True, na_value=np.nan)
+            values[block.source < 0] = np.nan_to_num(values[block.source < 0])
+            yield values
 
 
 def inner_ending(path: Path) -> str:
@@ -85,11 +93,16 @@ class TableWriter(Writer, ABC):
 
 
 class DeviceWriter(Writer, ABC):
-    has_annotations: ClassVar[bool] = True
+    details: ClassVar[Collection[str]] = ()
+    """The keys of `Header.details` that it keeps."""
 
     @abstractmethod
-    def write(self, recording: EvenRecording, path: Path) -> list[str]:
-        """Gives notes on what the format could not keep."""
+    def limits(self, recording: EvenRecording, path: Path) -> list[str]:
+        """Notes on what the format cannot hold. It refuses if values would change by more than rounding."""
+
+    @abstractmethod
+    def write(self, recording: EvenRecording, path: Path) -> None:
+        """Only a recording that `limits` has passed."""
 
 
 class Rewriter(Writer, ABC):

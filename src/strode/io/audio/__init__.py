@@ -1,0 +1,1 @@
+"""What WAV and FLAC files hold beside their samples, which libsndfile does not copy."""

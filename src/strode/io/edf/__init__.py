@@ -1,0 +1,1 @@
+"""The parts of EDF and BDF that edfio cannot do in blocks."""
