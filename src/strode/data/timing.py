@@ -55,6 +55,10 @@ class Layout(NamedTuple):
     def input_rows(self, rows: Ints) -> Ints:
         return self.template.input_rows[rows] if self.template.is_permuted else rows
 
+    def positions(self, input_rows: Ints) -> Ints:
+        """The inverse of `input_rows`."""
+        return np.argsort(self.template.input_rows)[input_rows] if self.template.is_permuted else input_rows
+
 
 @dataclass(frozen=True)
 class Basis:
@@ -149,7 +153,7 @@ class Timing:
     @cached_property
     def events(self) -> pd.DataFrame:
         """A row for each loss, step, change of rate, or run of filler, duplicate or swapped rows."""
-        return self._events[list(EVENT_COLUMNS)]
+        return self._events.iloc[:, : len(EVENT_COLUMNS)]
 
     @property
     def sampling(self) -> str:

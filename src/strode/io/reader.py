@@ -12,6 +12,7 @@ from strode.errors import StrodeError
 
 Streams = Mapping[str, Callable[[], Stream]]
 """For each name, a function that opens that stream."""
+CUT_SHORT = "the file is cut short, and was read as far as it goes"
 
 
 class ReadOptions(NamedTuple):
@@ -64,4 +65,4 @@ def parsing(path: Path, kind: str) -> Iterator[None]:
     except (StrodeError, MemoryError):
         raise
     except Exception as error:
-        raise StrodeError(f"{path} is damaged, or is not {kind} file: {str(error)[:120]}") from error
+        raise StrodeError(f"{path} is damaged, or is not {kind} file: {' '.join(str(error).split())[:120]}") from error
