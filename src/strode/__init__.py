@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from strode.io.formats.video import Video
     from strode.io.registry import open
     from strode.repair.forecasting import forecast
-    from strode.repair.resampling import resample
     from strode.repair.video import resample_video
     from strode.report.figures import plot
     from strode.report.page import write_report
+    from strode.resampler import resample
     from strode.retimer import Retimer, retime
 
 __version__ = "0.2.0"
@@ -32,7 +32,7 @@ _LAZY = {
     "Session": "strode.data.session",
     "Stream": "strode.data.stream",
     "Timing": "strode.data.timing",
-    "resample": "strode.repair.resampling",
+    "resample": "strode.resampler",
     "Video": "strode.io.formats.video",
     "resample_video": "strode.repair.video",
     "forecast": "strode.repair.forecasting",

@@ -27,7 +27,7 @@ from strode.io.writer import Rewriter, TableBlock
 from strode.repair import export, resampling
 from strode.repair.even_rows import check_output_size, check_steady
 from strode.repair.inserting import repaired
-from strode.repair.table_rows import Placed, merged, repaired_rows, retimed_rows
+from strode.repair.table_rows import Placed, merged, repaired_rows, retimed_rows, rows_at_rate
 from strode.repair.tables import SPREAD_ENDING
 from strode.support.checks import check_positive
 from strode.support.extras import require_video
@@ -191,7 +191,8 @@ class ResampleTable(Task):
             streams = [repaired_rows(timing, self.job.prefix, counts) for timing in timings.values()]
             notes = _write_rows(timings, streams, drafts, progress)
         else:
-            grids = [self._at_rate(name, timings, counts, progress) for name in timings]
+            progress("Writing", 0.0)
+            grids = [rows_at_rate(timing, self.to_rate, self.job.prefix, counts) for timing in timings.values()]
             write_blocks((block.whole() for block in merged(grids)), drafts.output, drafts.source)
             notes = left_behind(next(iter(timings.values()))._layout.stream)
         written, invented, empty, breaks = (counts[name] for name in ("written", "invented", "empty", "after_break"))
@@ -202,19 +203,6 @@ class ResampleTable(Task):
         words += f" Of those, {empty:,} lie in outages and are left empty." * bool(empty)
         words += f" Gaps of unknown or great length are left as breaks ({breaks:,} of them)." * bool(breaks)
         return _with_notes(words, notes)
-
-    def _at_rate(self, name: str, timings: Timings, counts: Counter[str], progress: Progress) -> Iterator[Placed]:
-        """Several devices' rows go in the order of their times."""
-        timing, width = timings[name], len(timings[name]._layout.stream.columns)
-        for part in resampling.parts(timing, self.to_rate, self.job.prefix):
-            progress("Writing", part.start / len(timing))
-            table = export.with_other_columns(part.timing, part.table, as_typed=False).iloc[part.kept]
-            invented, empty = table[f"{self.job.prefix}invented"], part.rows.in_outage[part.kept]
-            counts.update(written=len(table), invented=int(invented.sum()), empty=int(empty.sum()))
-            added = _named(table.iloc[:, width:], name, timings, self.job.prefix)
-            times = table[f"{self.job.prefix}time_est"].to_numpy()
-            if len(table):
-                yield Placed(TableBlock(np.full(len(table), -1), table.iloc[:, :width], added), times, times)
 
 
 @dataclass(frozen=True)

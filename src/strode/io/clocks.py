@@ -12,6 +12,8 @@ TIME_WORDS = {
     "uptime",
 }
 COUNT_WORDS = {"index", "idx", "row", "id", "frame", "sample", "seq", "packet", "counter"}
+ANGLE_WORDS = {"heading", "hdg", "yaw", "roll", "pitch", "azimuth", "bearing", "course", "cog", "angle", "phase"}
+ANGLE_WORDS |= {"direction", "dir", "wd", "wdir", "winddir", "euler", "theta", "phi", "psi", "lon", "longitude"}
 LEAST_FORWARD = 0.58
 STRAIGHTNESS = 0.9995
 
@@ -24,6 +26,9 @@ def words_in(name: str) -> set[str]:
 
 def is_clock(name: str, values: Floats, sequence: Ints) -> bool:
     """A column that only rises or only falls is still a signal, unless it does so as a clock does."""
+    # A steady turn looks like a counter that wraps.
+    if words_in(name) & ANGLE_WORDS and not words_in(name) & (TIME_WORDS | COUNT_WORDS):
+        return False
     rows = np.flatnonzero(np.isfinite(values))
     if len(rows) < len(values):
         values, sequence = values[rows], sequence[rows]

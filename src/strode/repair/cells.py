@@ -1,5 +1,6 @@
 """The cells of invented rows, in the types and the spelling of their neighbours. What is not known stays empty."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -36,19 +37,14 @@ class Inventor:
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
 
-    def extended(self, real: pd.DataFrame, gaps: Gaps, signal: Floats) -> pd.DataFrame:
-        """The `real` rows, and then the invented ones. `signal` is (invented row, channel)."""
-        dataset, table = self._dataset, real.set_axis(list(self._dataset.stream.columns), axis=1)
-        made = {}
-        if isinstance(split := dataset.hints["stamps"], Split):
-            made = between_split_stamps(table, split, gaps.before, gaps.after, gaps.share, dataset.hints["date_format"])
-        for name, values in zip(dataset.columns, signal.T, strict=True):
-            made[name] = _signal(table[name], gaps, values)
-        columns = [
-            pd.concat([cells, made[name] if name in made else self._other(cells, name, gaps)], ignore_index=True)
-            for name, cells in zip(table.columns, (cells for _, cells in table.items()), strict=True)
-        ]
-        return pd.concat(columns, axis=1).set_axis(real.columns, axis=1)
+    def extended(self, real: pd.DataFrame, gaps: Gaps, signal: Mapping[str, Floats]) -> pd.DataFrame:
+        """The `real` rows, and then the invented ones. The columns have the stream's names for them."""
+        made, hints = {}, self._dataset.hints
+        if isinstance(split := hints["stamps"], Split):
+            made = between_split_stamps(real, split, gaps.before, gaps.after, gaps.share, hints["date_format"])
+        made |= {name: _signal(real[name], gaps, values) for name, values in signal.items()}
+        made |= {name: self._other(real[name], name, gaps) for name in real.columns if name not in made}
+        return pd.DataFrame({name: pd.concat([real[name], made[name]], ignore_index=True) for name in real.columns})
 
     def _other(self, cells: pd.Series, name: str, gaps: Gaps) -> pd.Series:
         dataset = self._dataset

@@ -100,7 +100,9 @@ class Inserter:
             shares = (times[asked] - path[before[asked]]) / lengths
             gaps = Gaps(before[asked], after, ahead, slots[after] - slots[before[asked]], shares)
             real = cells.iloc[rows[kept] - rows.min()].reset_index(drop=True)
-            cells, taken = self._inventor.extended(real, gaps, values), before.copy()
+            signal = dict(zip(self._dataset.columns, values.T, strict=True))
+            cells = self._inventor.extended(real.set_axis(list(layout.stream.columns), axis=1), gaps, signal)
+            cells, taken = cells.set_axis(real.columns, axis=1), before.copy()
             taken[asked] = len(real) + np.arange(len(asked))
         places = np.interp(wanted, slots, layout.input_rows(start + kept))
         cells = cells.iloc[taken].set_axis(pd.RangeIndex(first, last))

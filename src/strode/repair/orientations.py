@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 
 from strode.data import Floats, Recording
-from strode.io.clocks import words_in
+from strode.io.clocks import ANGLE_WORDS, words_in
 
-ANGLE_WORDS = {"heading", "hdg", "yaw", "roll", "pitch", "azimuth", "bearing", "course", "cog", "angle", "phase"}
-ANGLE_WORDS |= {"direction", "dir", "wd", "wdir", "winddir", "euler", "theta", "phi", "psi", "lon", "longitude"}
 QUATERNION_NAME = re.compile(r"quat|orient|rot|(?<![a-z])q_?[wxyz0-4\[]", re.IGNORECASE)
 TOLERANCE = 0.02
 """Of a norm or a range, for values that were rounded."""

@@ -26,12 +26,7 @@ SAME_RATE = 0.95
 
 
 def resample(timing: Timing, to_rate: float | None = None, *, prefix: str = "") -> pd.DataFrame:
-    """The signal and its markers with the lost rows inserted, or at `to_rate` hertz.
-
-    `invented` marks rows with no real one within half a step, and `<column>_sd` is each value's standard deviation.
-    The index is the position of the nearest input row, and is empty on invented rows. An outage stays empty.
-    `prefix` goes before the names of the added columns.
-    """
+    """The signal, its markers and the added columns. The index is the nearest input row, unless a row is invented."""
     return pd.concat(
         part.table.iloc[part.kept].pipe(_renumbered, part.start) for part in parts(timing, to_rate, prefix)
     )

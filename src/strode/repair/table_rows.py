@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from strode.analysis.content import content_of
 from strode.data import Floats, Ints, Stream, Timing
 from strode.data.events import MOST_DISPLACED
 from strode.data.table import spans
 from strode.data.timing import OUTPUT_COLUMNS
 from strode.io.writer import TableBlock
+from strode.repair.cells import Gaps, Inventor
 from strode.repair.inserting import Inserter
+from strode.repair.resampling import parts
 from strode.repair.tables import added_columns
 
 WRITTEN_CELLS = 2_000_000
@@ -56,8 +59,34 @@ def repaired_rows(timing: Timing, prefix: str, counts: dict[str, int]) -> Iterat
         return (_in_table(timing._layout.stream, placed) for placed in blocks())
     whole = _joined([*blocks()])
     order = np.argsort(whole.places, kind="stable")
-    parts = spans(0, len(order), max(MOST_DISPLACED, WRITTEN_CELLS // whole.block.cells.shape[1]))
-    return (_in_table(timing._layout.stream, whole.take(order[slice(*span)])) for span in parts)
+    pieces = spans(0, len(order), max(MOST_DISPLACED, WRITTEN_CELLS // whole.block.cells.shape[1]))
+    return (_in_table(timing._layout.stream, whole.take(order[slice(*span)])) for span in pieces)
+
+
+def rows_at_rate(timing: Timing, to_rate: float, prefix: str, counts: dict[str, int]) -> Iterator[Placed]:
+    """As `repaired_rows`. Several devices' rows go in the order of their times."""
+    inventor, direction = Inventor(content_of(timing).dataset), -1 if timing._layout.template.is_reversed else 1
+    for part in parts(timing, to_rate, prefix):
+        even, rows, basis = part.table.iloc[::direction], part.rows, part.timing._basis
+        is_invented, ahead = np.asarray(even.index.isna()), rows.places.ahead
+        before = rows.places.row[is_invented]
+        shares = (ahead / rows.series.span(rows.places))[is_invented]
+        gaps = Gaps(before, np.minimum(before + 1, len(rows.real) - 1), 0 * before, 0 * before, shares)
+        real = basis.stream.cells().iloc[basis.recording.input_rows[rows.real]].reset_index(drop=True)
+        real, names = real.set_axis(list(basis.stream.columns), axis=1), basis.stream.source.labels
+        others = real.drop(columns=even.columns, errors="ignore")
+        if len(before) and others.shape[1]:
+            others = inventor.extended(others, gaps, {})
+        others = others.iloc[np.where(is_invented, len(real) + np.cumsum(is_invented) - 1, rows.nearest)]
+        table = pd.concat([others.reset_index(drop=True), even.reset_index(drop=True)], axis=1)
+        table = table.iloc[part.kept].iloc[::direction]
+        counts["written"] += len(table)
+        counts["invented"] += int(is_invented[part.kept].sum())
+        counts["empty"] += int(rows.in_outage[part.kept].sum())
+        cells, times = table[real.columns].set_axis(list(names), axis=1), table[f"{prefix}time_est"].to_numpy()
+        if len(table):
+            block = TableBlock(np.full(len(table), -1), cells, table.drop(columns=real.columns))
+            yield Placed(block, direction * times, times)
 
 
 def _in_table(stream: Stream, placed: Placed) -> Placed:
