@@ -1,7 +1,6 @@
 """Lowering the rate of evenly spaced values, without folding quick changes into slow ones."""
 
 import numpy as np
-from scipy.special import i0
 
 from strode.data import Floats
 
@@ -16,7 +15,7 @@ def low_passed(values: Floats, positions: Floats, spacing: float) -> Floats:
     reach = int(np.ceil(HALF_WIDTH * spacing))
     offsets = np.arange(-reach, reach + 1)
     table = np.linspace(0, HALF_WIDTH, HALF_WIDTH * PHASES + 1)
-    kernel = np.sinc(2 * CUTOFF * table) * i0(KAISER_BETA * np.sqrt(1 - (table / HALF_WIDTH) ** 2))
+    kernel = np.sinc(2 * CUTOFF * table) * np.i0(KAISER_BETA * np.sqrt(1 - (table / HALF_WIDTH) ** 2))
     # Mirrored through its ends, the signal keeps its level and slope there.
     padded = np.pad(values, ((reach, reach), (0, 0)), "reflect", reflect_type="odd")
     parts = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,11 @@ from strode.data.events import MOST_DISPLACED
 from strode.data.table import spans
 from strode.io.writer import Repaired, RepairedBlock
 from strode.repair.cells import Gaps, Inventor
-from strode.repair.filling import Filler
 from strode.repair.plan import LONGEST_FILLED, Plan, in_bursts
 from strode.repair.series import Places, Series
+
+if TYPE_CHECKING:
+    from strode.repair.filling import Filler
 
 BLOCK_ROWS, BLOCK_CELLS = 250_000, 2_000_000
 NEAR_ROWS = 128
@@ -116,6 +118,8 @@ class Inserter:
         is_short = np.r_[False, np.diff(ticks) <= LONGEST_FILLED + 1, False][before + 1]
         if not (is_short.any() and values.size):
             return values, spreads
+        from strode.repair.filling import Filler  # Here, since SciPy takes long to import.
+
         reach = MOST_DISPLACED * self.plan.is_reordered
         first = max(0, span[0] - reach)
         recording = self._dataset.block(first, min(len(self.timing), span[1] + reach)).recording

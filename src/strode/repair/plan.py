@@ -9,6 +9,7 @@ from strode.analysis.content import content_of
 from strode.data import Flags, Floats, Ints, Timing
 from strode.data.events import MOST_DISPLACED, RUN_KINDS
 from strode.data.segments import Segments
+from strode.data.table import spans
 
 LONGEST_FILLED = 32
 """In steps. A longer gap is an outage, and what happened in it is not predicted."""
@@ -57,11 +58,11 @@ class Plan:
         self.is_reordered = bool((events.kind == "order").any())
         reach = len(timing) if template.is_permuted else MOST_DISPLACED * self.is_reordered
         firsts, lengths = events.row.to_numpy(), events["size"].where(events.kind.isin(RUN_KINDS), 1).to_numpy(int)
-        changes = [
-            self._changes(start, min(len(timing), start + SCANNED_ROWS))
-            for start in range(0, len(timing), SCANNED_ROWS)
-            if not start or ((firsts - reach < start + SCANNED_ROWS) & (firsts + lengths + reach > start)).any()
-        ]
+        begins, ends = firsts - reach, firsts + lengths + reach
+        changes = [self._changes(0, 1).iloc[:0]]
+        for start, stop in spans(0, len(timing), len(timing) if template.is_permuted else SCANNED_ROWS):
+            if (near := (begins < stop) & (ends > start)).any():
+                changes.append(self._changes(max(start, begins[near].min()), min(stop, ends[near].max())))
         self.changes = pd.concat(changes, ignore_index=True)
         self._positions = self.changes.position.to_numpy()
         self._shifts = np.append(0, np.cumsum(self.changes.lost - self.changes.is_copy))

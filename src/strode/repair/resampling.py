@@ -15,7 +15,6 @@ from strode.io.columns import columns_of
 from strode.io.numbers import to_numbers
 from strode.repair.antialiasing import HALF_WIDTH, low_passed
 from strode.repair.even_rows import SAME_TIME, EvenRows, check_output_size
-from strode.repair.filling import Filler
 from strode.repair.markers import placed_markers
 from strode.repair.tables import repaired_table
 from strode.support.checks import check_positive
@@ -115,6 +114,8 @@ def _values(rows: EvenRows, known: Floats, fills_cells: bool = True) -> tuple[Fl
     values[rows.in_outage] = np.nan
     spreads = np.where(np.isnan(values), np.nan, 0.0)
     if len(asked := np.flatnonzero(unknown.any(1))):
+        from strode.repair.filling import Filler  # Here, since SciPy takes long to import.
+
         predicted = Filler.fit(rows.series).fill(rows.series, rows.places.take(asked))
         filled, doubt = rows.series.in_units(*predicted, values[asked])
         values[asked] = np.where(unknown[asked], filled, values[asked])
