@@ -25,7 +25,9 @@ import strode
 from strode.data import table
 from strode.data.stream import Header
 from strode.io import parsed, spool
-from strode.io.formats import edf, parquet
+from strode.io.channels import Channels
+from strode.io.edf import records
+from strode.io.formats import parquet
 from strode.io.registry import writer_for
 from strode.io.text import decoding
 from strode.io.writer import EvenRecording
@@ -53,7 +55,7 @@ def with_small_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "BATCH_ROWS", 70)
     monkeypatch.setattr(parquet, "KEPT_CELLS", 0)
     monkeypatch.setattr(parquet, "GROUP_ROWS", 600)
-    for module in (table, edf):
+    for module in (table, records):
         monkeypatch.setattr(module, "BLOCK_CELLS", 1000)
 
 
@@ -241,6 +243,6 @@ def test_parquet_widens_a_type_for_a_later_block():
 @given(CUTS)
 def test_channels_may_be_written_in_blocks(ending, spans):
     path, notes = Path(f"out.{ending}"), pd.DataFrame({"onset": [], "duration": [], "text": []})
-    blocks = (CHANNELS[start:stop] for start, stop in spans)
+    blocks = Channels(CHANNELS[start:stop] for start, stop in spans)
     writer_for(path).write(EvenRecording(blocks, 100, notes, Header(), ()), path)
     np.testing.assert_allclose(strode.open(path)[""].read(), SAMPLES, atol=1e-6)

@@ -183,7 +183,7 @@ class _Runner:
         new = [*self.task.added(stream), *[DATE_COLUMN] * bool(dataset.hints.that(Trait.TIMES))]
         check_names(stream.columns, [job.prefix + name for name in new])
         if not (
-            target.table.suffix.lower() in self.task.device_endings
+            target.table.name.lower().endswith(tuple(self.task.device_endings))
             or self.task.keeps_format(target.source, target.table)
         ):
             check_table_name(target.table, stream.rows, len(stream.columns) + len(new))
@@ -202,7 +202,7 @@ class _Runner:
             (name,) = session
             return {name: pipeline.analyse(self._dataset(session[name], target), settings, self._fit)}, []
         is_rewritten = self.task.rewriter(target.source, target.output) is not None
-        is_table = target.output.suffix.lower() not in self.task.device_endings
+        is_table = not target.output.name.lower().endswith(tuple(self.task.device_endings))
         if not (is_rewritten or (is_table and _is_interleaved(session))):
             session.only()
         for flag in ("report", "save_model", "checkpoint"):

@@ -46,7 +46,7 @@ def checked_targets(
     if is_batch(job):
         targets = _in_folders(job, writes_video, keeps_format)
     else:
-        is_known = job.output.suffix.lower() in device_endings or keeps_format(job.sources[0], job.output)
+        is_known = job.output.name.lower().endswith(tuple(device_endings)) or keeps_format(job.sources[0], job.output)
         targets = [_as_named(job, writes_video, is_known)]
     shared = [path for path in (job.save_model, job.checkpoint) if path]
     outputs = [*(path for target in targets for path in target.written), *shared]

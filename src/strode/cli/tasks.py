@@ -24,7 +24,7 @@ from strode.errors import StrodeError
 from strode.io.registry import rewriter_for
 from strode.io.tables import left_behind, write_back, write_blocks, writer_back
 from strode.io.writer import Rewriter, TableBlock
-from strode.repair import export, resampling
+from strode.repair import conversion, export, resampling
 from strode.repair.even_rows import check_output_size, check_steady
 from strode.repair.inserting import repaired
 from strode.repair.table_rows import Placed, merged, repaired_rows, retimed_rows
@@ -151,7 +151,7 @@ class Forecast(Task):
 @dataclass(frozen=True)
 class ResampleTable(Task):
     to_rate: float | None
-    device_endings = export.DEVICE_ENDINGS
+    device_endings = conversion.DEVICE_ENDINGS
 
     def __post_init__(self) -> None:
         check_positive(self.to_rate, "--to-rate")
@@ -176,15 +176,13 @@ class ResampleTable(Task):
         if self.to_rate is not None:
             resampling.check_rate(self.to_rate, bool(hints.that(Trait.SECONDS)))
             check_output_size(self.to_rate * (hints["duration"] or dataset.rows / (hints["rate"] or np.inf)), 1)
-        export.check_device_file(target.output, bool(hints.that(Trait.SECONDS)))
+        conversion.check_device_file(target.output, bool(hints.that(Trait.SECONDS)))
 
     def write(self, timings: Timings, drafts: Target, progress: Progress) -> str:
         counts: Counter[str] = Counter()
-        if drafts.output.suffix.lower() in self.device_endings:
+        if conversion.is_device_file(drafts.output):
             (timing,) = timings.values()
-            even, rows = resampling.resampled(timing, self.to_rate, self.job.prefix)
-            counts.update(written=len(even), invented=int(even.index.isna().sum()), empty=int(rows.in_outage.sum()))
-            notes = export.write_device_file(timing, even, rows, self.to_rate, drafts.output)
+            notes = conversion.write_device_file(timing, self.to_rate, drafts.output, counts, progress)
         elif self.to_rate is None:
             for timing in timings.values() if len(timings) == 1 else ():
                 check_steady(timing)

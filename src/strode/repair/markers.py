@@ -44,15 +44,22 @@ def marker_events(timing: Timing, rows: EvenRows, name: str) -> pd.DataFrame:
         is_seen = np.isfinite(recording.values).any(1)
         repeated &= (pd.DataFrame(recording.values).assign(code=codes).duplicated().to_numpy() & is_seen) | rests
     kept = np.flatnonzero(~repeated)
-    begins = (np.diff(codes[kept], prepend=-2) != 0) | (np.diff(recording.sequence[kept], prepend=-1) != 0)
-    lengths, marks = np.diff(np.flatnonzero(begins), append=len(kept)), ~rests[kept[begins]]
-    if marks.any() and np.median(lengths[marks]) == 1:
-        begins |= (lengths <= LONGEST_PULSE_TRAIN).repeat(lengths)
-    first, last = (kept[ends][~rests[kept[begins]]] for ends in (begins, np.roll(begins, -1)))
+    first, last = marker_runs(cells, kept, recording.sequence)
     texts = cells.iloc[first].astype(str).array
     return pd.DataFrame(
         {"start": rows.slots[first], "stop": rows.slots[last], "text": texts, "first": first, "last": last}
     )
+
+
+def marker_runs(cells: pd.Series, kept: Ints, sequence: Ints) -> tuple[Ints, Ints]:
+    """The first and last row of each marker among the `kept` rows."""
+    codes, rests = pd.factorize(cells)[0], _at_rest(cells)
+    begins = (np.diff(codes[kept], prepend=-2) != 0) | (np.diff(sequence[kept], prepend=-1) != 0)
+    lengths, marks = np.diff(np.flatnonzero(begins), append=len(kept)), ~rests[kept[begins]]
+    if marks.any() and np.median(lengths[marks]) == 1:
+        begins |= (lengths <= LONGEST_PULSE_TRAIN).repeat(lengths)
+    first, last = (kept[ends][~rests[kept[begins]]] for ends in (begins, np.roll(begins, -1)))
+    return first, last
 
 
 def between_markers(cells: pd.Series, before: Ints, after: Ints, is_same: Flags) -> Ints:

@@ -7,7 +7,6 @@ import struct
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -190,10 +189,10 @@ class AudioWriter(DeviceWriter, Rewriter):
 
         blocks = result.values(info.channels)
         if path.suffix.lower() == ".flac" and info.format == "FLAC":
-            with TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
-                _write_flac(frames := Path(folder) / "frames", info.samplerate, info.channels, info.subtype, blocks)
-                with frames.open("rb") as encoded:
-                    flac.join(source, encoded, move, path)
+            _write_flac(frames := path.with_suffix(".frames"), info.samplerate, info.channels, info.subtype, blocks)
+            with frames.open("rb") as encoded:
+                flac.join(source, encoded, move, path)
+            frames.unlink()
             return ["FLAC has no place to mark losses, and --events lists them"] * bool(len(result.marks))
         if path.suffix.lower() == ".flac":
             raise StrodeError(f"{source} is named as FLAC, and is {info.format}; give it its proper ending")

@@ -11,7 +11,7 @@ from datetime import UTC
 from functools import partial
 from io import DEFAULT_BUFFER_SIZE
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,6 @@ import pandas as pd
 from strode.data import Floats, Stream, Table
 from strode.data.stream import Header, Roles
 from strode.data.table import listed
-from strode.errors import StrodeError
 from strode.io.annotations import annotated
 from strode.io.channels import BIOSEMI_STATUS, volts_in
 from strode.io.reader import Reader, ReadOptions, parsing
@@ -39,8 +38,7 @@ INFO = "the montage, projectors and other measurement info"
 CUT_NOTE = "the file is cut short, and its whole buffers were read"
 TAG = struct.Struct(">iiIi")
 """A tag's kind, type and size, and where the next is: 0 for straight after, and -1 for nowhere."""
-SAMPLE_TYPES = {"short": np.int16, "int": np.int32, "single": np.float32, "double": np.float64}
-MOST_BYTES = 2**31 - 2**24
+INTEGER_TYPES = {"short": np.int16, "int": np.int32}
 
 
 class FifReader(Reader):
@@ -148,7 +146,6 @@ class FifWriter(DeviceWriter, Rewriter):
 
     def limits(self, recording: EvenRecording, path: Path) -> list[str]:
         channels, described = recording.channels, recording.header.channels
-        _check_size(channels.rows, len(channels.names), "double")
         units = {name: described.get(name, {}).get("unit") or "" for name in channels.names}
         kinds = {name: _kind(name, recording) for name in channels.names}
         unitless = [
@@ -204,7 +201,6 @@ class FifWriter(DeviceWriter, Rewriter):
         # MNE folds each channel's range into floats when it saves them, and 32 bits would round the product.
         is_folded = raw.orig_format == "single" and any(channel["range"] != 1 for channel in raw.info["chs"])
         sample_type = "double" if is_folded else raw.orig_format
-        _check_size(result.rows, channels, sample_type)
         blocks = (_storable(values, gains, sample_type) for values in result.values(channels))
         with mne.use_log_level("error"):
             output = _lazy_raw(raw.info.copy(), raw.first_samp, result.rows, blocks)
@@ -228,16 +224,11 @@ def _kind(name: str, recording: EvenRecording) -> str:
 
 def _storable(values: Floats, gains: Floats, sample_type: str) -> Floats:
     """MNE truncates to integers, so each value is put a little beyond its level."""
-    if sample_type in ("single", "double"):
+    if sample_type not in INTEGER_TYPES:
         return values
-    limits = np.iinfo(SAMPLE_TYPES[sample_type])
+    limits = np.iinfo(INTEGER_TYPES[sample_type])
     levels = (values / gains).round().clip(limits.min, limits.max)
     return np.asarray((levels + np.sign(levels) / 4) * gains)
-
-
-def _check_size(rows: int, channels: int, sample_type: str) -> None:
-    if (size := rows * channels * np.dtype(SAMPLE_TYPES[sample_type]).itemsize) > MOST_BYTES:
-        raise StrodeError(f"one FIF file holds 2 GB, and this would be {size / 1e9:.1f}; write .bdf or .parquet")
 
 
 def _lazy_raw(info: Any, first_sample: int, rows: int, blocks: Iterable[Floats]) -> Any:
@@ -255,11 +246,8 @@ def _lazy_raw(info: Any, first_sample: int, rows: int, blocks: Iterable[Floats])
 
 
 def _save(raw: Any, path: Path, sample_type: str) -> None:
-    """MNE takes endings only in lower case, and past 2 GB it starts a second file."""
-    with TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
-        name = Path(folder) / ("draft_raw.fif" + ".gz" * _is_packed(path))
-        if len(raw.save(name, fmt=sample_type)) > 1:
-            raise StrodeError("one FIF file holds 2 GB, and this would be more; write .bdf or .parquet")
-        if path.exists():
-            shutil.copymode(path, name)
-        name.replace(path)
+    """MNE takes endings only in lower case. Past 2 GB it goes on in further files, beside this one."""
+    stem = path.name[: path.name.lower().rindex(".fif")]
+    name = path.with_name(stem + path.name[len(stem) :].lower())
+    raw.save(name, fmt=sample_type, overwrite=True)
+    name.replace(path)
