@@ -132,7 +132,7 @@ class _Conversion:
             yield block
 
     def _numbers(self, cells: pd.DataFrame, source: Ints) -> pd.DataFrame:
-        """Real cells of text are taken as the analysis read them, since only the stream knows what their commas mean."""
+        """Real cells of text are taken as the analysis read them, since --decimal may have settled their commas."""
         columns, real = {}, source[source >= 0]
         for name in self._channels:
             if pd.api.types.is_numeric_dtype(cells[name]):
