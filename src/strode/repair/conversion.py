@@ -29,6 +29,8 @@ from strode.support.progress import Progress
 DEVICE_ENDINGS = tuple(ending for writer in WRITERS if isinstance(writer, DeviceWriter) for ending in writer.endings)
 JITTER_ROWS = 4096
 JITTER_QUANTILE = 0.9
+FINE_STAMPS = 0.5
+"""In steps."""
 SAME_RATE = 1e-10
 LEAST_PAUSE = 1.5
 """In steps, from one row to the next."""
@@ -71,10 +73,9 @@ def stated_rate(timing: Timing) -> float:
     error = 0.0
     if timing._layout.clock and (stamps := sample._basis.stamps):
         misses = pd.Series(stamps.seconds - sample._basis.times)
-        error = max(
-            stamps.resolution * (stamps.resolution * timing.rate < 1),
-            (misses - misses.median()).abs().quantile(JITTER_QUANTILE),
-        )
+        jitter = float((misses - misses.median()).abs().quantile(JITTER_QUANTILE))
+        # Stamps that are whole periods apart show the period, and not how finely they were rounded.
+        error = max(jitter, stamps.resolution if stamps.resolution * timing.rate < FINE_STAMPS else 0)
     tolerance = max(SAME_RATE, error * timing.rate / len(timing))
     rates = (content_of(timing).dataset.hints["rate"], timing._layout.stream.rate, round(timing.rate))
     return float(next((rate for rate in rates if rate and abs(rate / timing.rate - 1) <= tolerance), timing.rate))

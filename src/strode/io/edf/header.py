@@ -115,12 +115,13 @@ class EdfHeader:
         gain = (physical_max - physical_min) / (digital_max - digital_min)
         return gain, physical_max / gain - digital_max
 
-    def physical_range(self, place: int) -> list[float]:
+    def physical_range(self, place: int) -> tuple[float, float]:
         """The lowest and highest values that the signal may have."""
         gain, offset = self.scale(place)
         stated = [float(self.signals[place][key]) for key in RANGE_FIELDS[2:]]
         is_void = self.is_status(place) or stated[0] == stated[1]
-        return sorted(gain * (end + offset) for end in (self.full_range if is_void else stated))
+        ends = [gain * (end + offset) for end in (self.full_range if is_void else stated)]
+        return min(ends), max(ends)
 
     def encoded(self, place: int, values: Floats) -> NDArray[np.uint8]:
         """Little-endian bytes for each value."""

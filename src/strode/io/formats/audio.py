@@ -185,7 +185,7 @@ class AudioWriter(DeviceWriter, Rewriter):
 
         def move(samples: Floats) -> Floats:
             inside = samples.clip(0, sound.frames - 1)
-            return samples + result.places(inside) - inside
+            return np.asarray(samples + result.places(inside) - inside)
 
         blocks = result.values(info.channels)
         if path.suffix.lower() == ".flac" and info.format == "FLAC":

@@ -38,7 +38,7 @@ INFO = "the montage, projectors and other measurement info"
 CUT_NOTE = "the file is cut short, and its whole buffers were read"
 TAG = struct.Struct(">iiIi")
 """A tag's kind, type and size, and where the next is: 0 for straight after, and -1 for nowhere."""
-INTEGER_TYPES = {"short": np.int16, "int": np.int32}
+INTEGER_TYPES: dict[str, Any] = {"short": np.int16, "int": np.int32}
 
 
 class FifReader(Reader):
