@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,11 @@ from strode.data.events import MOST_DISPLACED
 from strode.data.table import spans
 from strode.io.writer import Repaired, RepairedBlock
 from strode.repair.cells import Gaps, Inventor
-from strode.repair.filling import Filler
 from strode.repair.plan import LONGEST_FILLED, Plan, in_bursts
 from strode.repair.series import Places, Series
+
+if TYPE_CHECKING:
+    from strode.repair.filling import Filler
 
 BLOCK_ROWS, BLOCK_CELLS = 250_000, 2_000_000
 NEAR_ROWS = 128
@@ -100,7 +102,9 @@ class Inserter:
             shares = (times[asked] - path[before[asked]]) / lengths
             gaps = Gaps(before[asked], after, ahead, slots[after] - slots[before[asked]], shares)
             real = cells.iloc[rows[kept] - rows.min()].reset_index(drop=True)
-            cells, taken = self._inventor.extended(real, gaps, values), before.copy()
+            signal = dict(zip(self._dataset.columns, values.T, strict=True))
+            cells = self._inventor.extended(real.set_axis(list(layout.stream.columns), axis=1), gaps, signal)
+            cells, taken = cells.set_axis(real.columns, axis=1), before.copy()
             taken[asked] = len(real) + np.arange(len(asked))
         places = np.interp(wanted, slots, layout.input_rows(start + kept))
         cells = cells.iloc[taken].set_axis(pd.RangeIndex(first, last))
@@ -114,6 +118,8 @@ class Inserter:
         is_short = np.r_[False, np.diff(ticks) <= LONGEST_FILLED + 1, False][before + 1]
         if not (is_short.any() and values.size):
             return values, spreads
+        from strode.repair.filling import Filler  # Here, since SciPy takes long to import.
+
         reach = MOST_DISPLACED * self.plan.is_reordered
         first = max(0, span[0] - reach)
         recording = self._dataset.block(first, min(len(self.timing), span[1] + reach)).recording

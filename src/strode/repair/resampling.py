@@ -15,7 +15,6 @@ from strode.io.columns import columns_of
 from strode.io.numbers import to_numbers
 from strode.repair.antialiasing import HALF_WIDTH, low_passed
 from strode.repair.even_rows import SAME_TIME, EvenRows, check_output_size
-from strode.repair.filling import Filler
 from strode.repair.markers import placed_markers
 from strode.repair.tables import repaired_table
 from strode.support.checks import check_positive
@@ -26,12 +25,7 @@ SAME_RATE = 0.95
 
 
 def resample(timing: Timing, to_rate: float | None = None, *, prefix: str = "") -> pd.DataFrame:
-    """The signal and its markers with the lost rows inserted, or at `to_rate` hertz.
-
-    `invented` marks rows with no real one within half a step, and `<column>_sd` is each value's standard deviation.
-    The index is the position of the nearest input row, and is empty on invented rows. An outage stays empty.
-    `prefix` goes before the names of the added columns.
-    """
+    """The signal, its markers and the added columns. The index is the nearest input row, unless a row is invented."""
     return pd.concat(
         part.table.iloc[part.kept].pipe(_renumbered, part.start) for part in parts(timing, to_rate, prefix)
     )
@@ -120,6 +114,8 @@ def _values(rows: EvenRows, known: Floats, fills_cells: bool = True) -> tuple[Fl
     values[rows.in_outage] = np.nan
     spreads = np.where(np.isnan(values), np.nan, 0.0)
     if len(asked := np.flatnonzero(unknown.any(1))):
+        from strode.repair.filling import Filler  # Here, since SciPy takes long to import.
+
         predicted = Filler.fit(rows.series).fill(rows.series, rows.places.take(asked))
         filled, doubt = rows.series.in_units(*predicted, values[asked])
         values[asked] = np.where(unknown[asked], filled, values[asked])
