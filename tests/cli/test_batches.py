@@ -89,4 +89,4 @@ def test_like_names_stay_apart_and_a_batch_can_be_run_again(folder):
         Path(name).write_bytes(Path("log.csv").read_bytes())
     for inputs in (["log.csv"], ["log.csv"], ["log.1", "log.2"]):
         assert strode("retime", *inputs, "-o", "out/", "--model", "model").exit_code == 0
-    assert {path.name for path in Path("out").iterdir()} == {"log.csv", "log.1.csv", "log.2.csv"}
+    assert {path.name for path in Path("out").iterdir()} == {"log.csv", "log.1", "log.2"}

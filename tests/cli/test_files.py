@@ -49,9 +49,10 @@ def test_cells_survive_a_round_trip_through_every_kind(folder, ending):
     TABLE.to_csv("in.csv", index=False)
     retime("in.csv", f"once{ending}", "--stamps", "stamp")
     retime(f"once{ending}", "twice.csv", "--stamps", "stamp", "--prefix", "new_")
-    for written in (read(f"once{ending}"), read("twice.csv")):
+    guarded = TABLE if ".tsv" in ending else TABLE.replace("=1+1", "'=1+1")
+    for written, expected in ((read(f"once{ending}"), TABLE), (read("twice.csv"), guarded)):
         for name in ("code", "stamp", "remark"):
-            assert list(written[name].astype(str)) == list(TABLE[name])
+            assert list(written[name].astype(str)) == list(expected[name])
         assert [float(cell) for cell in written["1"]] == list(TABLE["1"])
     # A workbook keeps 16 digits.
     np.testing.assert_allclose(written.new_time_est.astype(float), written.time_est.astype(float), rtol=1e-15)
@@ -77,7 +78,8 @@ def test_a_flag_settles_numbers_that_could_have_either_decimal_mark(folder):
     assert refused.exit_code == 1 and "--decimal" in refused.stderr
     retime("point.csv", "a.csv")
     retime("comma.csv", "b.csv", "--decimal", "comma")
-    assert read("a.csv").time_est.equals(read("b.csv").time_est) and "," in read("b.csv")["0"][0]
+    written = pd.read_csv("b.csv", sep="\t", dtype=str)
+    assert read("a.csv").time_est.str.replace(".", ",").equals(written.time_est) and "," in written["0"][0]
 
 
 @pytest.mark.parametrize("name", ["bad.csv.gz", "bad.parquet", "bad.xlsx"])

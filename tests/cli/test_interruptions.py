@@ -15,12 +15,12 @@ from strode.inference import timeline
 STOPPED_WHILE_WRITING = """
 import os, resource, signal
 from strode.cli import main, tasks
-def interrupted(*arguments, blocks=tasks.Retime._blocks):
+def interrupted(*arguments, blocks=tasks.retimed_rows):
     (block,) = blocks(*arguments)
-    yield block[:50]
+    yield block.take(slice(50))
     {stop}
-    yield block[50:]
-tasks.Retime._blocks = interrupted
+    yield block.take(slice(50, None))
+tasks.retimed_rows = interrupted
 main.run()
 """
 

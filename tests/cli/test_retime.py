@@ -74,12 +74,12 @@ def test_bad_input_gets_one_line_and_changes_nothing(folder, content, arguments,
 
 
 def test_a_failed_write_leaves_the_earlier_output(folder, monkeypatch):
-    def fill_the_disk(writer, blocks, path):
+    def fill_the_disk(writer, source, stream, blocks, path):
         path.write_bytes(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
     (folder / "out.csv").write_text("earlier")
-    monkeypatch.setattr(TextWriter, "write", fill_the_disk)
+    monkeypatch.setattr(TextWriter, "write_back", fill_the_disk)
     assert "No space left" in strode("retime", "log.csv", "-o", "out.csv", "--model", "model").stderr
     assert (folder / "out.csv").read_text() == "earlier"
     assert sorted(path.name for path in folder.iterdir()) == ["log.csv", "model", "out.csv"]

@@ -69,6 +69,9 @@ def whole_files(inputs: Sequence[Path] = ()) -> Iterator[Callable[[Path], Path]]
         if path not in folders:
             folders[path] = path.with_name(f".draft-{secrets.token_hex(4)}")
             folders[path].mkdir(0o700)
+            if path.exists():
+                # The file that it replaces may be private.
+                (folders[path] / path.name).touch(0o600)
         return folders[path] / path.name
 
     try:

@@ -58,6 +58,8 @@ def _labels(cells: pd.Series) -> pd.Series:
 
 def _names_devices(name: str, table: pd.DataFrame) -> bool:
     """Its values take turns, and either its name or the readings show that each is a series of its own."""
+    if pd.api.types.infer_dtype(table[name]) == "bytes":
+        return False
     codes, labels = pd.factorize(_labels(table[name]))
     turns, words = np.flatnonzero(np.diff(codes)) + 1, words_in(name)
     if len(labels) > MOST_DEVICES or len(turns) < FEWEST_TURNS * len(labels):

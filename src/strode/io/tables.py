@@ -14,7 +14,7 @@ from strode.io.formats.workbook import WorkbookReader, WorkbookWriter
 from strode.io.reader import ReadOptions
 from strode.io.registry import is_same_format, reader_for, writer_for
 from strode.io.text.cells import without_formulas
-from strode.io.writer import TableBlock, TableWriter
+from strode.io.writer import TableBlock, TableWriter, inner_ending
 
 
 def table_writer(path: Path) -> TableWriter:
@@ -30,8 +30,9 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 def write_blocks(blocks: Iterable[pd.DataFrame], path: Path, source: Path) -> None:
     """A plain table of what was read from `source`. Text from another format never becomes a formula."""
     writer = table_writer(path)
-    is_foreign = isinstance(writer, TextWriter) and not is_same_format(source, path)
-    writer.write(map(without_formulas, blocks) if is_foreign else blocks, path)
+    # A spreadsheet runs the cells of these just as it would the output's.
+    is_as_live = is_same_format(source, path) or inner_ending(source) in (".csv", ".tsv")
+    writer.write(map(without_formulas, blocks) if isinstance(writer, TextWriter) and not is_as_live else blocks, path)
 
 
 def write_back(source: Path, stream: Stream, blocks: Iterable[TableBlock], path: Path) -> list[str]:

@@ -58,7 +58,7 @@ class Inventor:
         with suppress(StrodeError):
             numbers = None if is_stamps or holds_times(cells) else to_numbers(cells, name)
             if numbers is not None:
-                is_whole = not (numbers % 1 > 0).any()
+                is_whole = not (np.floor(numbers) < numbers).any()
                 if is_whole and not words_in(name) & TIME_WORDS:
                     counts = _counted(numbers, gaps)
                     return _where(np.isnan(counts), constant, spelled_numbers(counts, cells, gaps.before))

@@ -180,7 +180,7 @@ class _Conversion:
 
     def _at_rate(self, rate: float) -> Iterator[pd.DataFrame]:
         for part in parts(self._timing, rate, "\0"):
-            table = with_other_columns(part.timing, part.table, as_typed=False)
+            table = with_other_columns(part.timing, part.table)
             table = (table.iloc[::-1] if self._timing._layout.template.is_reversed else table).iloc[part.kept]
             first = self._counts["written"]
             offset = first - (part.kept.start or 0)

@@ -8,8 +8,7 @@ import pandas as pd
 
 from strode.data import Flags, Floats, Ints, Timing
 from strode.errors import StrodeError
-from strode.repair.plan import LONGEST_FILLED as LONGEST_FILLED
-from strode.repair.plan import in_bursts, losses_before
+from strode.repair.plan import LONGEST_FILLED, in_bursts, losses_before
 from strode.repair.series import Places, Series
 
 MOST_CELLS, MOST_WRITTEN_CELLS = 50_000_000, 20_000_000_000

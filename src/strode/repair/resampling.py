@@ -16,6 +16,7 @@ from strode.io.numbers import to_numbers
 from strode.repair.antialiasing import HALF_WIDTH, low_passed
 from strode.repair.even_rows import SAME_TIME, EvenRows, check_output_size
 from strode.repair.markers import placed_markers
+from strode.repair.plan import losses_before
 from strode.repair.tables import repaired_table
 from strode.support.checks import check_positive
 
@@ -81,9 +82,10 @@ def resampled(
             _filtered(timing, rows, per_step) if per_step < SAME_RATE else _values(rows, basis.recording.values)
         )
     invented = (rows.distance >= min(1, 1 / per_step) * (0.5 - SAME_TIME)) & ~rows.copied
-    table = repaired_table(
-        timing, rows.sequence, values, spreads, {"time_est": rows.times, "invented": invented}, prefix
-    )
+    added = {"time_est": rows.times, "invented": invented}
+    if to_rate is None:
+        added["after_break"] = losses_before(timing, basis.recording.input_rows)[1][rows.real[rows.nearest]] & ~invented
+    table = repaired_table(timing, rows.sequence, values, spreads, added, prefix)
     markers, after = placed_markers(timing, rows), len(timing.columns) + (basis.recording.by is not None)
     table = pd.concat(
         [table.iloc[:, :after], markers.drop(columns=table.columns, errors="ignore"), table.iloc[:, after:]], axis=1

@@ -164,7 +164,7 @@ def _counting_share(name: str, table: Columns) -> float:
         words = words_in(name)
         if words & (TIME_WORDS | METER_WORDS) or table.column(name).dtype.kind in "mMb":
             return 0.0
-        if (numbers := _numbers(name, table)) is None or (numbers % 1 > 0).any():
+        if (numbers := _numbers(name, table)) is None or (np.floor(numbers) < numbers).any():
             return 0.0
         if not is_unix_time(numbers[np.isfinite(numbers).argmax()]) and _is_clock(name, numbers, table):
             return _rising_share(numbers, bool(words & COUNT_WORDS), table.sequence)

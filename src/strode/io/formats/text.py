@@ -293,6 +293,8 @@ class TextWriter(TableWriter):
 
     def column_names(self, path: Path) -> list[str]:
         head = next(iter(Lines(path)))
+        if b"time_est" in (first := head.partition(b"\n")[0]) and _separator(path).encode() in first:
+            return next(csv.reader([first.decode()], delimiter=_separator(path)))
         return [*map(str, parse_text(iter([head]), None, lambda: False).source.labels)]
 
 
