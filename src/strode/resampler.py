@@ -62,8 +62,8 @@ def resample(data: "Timing | Input", to_rate: float | None = None, *, prefix: st
         return torch.from_numpy(array).to(data.device) if torch and isinstance(data, torch.Tensor) else array
     check_names(stream.columns, [*blocks[0].added] * (not isinstance(data, pd.Series)))
     if stream.index is not None and isinstance(data, pd.DataFrame | pd.Series):
-        table = table.set_index(stream.index).rename_axis(data.index.name)
-    return table.iloc[:, 0].rename(data.name) if isinstance(data, pd.Series) else table
+        table = table.set_index(stream.index).rename_axis([data.index.name])
+    return pd.Series(table.iloc[:, 0], name=data.name) if isinstance(data, pd.Series) else table
 
 
 def _raw(raw: Any, timing: Timing, to_rate: float | None) -> Any:

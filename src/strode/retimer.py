@@ -149,7 +149,7 @@ def retime(
 def presumed_steady(data: Input, by: Hashable | None = None, columns: Any = None, **options: Any) -> Timing:
     """As `retime`, for a repair: the clock is taken to be steady unless something says that it is not."""
     defaults = {"gaps": "auto", "seed": 0, "device": "cpu", "effort": 1.0, "progress": None}
-    settings = Settings.of(*(options.pop(name, default) for name, default in defaults.items()))  # type: ignore[arg-type]
+    settings = Settings.of(*(options.pop(name, default) for name, default in defaults.items()))
     dataset = _dataset(data, by, options, columns)
     return _with_warnings(pipeline.analyse(dataset, replace(settings, presumes_steady=True)))
 

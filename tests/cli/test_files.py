@@ -49,7 +49,7 @@ def test_cells_survive_a_round_trip_through_every_kind(folder, ending):
     TABLE.to_csv("in.csv", index=False)
     retime("in.csv", f"once{ending}", "--stamps", "stamp")
     retime(f"once{ending}", "twice.csv", "--stamps", "stamp", "--prefix", "new_")
-    guarded = TABLE if ".tsv" in ending else TABLE.replace("=1+1", "'=1+1")
+    guarded = TABLE if "sv" in ending else TABLE.replace("=1+1", "'=1+1")
     for written, expected in ((read(f"once{ending}"), TABLE), (read("twice.csv"), guarded)):
         for name in ("code", "stamp", "remark"):
             assert list(written[name].astype(str)) == list(expected[name])

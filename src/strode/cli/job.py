@@ -209,7 +209,8 @@ class _Runner:
             if getattr(job, flag):
                 flag = flag.replace("_", "-")
                 raise StrodeError(f"--{flag} is for one stream; choose one of {listed([*session])} with --stream")
-        timings, faults = {}, []
+        timings = {}
+        faults: list[str] = []
         for name in session:
             try:
                 timings[name] = pipeline.analyse(self._dataset(session[name], target), settings, fit_own_model)

@@ -160,12 +160,11 @@ class _Sheet:
         if pd.isna(value) is True or (isinstance(value, str) and not value):
             return style, ""
         if has_format and isinstance(value, datetime.date | datetime.time | datetime.timedelta):
-            value = (
-                pd.Timestamp(value) - self._epoch if isinstance(value, datetime.date) else pd.Timedelta(str(value))
-            ) / DAY
+            span = pd.Timestamp(value) - self._epoch if isinstance(value, datetime.date) else pd.Timedelta(str(value))
+            value = span.to_pytimedelta() / DAY
         if isinstance(value, bool | np.bool_):
             return f'{style} t="b"', f"<{tag}v>{int(value)}</{tag}v>"
-        is_whole = isinstance(value, int | np.integer) and abs(value) < MOST_EXACT_INTEGER
+        is_whole = isinstance(value, int | np.integer) and abs(int(value)) < MOST_EXACT_INTEGER
         if is_whole or (isinstance(value, float) and math.isfinite(value)):
             return style, f"<{tag}v>{value}</{tag}v>"
         text = _ILLEGAL.sub(lambda mark: f"_x{ord(mark[0]):04X}_", escape(str(value)))

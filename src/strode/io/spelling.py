@@ -22,12 +22,17 @@ def is_typed(cells: pd.Series) -> bool:
     return isinstance(cells.dtype, pd.StringDtype) or cells.dtype.kind == "U"
 
 
+def numpy_type(cells: pd.Series) -> Any:
+    """Of a column of numbers, whether or not it may have empty cells."""
+    return getattr(cells.dtype, "numpy_dtype", cells.dtype)
+
+
 def taken(cells: pd.Series, rows: Ints) -> pd.Series:
     """Those cells, and an empty one for each -1. Whole numbers and flags stay so."""
     if (rows < 0).any() and isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iub":
         cells = cells.convert_dtypes()
     empty = "" if isinstance(cells.dtype, pd.StringDtype) or cells.dtype == object else None
-    return pd.Series(cells.array.take(rows, allow_fill=True, fill_value=empty), dtype=cells.dtype)  # type: ignore[call-overload]
+    return pd.Series(cells.array.take(rows, allow_fill=True, fill_value=empty), dtype=cells.dtype)
 
 
 def in_type(values: Any, known: Any, cells: pd.Series) -> pd.Series:
@@ -40,7 +45,7 @@ def spelled_numbers(values: Floats, cells: pd.Series, neighbours: Ints) -> pd.Se
     known, kind = np.isfinite(values), cells.dtype.kind
     values = values[known]
     if kind in "iu":
-        limits = np.iinfo(getattr(cells.dtype, "numpy_dtype", cells.dtype))
+        limits = np.iinfo(numpy_type(cells))
         return in_type(
             values.round().clip(limits.min, np.nextafter(limits.max + 1, 0)).astype(limits.dtype), known, cells
         )

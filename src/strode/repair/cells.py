@@ -44,7 +44,8 @@ class Inventor:
             made = between_split_stamps(real, split, gaps.before, gaps.after, gaps.share, hints["date_format"])
         made |= {name: _signal(real[name], gaps, values) for name, values in signal.items()}
         made |= {name: self._other(real[name], name, gaps) for name in real.columns if name not in made}
-        return pd.DataFrame({name: pd.concat([real[name], made[name]], ignore_index=True) for name in real.columns})
+        columns = {name: pd.concat([real[name], made[name]], ignore_index=True) for name in real.columns}
+        return pd.DataFrame(columns, pd.RangeIndex(len(real) + len(gaps.before)), copy=False)
 
     def _other(self, cells: pd.Series, name: str, gaps: Gaps) -> pd.Series:
         dataset = self._dataset
@@ -92,7 +93,7 @@ def _are_equal(cells: pd.Series, rows: Ints, others: Ints) -> Flags:
     left, right = (cells.iloc[chosen].reset_index(drop=True) for chosen in (rows, others))
     if cells.dtype.kind == "O" and not isinstance(cells.dtype, pd.StringDtype):
         left, right = left.map(str), right.map(str)
-    return np.asarray(left.eq(right).fillna(False), bool) | np.asarray(left.isna() & right.isna())
+    return np.asarray(left.eq(right).fillna(False) | (left.isna() & right.isna()), bool)
 
 
 def _counted(counts: Floats, gaps: Gaps) -> Floats:

@@ -82,7 +82,7 @@ class Plan:
             is_copy = is_timeless & (arrived < ends[np.searchsorted(np.sort(firsts), arrived, "right")])
         kinds = {"lost": lost, "is_break": is_break, "is_copy": is_copy, "is_filler": filler & ~is_timeless}
         table = pd.DataFrame({"position": np.arange(start, stop), **kinds})
-        return table[(lost > 0) | is_break | is_copy | kinds["is_filler"]]
+        return table.iloc[np.flatnonzero((lost > 0) | is_break | is_copy | kinds["is_filler"])]
 
     def takes_no_time(self, segments: Segments) -> Flags:
         return np.asarray(segments.filler & (segments.gap < 0.01 * self.timing._layout.step))

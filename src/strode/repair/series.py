@@ -65,7 +65,7 @@ class Series:
         """The length of the gap that holds each place. It is infinite after a sequence's last row."""
         return np.where(self.signal.after > 0, np.diff(self.clock, append=0), np.inf)[places.row]
 
-    def in_units(self, means: Floats, spreads: Floats, nearest: Floats) -> tuple[Floats, Floats]:
+    def in_units(self, means: Floats, spreads: Floats, nearest: Floats | None = None) -> tuple[Floats, Floats]:
         """`nearest` has the real values beside each row."""
         values = means * self.model.spread + self.model.centre
-        return self.orientations.wrapped(values, nearest), spreads * self.model.spread
+        return self.orientations.wrapped(values, values if nearest is None else nearest), spreads * self.model.spread

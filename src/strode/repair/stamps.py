@@ -14,7 +14,7 @@ from strode.clock.hints.times import legible
 from strode.data import Flags, Floats, Ints, Readings
 from strode.errors import StrodeError
 from strode.io.columns import Columns
-from strode.io.spelling import in_type, is_typed, number_speller, spelled_dates, spelled_numbers
+from strode.io.spelling import in_type, is_typed, number_speller, numpy_type, spelled_dates, spelled_numbers
 from strode.io.split_times import SPELLINGS, Split, joined
 from strode.io.times import UNITS, read_times
 
@@ -41,7 +41,7 @@ def between_stamps(cells: pd.Series, before: Ints, after: Ints, share: Floats, d
     if not is_plain:
         return _later(cells, readings, before, known, offsets, date_format)
     if cells.dtype.kind in "iuf":
-        kind = getattr(cells.dtype, "numpy_dtype", cells.dtype)
+        kind = numpy_type(cells)
         offsets = offsets - turn if kind.kind == "f" else (offsets - turn).round().astype(np.int64)
         return in_type(near.to_numpy(kind) + offsets.astype(kind), known, cells)
     spell = number_speller(cells)
@@ -88,7 +88,7 @@ def _later(
         counts = counts % round(DAY_SECONDS / unit) if pyarrow.types.is_time(kind) else counts
         return in_type(pyarrow.array(counts, whole).cast(kind), known, cells)
     if cells.dtype.kind in "mM":
-        return in_type(near.array + spans.as_unit(near.dt.unit), known, cells)  # type: ignore[operator]
+        return in_type(near.array + spans.as_unit(near.dt.unit), known, cells)
     return in_type([*map(_added, near, spans.round("us").to_pytimedelta())], known, cells)
 
 

@@ -75,8 +75,7 @@ def rows_at_rate(timing: Timing, to_rate: float, prefix: str, counts: dict[str, 
         real = basis.stream.cells().iloc[basis.recording.input_rows[rows.real]].reset_index(drop=True)
         real, names = real.set_axis(list(basis.stream.columns), axis=1), basis.stream.source.labels
         others = real.drop(columns=even.columns, errors="ignore")
-        if len(before) and others.shape[1]:
-            others = inventor.extended(others, gaps, {})
+        others = inventor.extended(others, gaps, {}) if len(before) else others
         others = others.iloc[np.where(is_invented, len(real) + np.cumsum(is_invented) - 1, rows.nearest)]
         table = pd.concat([others.reset_index(drop=True), even.reset_index(drop=True)], axis=1)
         table = table.iloc[part.kept].iloc[::direction]
@@ -86,7 +85,7 @@ def rows_at_rate(timing: Timing, to_rate: float, prefix: str, counts: dict[str, 
         cells, times = table[real.columns].set_axis(list(names), axis=1), table[f"{prefix}time_est"].to_numpy()
         if len(table):
             block = TableBlock(np.full(len(table), -1), cells, table.drop(columns=real.columns))
-            yield Placed(block, direction * times, times)
+            yield Placed(block, times if direction > 0 else -times, times)
 
 
 def _in_table(stream: Stream, placed: Placed) -> Placed:
