@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow
 
 from strode.data import Floats, Ints
+from strode.io.numbers import SURE_DIGITS
 
 SAMPLE_CELLS = 200
 _NUMBER = re.compile(r"(\s*)(\+?)-?([0-9]*)(?:([.,])([0-9]*))?(?:([eE])[+-]?[0-9]+)?(\s*[^0-9]*)")
@@ -71,10 +72,13 @@ def number_speller(cells: pd.Series) -> Callable[[float | Decimal, Any], Any]:
     plus = "+" * any(match[2] for match in found)
 
     def spell(number: float | Decimal, neighbour: Any) -> Any:
-        text = f"{number:{plus}.{decimals}{exponent or ('g' if has_exponents else 'f')}}"
+        text = f"{number:{plus}z.{decimals}{exponent or ('g' if has_exponents else 'f')}}"
+        # Past these digits, the column was written with just those that tell each float from the next.
+        text = str(float(number)) if len(lengths) > 1 and decimals > SURE_DIGITS else text
+        text = re.sub("(?<=[eE][+-])([0-9])$", r"0\1", text)
         if not isinstance(neighbour, str) or (not neighbour and cells.dtype == object):
             return Decimal(text) if isinstance(neighbour, Decimal) else float(text) if decimals else int(float(text))
-        if len(lengths) > 1 and not has_exponents:
+        if len(lengths) > 1 and "e" not in text.lower():
             text = re.sub(rf"(?<=\.[0-9]{{{min(lengths)}}})([0-9]*?)0+$", r"\1", text).removesuffix(".")
         text = re.sub("[0-9]+", lambda whole: whole[0].zfill(digits), text, count=1).replace(".", mark)
         around = _NUMBER.fullmatch(neighbour)

@@ -11,7 +11,7 @@ from strode.analysis.dataset import Dataset
 from strode.data import Flags, Floats, Ints
 from strode.errors import StrodeError
 from strode.io.clocks import TIME_WORDS, is_clock, words_in
-from strode.io.numbers import to_numbers
+from strode.io.numbers import EMPTY_WORDS, respelled, to_numbers
 from strode.io.spelling import spelled_numbers, taken
 from strode.io.split_times import Split
 from strode.repair.markers import between_markers
@@ -75,7 +75,10 @@ class Inventor:
 def _signal(cells: pd.Series, gaps: Gaps, values: Floats) -> pd.Series:
     around = (gaps.before[:, None] + np.arange(1 - STILL_ROWS, STILL_ROWS + 1)).clip(0, len(cells) - 1)
     is_still = _are_equal(cells, around.ravel(), gaps.before.repeat(2 * STILL_ROWS)).reshape(around.shape).all(1)
-    is_still &= (gaps.ahead > 0) & np.isfinite(values)
+    # A slower sensor's cells are empty between its readings.
+    sides = cells.iloc[np.r_[gaps.before, gaps.after]]
+    is_empty = sides.isna() if sides.dtype.kind in "fiub" else respelled(sides).isin(EMPTY_WORDS)
+    is_still = (is_still | np.asarray(is_empty, bool).reshape(2, -1).all(0)) & (gaps.ahead > 0) & np.isfinite(values)
     return _where(is_still, taken(cells, gaps.before), spelled_numbers(values, cells, gaps.before))
 
 

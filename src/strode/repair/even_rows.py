@@ -90,7 +90,8 @@ class EvenRows(NamedTuple):
 
 
 def check_steady(timing: Timing) -> None:
-    if timing.law != "drops" and timing._layout.grounds.information is not None:
+    """Among irregular stamps nothing is inserted, but with no stamps the user must have expected something."""
+    if timing.law != "drops" and timing._layout.clock is None:
         raise StrodeError(f"under the law {timing.law} no rows are lost, so none can be inserted; give --to-rate")
 
 

@@ -37,7 +37,9 @@ class EmpaticaReader(Reader):
         head = _HEAD.match(first)
         assert head is not None
         names = b"time,IBI" if not head["rate"] else b"x,y,z" if head["axes"] else b"value"
-        stream = parse_text(chain([names + b"\n" + first[head.end() :]], blocks), ",", lambda: lines.is_cut)
+        stream = parse_text(
+            chain([names + b"\n" + first[head.end() :]], blocks), ",", lambda: lines.is_cut, head[0].count(b"\n")
+        )
         written = head["start"].decode()
         start = pd.Timestamp(written, tz="UTC") if "-" in written else pd.Timestamp(float(written), unit="s", tz="UTC")
         note = f"read as an Empatica export that starts at {start:%Y-%m-%d %H:%M:%S} UTC"
