@@ -48,7 +48,10 @@ def _stream(recorded: Recorded, markers: dict[str, Recorded], notes: tuple[str, 
     _, *names = unique_names([STAMPS, *labels])
     table = pd.DataFrame(values, columns=names)
     table.insert(0, STAMPS, stamps)
-    units = {name: {"unit": _field(channel, "unit")} for name, channel in zip(names, channels, strict=True)}
+    facts = {
+        name: {"unit": _field(channel, "unit"), "type": _field(channel, "type") or _field(info, "type")}
+        for name, channel in zip(names, channels, strict=True)
+    }
     rate = _nominal_rate(info)
     stream = Stream(
         Table.of(table),
@@ -57,7 +60,7 @@ def _stream(recorded: Recorded, markers: dict[str, Recorded], notes: tuple[str, 
         notes=notes,
         steady=rate > 0,
         monotonic=True,
-        header=Header(channels=units),
+        header=Header(channels=facts),
     )
     for name, other in markers.items():
         texts = [" ".join(map(str, sample)) for sample in other["time_series"]]
