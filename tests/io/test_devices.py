@@ -96,8 +96,7 @@ def test_audio_gives_its_rate_and_samples(name):
 
 def test_files_that_were_cut_short_say_so():
     soundfile.write("in.wav", VALUES / 3, 8000)
-    many = [(f"s{part}", 50, TICKS / 50, VALUES, 0) for part in range(2)]
-    for path in (Path("in.wav"), Path(edf("in.edf")), xdf(Path("in.xdf"), many)):
+    for path in (Path("in.wav"), Path(edf("in.edf")), xdf(Path("in.xdf"), [("s", 50, TICKS / 50, VALUES, 0)])):
         path.write_bytes(path.read_bytes()[:-700])
         stream = read(path)
         assert 300 < stream.rows <= 500 and len(stream.notes) == 1, path

@@ -16,6 +16,7 @@ from strode.io.formats import (
     empatica,
     fif,
     hdf5,
+    hdf5_writer,
     json_lines,
     matlab,
     npy,
@@ -25,6 +26,7 @@ from strode.io.formats import (
     video,
     workbook,
     xdf,
+    xdf_writer,
 )
 from strode.io.interleaving import interleaved_streams
 from strode.io.parsed import with_numbers
@@ -49,6 +51,7 @@ READERS: list[Reader] = [
 ]
 WRITERS: list[Writer] = [text.TextWriter(), parquet.ParquetWriter(), workbook.WorkbookWriter()]
 WRITERS += [edf.EdfWriter(), audio.AudioWriter(), fif.FifWriter()]
+WRITERS += [xdf_writer.XdfWriter(), hdf5_writer.Hdf5Writer()]
 MISPLACED = {
     "crop": "applies to frames, and {} is a table",
     "sheet": "applies to xlsx workbooks, and {} is not one",
@@ -167,6 +170,7 @@ def meant(names: list[str], wanted: str | None, path: str) -> list[str]:
         [name for name in names if name == wanted],
         [name for name in names if name.casefold() == plain],
         [name for name in names if any(f"/{part}".endswith(f"/{plain}") for part in name.casefold().split("+"))],
+        [name for name in names if f"/{name.casefold()}".endswith(f"/{plain}/data")],
     ):
         if found:
             return found

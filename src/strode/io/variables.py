@@ -4,17 +4,22 @@ Each matrix is a stream, together with the vectors of its length that lie beside
 matrix make a stream together. Time runs along the longer axis.
 """
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial, reduce
+from itertools import groupby
 from pathlib import Path
 from posixpath import basename, dirname
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from strode.data import Stream, Table
+from strode.data.table import unique_names
+from strode.io.coding import Coding, as_text
 from strode.io.limits import check_size
 from strode.io.reader import Streams, parsing
 
@@ -24,8 +29,43 @@ LONGEST_SETTINGS = 60
 """An array shorter than this, beside one ten times as long, holds settings such as gains."""
 
 
+class Column(NamedTuple):
+    """Where one column of a stream is stored."""
+
+    label: str
+    array: str
+    field: str | None
+    """In an array of records."""
+    place: int
+    """Among the cells that a row has in that array or field."""
+    coding: Coding = Coding()
+
+    def within(self, rows: np.ndarray) -> np.ndarray:
+        """A view of its cells, in rows of its array with time first."""
+        cells = rows if self.field is None else rows[self.field]
+        return cells[(slice(None), *np.unravel_index(self.place, cells.shape[1:]))] if cells.ndim > 1 else cells
+
+
+class Layout(NamedTuple):
+    """How a stream lies in a file's arrays."""
+
+    time_axes: Mapping[str, int]
+    """Of each array that has a row for each of the stream's."""
+    columns: list[Column]
+    facts: Mapping[str, Any]
+    """What else the `Stream` is told, such as its `rate`."""
+
+
 def streams_of(path: Path, kind: str, variables: Mapping[str, Any], every: bool) -> Streams:
     """`variables` are arrays by their paths, which may still be on disk. `every` keeps the short ones too."""
+    return {
+        name: partial(stream_of, path, kind, variables, partial(layout_of, members, variables))
+        for name, members in grouped(variables, every).items()
+    }
+
+
+def grouped(variables: Mapping[str, Any], every: bool) -> dict[str, list[str]]:
+    """The arrays of each stream, by its name."""
     numeric = [name for name, array in variables.items() if array.dtype.kind in "biuf" or array.dtype.names]
     shapes = {name: _long_axes(variables[name]) for name in numeric}
     lengths = {name: max(shape) for name, shape in shapes.items() if 1 <= len(shape) <= 2}
@@ -45,10 +85,11 @@ def streams_of(path: Path, kind: str, variables: Mapping[str, Any], every: bool)
         if not any(name in members for members in groups.values()):
             beside = [other for other in companions(name) if other in vectors and dirname(other) == dirname(name)]
             groups["+".join(beside)] = companions(name)
-    return {name: partial(_stream, path, kind, members, variables) for name, members in groups.items()}
+    return groups
 
 
-def _stream(path: Path, kind: str, members: list[str], variables: Mapping[str, Any]) -> Stream:
+def layout_of(members: list[str], variables: Mapping[str, Any]) -> Layout:
+    """With the rate and the channels' labels that lie nearest."""
     deepest = max(members, key=lambda name: name.count("/"))
     nearby = [name for name in variables if _is_within(deepest, dirname(name))]
     nearby.sort(key=lambda name: -name.count("/"))
@@ -57,41 +98,60 @@ def _stream(path: Path, kind: str, members: list[str], variables: Mapping[str, A
         named = [variables[name] for name in nearby if names.fullmatch(basename(name).lower())]
         return [array for array in named if array.dtype.kind in kinds]
 
-    rates, labels = [rate for rate in settings(RATE_NAMES, "iuf") if rate.size == 1], settings(LABEL_NAMES, "OSU")
-    tables = [_table(path, kind, basename(name), variables[name], labels) for name in members]
-    rate = next((rate for array in rates if 0 < (rate := float(np.ravel(array)[0])) < np.inf), None)
-    return Stream(reduce(Table.beside, tables), rate=rate)
+    rates = [float(np.ravel(rate)[0]) for rate in settings(RATE_NAMES, "iuf") if rate.size == 1]
+    labels = settings(LABEL_NAMES, "OSU")
+    time_axes = {name: int(np.argmax(variables[name].shape)) for name in members}
+    columns = [column for name in members for column in columns_in(name, variables[name], time_axes[name], labels)]
+    return Layout(time_axes, columns, {"rate": next((rate for rate in rates if 0 < rate < np.inf), None)})
 
 
-def _table(path: Path, kind: str, name: str, array: Any, labels: list[Any]) -> Table:
-    time_axis = int(np.argmax(array.shape))
-    rows = array.shape[time_axis]
-    check_size(channels=array.size // rows // 8)
-    labels = [np.ravel(given) for given in labels if given.size == array.size // rows]
-
-    def read(start: int, stop: int) -> pd.DataFrame:
-        with parsing(path, kind):
-            block = np.moveaxis(array[(slice(None),) * time_axis + (slice(start, stop),)], time_axis, 0)
-            return _columns(name, block, labels)
-
-    return Table.in_blocks(list(read(0, 1).columns), rows, read)
-
-
-def _columns(name: str, array: np.ndarray, labels: list[Any]) -> pd.DataFrame:
-    # pandas and Arrow need the machine's own byte order.
-    array = array.reshape(len(array), *(size for size in array.shape[1:] if size != 1))
-    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+def columns_in(name: str, array: Any, time_axis: int, labels: Sequence[Any] = ()) -> list[Column]:
+    """`labels` are arrays of text. The first that has one for each column names them."""
+    width = array.size // array.shape[time_axis]
+    check_size(channels=width // 8)
     if fields := array.dtype.names:
-        parts = [_columns(field, array[field], []) for field in fields if array[field].dtype.kind in "biuf"]
-        return pd.concat(parts, axis=1) if parts else pd.DataFrame()
-    if array.ndim == 1:
-        return pd.DataFrame({name: [*map(as_text, array)] if array.dtype.kind in "OSU" else array})
-    names = [*map(as_text, labels[0])] if labels else []
-    return pd.DataFrame(array, columns=names or [f"{name}{place}" for place in range(1, array.shape[1] + 1)])
+        widths = {field: width * math.prod(array.dtype[field].shape) for field in fields}
+        numeric = [field for field in fields if array.dtype[field].base.kind in "biuf"]
+        return [
+            Column(label, name, field, place)
+            for field in numeric
+            for place, label in enumerate(_numbered(field, widths[field]))
+        ]
+    fitting = ([*map(as_text, np.ravel(given))] for given in labels if given.size == width > 1)
+    return [
+        Column(label, name, None, place) for place, label in enumerate(next(fitting, _numbered(basename(name), width)))
+    ]
 
 
-def as_text(value: Any) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+def stream_of(path: Path, kind: str, variables: Mapping[str, Any], find_layout: Callable[[], Layout]) -> Stream:
+    with parsing(path, kind):
+        time_axes, columns, facts = find_layout()
+
+    def read(name: str, stored: list[Column], start: int, stop: int) -> pd.DataFrame:
+        with parsing(path, kind):
+            block = np.moveaxis(variables[name][rows_along(time_axes[name], start, stop)], time_axes[name], 0)
+            return pd.DataFrame(
+                dict(enumerate(column.coding.values(column.within(block)) for column in stored)), copy=False
+            )
+
+    # A table for each array, so that reading the stamps leaves the signal on disk.
+    runs = [(name, [*run]) for name, run in groupby(columns, lambda column: column.array)]
+    rows = next(variables[name].shape[axis] for name, axis in time_axes.items())
+    tables = [Table.in_blocks([column.label for column in run], rows, partial(read, name, run)) for name, run in runs]
+    names = unique_names(column.label for column in columns)
+    units = {
+        name: {"unit": column.coding.unit} for name, column in zip(names, columns, strict=True) if column.coding.unit
+    }
+    stream = Stream(reduce(Table.beside, tables) if tables else Table.of(pd.DataFrame(index=range(rows))), **facts)
+    return replace(stream, header=stream.header._replace(channels=units))
+
+
+def rows_along(time_axis: int, start: int, stop: int) -> tuple[slice, ...]:
+    return (*[slice(None)] * time_axis, slice(start, stop))
+
+
+def _numbered(name: str, width: int) -> list[str]:
+    return [name] if width == 1 else [f"{name}{place}" for place in range(1, width + 1)]
 
 
 def _long_axes(array: Any) -> list[int]:
