@@ -110,7 +110,8 @@ def test_a_fill_value_is_an_empty_cell_and_packed_numbers_are_scaled():
         file["data"].attrs.update(_FillValue=np.int16(-999), scale_factor=0.5, add_offset=7, units="K")
     stream = strode.open("in.h5").only()
     np.testing.assert_array_equal(stream.read(4, 6), [[11, -1], [np.nan, np.nan]])
-    assert stream.header.channels["data1"] == {"unit": "K"} and not rewritten(TICKS, empty=["data2"])
+    assert stream.header.channels["data1"] == {"unit": "K"}
+    assert "hold 0" not in " ".join(rewritten(TICKS, empty=["data2"]))
     with h5py.File("out.h5") as got:
         assert got["data"][[5, 41]].tolist() == [[-999, -999], [82, -999]]
 
@@ -118,7 +119,7 @@ def test_a_fill_value_is_an_empty_cell_and_packed_numbers_are_scaled():
 def test_many_marks_fit_and_those_of_an_earlier_repair_move_with_their_rows():
     with h5py.File("in.h5", "w") as file:
         file["data"] = np.ones((5000, 2), "i2")
-    assert "hold 0" in rewritten(2 * np.arange(5000), block_rows=4000, empty=["data1"])[0]
+    assert "hold 0" in rewritten(2 * np.arange(5000), block_rows=4000, empty=["data1"])[-1]
     rewritten(np.r_[0, 3:10001], "out.h5", "again.h5", block_rows=4000)
     with h5py.File("again.h5") as got:
         assert len(got["data"].attrs["strode_BAD_loss"]) == 5000
@@ -175,13 +176,14 @@ def test_nwb_is_read_in_its_units_and_written_back_valid():
     )
     speed = pynwb.TimeSeries(name="speed", data=VALUES[:, 0], unit="m/s", timestamps=TICKS / 50)
     others = [pynwb.TimeSeries(name=name, data=VALUES, unit="m", timestamps=speed) for name in ("place", "aside")]
-    wide = pynwb.TimeSeries(name="wide", data=np.ones((3, 9)), unit="m", rate=1.0)
+    wide = pynwb.TimeSeries(name="wide", data=np.ones((3, 9)), unit="m", timestamps=[0.0, 1, 3], continuity="step")
     for series in (eeg, speed, wide, *others):
         recording.add_acquisition(series)
     recording.add_epoch(0.5, 1.2, timeseries=[speed, others[1]])
     with pynwb.NWBHDF5IO("in.nwb", "w") as file:
         file.write(recording)
-    assert len(strode.open("in.nwb")) == 5 and strode.open("in.nwb", stream="wide").only().rows == 3
+    streams = {name.split("/")[1]: (stream.rows, stream.steady) for name, stream in strode.open("in.nwb").items()}
+    assert len(streams) == 5 and streams["wide"] == (3, False) and streams["speed"] == (100, True)
     stream = strode.open("in.nwb", stream="eeg").only()
     assert (stream.rate, stream.header.start) == (50, START + timedelta(seconds=2))
     np.testing.assert_array_equal(stream.read(), VALUES / 2 + 1)

@@ -119,6 +119,8 @@ def _write_stream(file: Any, plan: Plan, name: str, datasets: Mapping[str, Any])
         latest = sources[-1]
     if is_frame:
         hdf5_frames.declare_rows(file[name], repaired.rows)
+    if len(repaired.marks):
+        yield f"the attributes {MARKS_PREFIX}* of {next(iter(layout.time_axes))!r} say which rows were repaired"
     if zeroed:
         yield f"integers with no _FillValue cannot be empty, so rows with no value hold 0 in {listed([*zeroed])}"
 

@@ -11,9 +11,12 @@ from strode.data.table import unique_names
 from strode.io.coding import Coding, as_text
 from strode.io.variables import Layout, columns_in
 
+EVENT_TYPES = ("IntervalSeries", "SpikeEventSeries", "AbstractFeatureSeries", "IndexSeries")
+"""They have a row when something happens, as has any series whose data are not continuous."""
+
 
 def members(name: str, group: Any) -> list[str]:
-    """The paths of the datasets that have a row for each sample, with `data` first. None unless it is a time series."""
+    """The paths of the datasets that have a row for each sample, with `data` first. Empty unless it is a time series."""
     has_stamps = "neurodata_type" in group.attrs and "timestamps" in group
     has_rate = "rate" in getattr(group.get("starting_time"), "attrs", ())
     if not (has_stamps or has_rate) or not (shape := getattr(group.get("data"), "shape", None)):
@@ -41,6 +44,8 @@ def layout(members: list[str], group: Any) -> Layout:
     labels = unique_names(column.label for column in columns)
     facts: dict[str, Any] = {"roles": Roles(not_signal=("control",) * ("control" in labels))}
     if "timestamps" in labels:
+        is_continuous = as_text(data.attrs.get("continuity", "continuous")) == "continuous"
+        facts["steady"] = is_continuous and as_text(group.attrs.get("neurodata_type")) not in EVENT_TYPES
         facts["hints"] = {"stamps": "timestamps", "time_unit": "s"}
     elif "starting_time" in group:
         rate = float(group["starting_time"].attrs["rate"])

@@ -88,23 +88,23 @@ class Recorded:
 
     @cached_property
     def synchronized(self) -> Synchronized:
-        """pyxdf fits the clock offsets. It is given the stream without its channels."""
+        """pyxdf fits the clock offsets. It parses samples slowly, so an empty chunk is filled with the stamps."""
         import pyxdf
 
-        samples = np.empty(len(self.stamps), [("stamp_bytes", "u1"), ("stamp", "<f8")])
-        samples["stamp_bytes"] = xdf_chunks.STAMP.size
-        samples["stamp"] = self.stamps
+        def all_stamps(values: Any, stamps: Floats, header: Any, number: int) -> tuple[Any, Floats, Any]:
+            return np.zeros((len(self.stamps), 0)), self.stamps.copy(), header
+
         parts = [
             xdf_chunks.MAGIC,
             xdf_chunks.pack_header(self.key, name="clock", channel_count=0, nominal_srate=0, channel_format="int8"),
-            xdf_chunks.pack(Tag.SAMPLES, self.key, xdf_chunks.pack_count(len(samples)) + samples.tobytes()),
+            xdf_chunks.pack(Tag.SAMPLES, self.key, xdf_chunks.pack_count(0)),
             *self._clock_chunks,
         ]
         # With no handler at all, its warnings about segments would be printed.
         logger, handler = logging.getLogger("pyxdf"), logging.NullHandler()
         logger.addHandler(handler)
         try:
-            (stream,), _ = pyxdf.load_xdf(io.BytesIO(b"".join(parts)), dejitter_timestamps=False)
+            (stream,), _ = pyxdf.load_xdf(io.BytesIO(b"".join(parts)), on_chunk=all_stamps, dejitter_timestamps=False)
         finally:
             logger.removeHandler(handler)
         return Synchronized(

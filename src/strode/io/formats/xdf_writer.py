@@ -112,7 +112,8 @@ class _RepairedStream:
         header, is_new = self.recorded.header, block.source < 0
         samples = np.zeros(len(is_new), header.sample)
         samples[~is_new] = self._real(block.source[~is_new])
-        times = block.cells.iloc[:, 0].to_numpy(float, na_value=np.nan)
+        stamps = block.cells.iloc[:, 0].to_numpy(float, na_value=np.nan)
+        times = np.where(np.isnan(stamps), block.times, stamps)
         if is_new.any():
             cells = block.cells.iloc[is_new, 1 : 1 + header.channels]
             self.has_zeros |= not Coding().has_empty(header.dtype) and bool(cells.isna().any(axis=None))
