@@ -2,16 +2,19 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import date, datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from strode.data.frames import Frames
-from strode.data.table import Table, as_frame, listed, unique_names
+from strode.data.table import Origin, Table, as_frame, listed, unique_names
 from strode.data.types import Ints
 from strode.errors import StrodeError
+
+UNKNOWN_DATE = date(1985, 1, 1)
+"""The day of a `Header.start` that has only its time of day, as in an anonymised EDF+ file."""
 
 
 class Roles(NamedTuple):
@@ -34,6 +37,8 @@ class Header(NamedTuple):
     channels: Mapping[str, Mapping[str, Any]] = {}
     """Each channel's `unit`, and whatever else its format needs to write it back."""
     sample_type: str | None = None
+    details: Mapping[str, Any] = {}
+    """What else the file says, under the words that tell the user of it if another format has no place for it."""
 
 
 class Outage(NamedTuple):
@@ -70,6 +75,8 @@ class Stream:
     header: Header = field(default_factory=Header)
     table_rows: Ints | None = field(default=None, repr=False, compare=False)
     """Where several devices write into one table, the rows of it that are this one's."""
+    origin: Origin | None = field(default=None, repr=False, compare=False)
+    """For a text table or a sheet, which is written back around its rows."""
     outages: tuple[Outage, ...] = ()
     """Those that the format records. They are the same for every stream of a file."""
 
