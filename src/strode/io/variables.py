@@ -43,7 +43,8 @@ class Column(NamedTuple):
     def within(self, rows: np.ndarray) -> np.ndarray:
         """A view of its cells, in rows of its array with time first."""
         cells = rows if self.field is None else rows[self.field]
-        return cells[(slice(None), *np.unravel_index(self.place, cells.shape[1:]))] if cells.ndim > 1 else cells
+        place: tuple[Any, ...] = np.unravel_index(self.place, cells.shape[1:]) if cells.ndim > 1 else ()
+        return cells[:, *place]
 
 
 class Layout(NamedTuple):

@@ -15,9 +15,9 @@ import pandas as pd
 from strode.data import Stream, Table
 from strode.data.stream import Header, Roles
 from strode.data.table import listed, unique_names
+from strode.io.coding import as_text
 from strode.io.limits import MOST_CHANNELS
 from strode.io.reader import CUT_SHORT, Reader, ReadOptions, Streams, parsing
-from strode.io.variables import as_text
 from strode.support.extras import require_extra
 
 KIND = "a NetCDF"

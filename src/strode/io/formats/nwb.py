@@ -16,7 +16,7 @@ EVENT_TYPES = ("IntervalSeries", "SpikeEventSeries", "AbstractFeatureSeries", "I
 
 
 def members(name: str, group: Any) -> list[str]:
-    """The paths of the datasets that have a row for each sample, with `data` first. Empty unless it is a time series."""
+    """The paths of the datasets with a row for each sample, `data` first. Empty unless it is a time series."""
     has_stamps = "neurodata_type" in group.attrs and "timestamps" in group
     has_rate = "rate" in getattr(group.get("starting_time"), "attrs", ())
     if not (has_stamps or has_rate) or not (shape := getattr(group.get("data"), "shape", None)):
