@@ -55,8 +55,8 @@ def with_small_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "BATCH_ROWS", 70)
     monkeypatch.setattr(parquet, "KEPT_CELLS", 0)
     monkeypatch.setattr(parquet, "GROUP_ROWS", 600)
-    for module in (table, records):
-        monkeypatch.setattr(module, "BLOCK_CELLS", 1000)
+    monkeypatch.setattr(table, "BLOCK_CELLS", 1000)
+    monkeypatch.setattr(records, "BLOCK_BYTES", 1000)
 
 
 def saved(name):

@@ -31,7 +31,7 @@ SEEDS = st.integers(0, 999)
 @pytest.fixture(autouse=True)
 def with_small_blocks(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(records, "BLOCK_CELLS", 1000)
+    monkeypatch.setattr(records, "BLOCK_BYTES", 1000)
     with mne.use_log_level("error"):
         yield
 
@@ -120,7 +120,7 @@ def test_a_plain_edf_gains_marks_and_keeps_its_subject(subject, reserved):
 
 
 def test_a_pause_that_is_not_filled_keeps_an_edf_discontinuous():
-    save_edf("in.edf", notes=[(0, None, "a text that makes room"), (29.5, None, "late")])
+    save_edf("in.edf", notes=[(0, None, "a text that makes room"), (1, 15.3, "into the gap"), (29.5, None, "late")])
     content = Path("in.edf").read_bytes().replace(b"EDF+C", b"EDF+D")
     Path("in.edf").write_bytes(content.replace(b"+9\x14\x14\0+29.5\x14late\x14\0", b"+29\x14\x14\0+29.5\x14late\x14"))
     output, _ = rewritten("in.edf", {64: 64})
@@ -128,6 +128,7 @@ def test_a_pause_that_is_not_filled_keeps_an_edf_discontinuous():
     assert strode.open(output)["64Hz"].read().time[::RATE].tolist() == [*range(10), 30]
     output, _ = rewritten("in.edf", {576: 20 * RATE})
     assert read_edf(output).reserved == "EDF+C" and read_edf(output).annotations[-1] == (29.5, None, "late")
+    assert read_edf(output).annotations[1] == (1, 15.3, "into the gap")
     with pytest.raises(strode.StrodeError, match="pause inside a record"):
         rewritten("in.edf", {64: 3})
 

@@ -24,7 +24,7 @@ from strode.errors import StrodeError
 from strode.io.registry import rewriter_for
 from strode.io.tables import left_behind, write_back, write_blocks, writer_back
 from strode.io.writer import Rewriter, TableBlock
-from strode.repair import conversion, export, resampling
+from strode.repair import conversion, resampling
 from strode.repair.even_rows import check_output_size, check_steady
 from strode.repair.inserting import repaired
 from strode.repair.table_rows import Placed, merged, repaired_rows, retimed_rows, rows_at_rate

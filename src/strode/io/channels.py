@@ -22,6 +22,7 @@ BIOSEMI_STATUS = "status"
 COARSEST_STEP = 0.05
 """Of a channel's interquartile range. To store it in larger steps is more than rounding."""
 SPREAD_ROWS = 2000
+SPOOLED_BYTES = 16_000_000
 
 
 def volts_in(unit: str) -> float | None:
@@ -47,7 +48,7 @@ class Channels:
     """Goes through the blocks once, and spools them: a header needs each channel's range before the first sample."""
 
     def __init__(self, blocks: Iterable[pd.DataFrame]) -> None:
-        self._spool = Spool()
+        self._spool = Spool(memory_bytes=SPOOLED_BYTES)
         self.rows = 0
         self.names: list[str] = []
         found: dict[str, list[Extent]] = {}

@@ -23,4 +23,5 @@ class RowQueue:
             self._held = np.concatenate([self._held[passed:], block])
             self._start += passed
         rows = self._held[start - self._start : stop - self._start]
-        return np.concatenate([rows, self._held[-1:].repeat(stop - start - len(rows), axis=0)])
+        missing = stop - start - len(rows)
+        return np.concatenate([rows, self._held[-1:].repeat(missing, axis=0)]) if missing else rows

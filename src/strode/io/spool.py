@@ -21,7 +21,8 @@ MEMORY_BYTES = 128_000_000
 class Spool:
     """Each column, known by its place, grows by blocks. A block on disk is a range of the file's bytes."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory_bytes: int | None = None) -> None:
+        self._memory_bytes = memory_bytes or MEMORY_BYTES
         self._blocks: dict[int, list[pyarrow.Array | range]] = defaultdict(list)
         self._edges: dict[int, list[int]] = defaultdict(lambda: [0])
         self._added_bytes = 0
@@ -32,7 +33,7 @@ class Spool:
 
     def add(self, place: int, block: pyarrow.Array) -> None:
         self._added_bytes += block.get_total_buffer_size()
-        self._blocks[place].append(block if self._added_bytes <= MEMORY_BYTES else self._stored(block))
+        self._blocks[place].append(block if self._added_bytes <= self._memory_bytes else self._stored(block))
         self._edges[place].append(self.rows(place) + len(block))
 
     def blocks(self, place: int) -> Iterator[pyarrow.Array]:

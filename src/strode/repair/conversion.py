@@ -51,7 +51,7 @@ def write_device_file(
     """Gives notes on what the format cannot hold. `counts` gains the rows written, invented and empty, and breaks."""
     writer = writer_for(path)
     assert isinstance(writer, DeviceWriter)
-    if len(timing._layout.template.lengths) > 1:
+    if timing._layout.template.by is not None and len(timing._layout.template.lengths) > 1:
         raise StrodeError(f"{path.name} cannot hold several sequences; write a table")
     conversion = _Conversion(timing, to_rate, counts)
     channels = Channels(conversion.blocks(progress))

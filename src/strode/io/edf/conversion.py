@@ -77,9 +77,12 @@ def converted(recording: EvenRecording, is_bdf: bool) -> Conversion:
         conversion.factors.append(factor)
         notes += [f"{name!r} is labelled {label!r}"] * (label != name)
         notes += [f"the unit {unit!r} is shortened to {texts['unit']!r}"] * (len(unit) > SIGNAL_FIELDS["unit"])
-    notes += [f"{listed(rounded)} are rounded to {8 * header.sample_bytes} bits of their ranges"] * bool(rounded)
+    notes += [f"values are rounded to {8 * header.sample_bytes} bits of the range in {listed(rounded)}"] * bool(rounded)
+    bare = [name for name, signal in zip(channels.names, header.signals, strict=True) if not signal["unit"]]
+    bare = [name for name in bare if name not in recording.markers]
+    notes += [f"no unit is known for {listed(bare)}, and some readers then assume volts"] * bool(bare)
     bad = [name for name in channels.names if recording.header.channels.get(name, {}).get("bad")]
-    notes += [f"{header.format} cannot say that {listed(bad)} are bad channels"] * bool(bad)
+    notes += [f"{header.format} cannot mark {listed(bad)} as bad"] * bool(bad)
     return conversion
 
 

@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 
 from strode.data import Floats, Ints
 from strode.data.stream import UNKNOWN_DATE
-from strode.data.table import BLOCK_CELLS, spans
+from strode.data.table import spans
 from strode.io.edf.header import EdfHeader
 
+BLOCK_BYTES = 1 << 20
 MOST_ANNOTATION_BYTES = 1024
 """Every record is as large as the fullest. Past this size, annotations are spread over all the records."""
 # edfio's own pattern passes over a text with a line break.
@@ -110,7 +111,7 @@ class Records:
 
 
 def record_spans(header: EdfHeader, count: int) -> list[tuple[int, int]]:
-    return [*spans(0, count, 1 + BLOCK_CELLS // header.record_bytes)]
+    return [*spans(0, count, 1 + BLOCK_BYTES // header.record_bytes)]
 
 
 def write_records(

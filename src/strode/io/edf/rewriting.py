@@ -20,6 +20,7 @@ MOST_SHORT_RECORDS = 100_000
 PADDING = b"BAD_padding"
 LEAST_PAUSE = 1.5
 """In samples. Less than this between records is left over from rounding a gap to whole samples."""
+SAME_SAMPLE = 1e-6
 PATIENT_SUBFIELDS = 4
 
 
@@ -94,7 +95,9 @@ class _OutputClock:
         clock = np.maximum.accumulate(self._records.times(edges, self._per_record))
         ends = np.array([(onset, onset + (duration or 0)) for onset, duration, _ in annotations]).ravel()
         inside = ends.clip(clock[0], clock[-1])
-        places = self._repaired.places(np.interp(inside, clock, edges).round(6))
+        rows = np.interp(inside, clock, edges)
+        # A rounding error beside a gap would grow with the gap.
+        places = self._repaired.places(np.where(np.abs(rows - rows.round()) < SAME_SAMPLE, rows.round(), rows))
         # Time runs on evenly through a pause, which has no rows.
         before = np.floor(places)
         times = self.times(before) + (places - before) * (self.times(before + 1) - self.times(before))

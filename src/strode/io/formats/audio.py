@@ -155,7 +155,7 @@ class AudioWriter(DeviceWriter, Rewriter):
             if (peak := channels.extents[name].peak) > 1:
                 raise StrodeError(f"FLAC holds only values from -1 to 1, and {name!r} reaches {peak:.4g}; write .wav")
             channels.check_step(name, 2.0 ** (1 - BITS[subtype]), kind, "write .wav")
-        notes += [f"{listed(rounded)} are rounded to {BITS[subtype]} bits"] * bool(rounded)
+        notes += [f"values are rounded to {BITS[subtype]} bits in {listed(rounded)}"] * bool(rounded)
         return notes + ["FLAC has no place for markers, and --events lists what was repaired"] * bool(len(annotations))
 
     def write(self, recording: EvenRecording, path: Path) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from strode.data import Floats, Stream, Table
 from strode.data.stream import Header, Roles
-from strode.data.table import unique_names
+from strode.data.table import listed, unique_names
 from strode.io.annotations import annotated
 from strode.io.channels import BIOSEMI_STATUS
 from strode.io.edf.conversion import DESCRIPTION, SUBJECT, TRIGGER_CODES, converted
@@ -142,4 +142,11 @@ class EdfWriter(DeviceWriter, Rewriter):
             (name for name in streams if name in repaired),
             key=lambda name: repaired[name].rows != repaired[name].stream.rows,
         )
-        return rewrite_records(records, streams[lead], repaired[lead], path)
+        marked = {name: stream.marks.start.to_numpy(float) / (stream.rate or 1) for name, stream in repaired.items()}
+        apart = [
+            name
+            for name, times in marked.items()
+            if len(times) != len(marked[lead]) or (abs(times - marked[lead]) > records.header.duration).any()
+        ]
+        notes = [f"{listed(apart)} showed other losses than {lead!r}, whose losses alone are inserted"] * bool(apart)
+        return rewrite_records(records, streams[lead], repaired[lead], path) + notes

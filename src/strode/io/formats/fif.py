@@ -145,24 +145,25 @@ class FifWriter(DeviceWriter, Rewriter):
         return path.name.lower().endswith(self.endings)
 
     def limits(self, recording: EvenRecording, path: Path) -> list[str]:
+        require_mne()
         channels, described = recording.channels, recording.header.channels
         units = {name: described.get(name, {}).get("unit") or "" for name in channels.names}
         kinds = {name: _kind(name, recording) for name in channels.names}
         unitless = [
             name for name, unit in units.items() if unit and not volts_in(unit) and unit != UNITS.get(kinds[name])
         ]
-        unscaled = [name for name, unit in units.items() if kinds[name] in IN_VOLTS and not volts_in(unit)]
+        stated = {name: (described.get(name, {}).get("type") or "").lower() for name in channels.names}
+        untyped = [name for name in channels.names if kinds[name] == "misc" and stated[name] not in ("", "misc")]
         status = [name for name in channels.names if described.get(name, {}).get("type") == BIOSEMI_STATUS]
         notes = {
             "FIF has no place for the units of {}": unitless,
-            "{} state no unit of voltage, so their values are written as they are, and MNE reads volts": unscaled,
+            "the type of {} is written as misc, since MNE does not know it or its unit": untyped,
             "{} keeps its trigger codes, and not the amplifier's flags above them": status,
         }
         return [words.format(listed(names)) for words, names in notes.items() if names]
 
     def write(self, recording: EvenRecording, path: Path) -> None:
         """Voltages are written in volts, as MNE expects."""
-        require_mne()
         import mne
 
         channels, rate, annotations, header, _ = recording
@@ -217,9 +218,10 @@ def _kind(name: str, recording: EvenRecording) -> str:
     stated = (described.get("type") or "").lower()
     if name in recording.markers:
         return "stim"
-    if (kind := TYPE_WORDS.get(stated, stated)) in mne.io.get_channel_type_constants():
-        return kind
-    return "eeg" if volts_in(described.get("unit") or "") and not stated else "misc"
+    kind = TYPE_WORDS.get(stated, stated) or "eeg"
+    # MNE would take the values for volts, whatever they are in.
+    is_unscaled = kind in IN_VOLTS and not volts_in(described.get("unit") or "")
+    return kind if kind in mne.io.get_channel_type_constants() and not is_unscaled else "misc"
 
 
 def _storable(values: Floats, gains: Floats, sample_type: str) -> Floats:
