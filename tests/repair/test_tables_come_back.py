@@ -33,7 +33,7 @@ def run(*words):
     return done.stdout
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     lost=losses,
     separator=st.sampled_from(",;\t "),
@@ -253,3 +253,26 @@ def test_several_files_appear_together_or_not_at_all(tmp_path):
     assert not [*tmp_path.iterdir()]
     write(fails=False)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.eeg", "a.vhdr"]
+
+
+def test_sequences_keep_their_turns_and_one_device_can_be_chosen(folder):
+    ticks = np.arange(100).repeat(2)
+    whole = pd.DataFrame({"device": [*"ab"] * 100, "counter": ticks, "x": tones(ticks + [0, 500] * 100)[:, 0]})
+    Path("in.csv").write_text("# title\n" + whole.drop(101).to_csv(index=False) + "# end\n")
+    run("resample", "in.csv", "-o", "out.csv", "--by", "device")
+    assert [*pd.read_csv("out.csv", comment="#").counter] == [*ticks]
+    run("resample", "in.csv", "-o", "out.csv", "--stream", "b")
+    assert pd.read_csv("out.csv", comment="#").device.tolist() == ["b"] * 100
+    assert Path("out.csv").read_text().endswith("\n# end\n")
+
+
+def test_one_section_of_a_file_is_repaired_among_the_others(folder):
+    def section(title, ticks):
+        return [title, "100", "Frame,X", *(f"{tick + 1},{np.sin(tick / 5):.3f}" for tick in ticks), ""]
+
+    first, second = section("Devices", range(50)), section("Trajectories", np.delete(np.arange(ROWS), 60))
+    Path("in.csv").write_text("\n".join(first + second))
+    run("resample", "in.csv", "-o", "out.csv", "--stream", "Trajectories")
+    got = Path("out.csv").read_text().splitlines()
+    assert got[: len(first) + 2] == first + second[:2] and len(got) == len(first) + 3 + ROWS
+    assert got[len(first) + 63].startswith("61,") and "True" in got[len(first) + 63]

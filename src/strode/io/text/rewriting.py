@@ -36,7 +36,8 @@ def rewritten(source: Path, origin: Origin, blocks: Iterable[TableBlock]) -> Ite
     def copied(start: int, stop: int) -> Iterator[bytes]:
         for begin in range(start, stop, COPIED_LINES):
             lines = text.lines(begin, min(stop, begin + COPIED_LINES))
-            yield text.encoded(b"".join(named if header and line == header else line for line in lines))
+            lines = [named if number == origin.header else line for number, line in enumerate(lines, begin)]
+            yield text.encoded(b"".join(lines))
 
     yield text.encoded(text.mark)
     yield from copied(0, origin.start)
@@ -54,6 +55,7 @@ def rewritten(source: Path, origin: Origin, blocks: Iterable[TableBlock]) -> Ite
         reached = np.full(len(rows), -1)
         reached[is_real] = wanted
         others = np.setdiff1d(np.arange(done_lines, stop), numbers, assume_unique=True)
+        # Downloads that were appended to each other repeat the header.
         aside = np.array([named if header and line == header else line for line in lines[others - start]], object)
         places = np.searchsorted(np.maximum.accumulate(reached), others)
         yield text.encoded(b"".join(np.insert(dialect.lines(rows, block), places, aside)))
