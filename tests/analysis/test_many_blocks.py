@@ -11,9 +11,8 @@ from recordings import without
 
 import strode
 from strode.analysis import clocking, content, dataset
-from strode.cli import tasks
 from strode.data import segments
-from strode.repair import resampling
+from strode.repair import inserting, resampling, table_rows
 
 BLOCK, MARGIN_ROWS = 2_000, 256
 ROWS = 3 * BLOCK
@@ -37,7 +36,8 @@ def in_blocks(monkeypatch):
             patch.setattr(dataset, "STRETCH_ROWS", 500)
             patch.setattr(clocking, "MARGIN_ROWS", MARGIN_ROWS)
             patch.setattr(resampling, "PART_CELLS", 7 * BLOCK)
-            patch.setattr(tasks, "WRITTEN_CELLS", 7 * BLOCK)
+            patch.setattr(table_rows, "WRITTEN_CELLS", 7 * BLOCK)
+            patch.setattr(inserting, "BLOCK_ROWS", BLOCK)
             patch.setattr(
                 dataset.Dataset, "block", lambda *given, **named: starts.add(given[1]) or read(*given, **named)
             )

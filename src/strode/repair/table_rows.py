@@ -92,7 +92,8 @@ def _in_table(stream: Stream, placed: Placed) -> Placed:
     if (rows := stream.table_rows) is None:
         return placed
     source, before = placed.block.source, placed.places.astype(np.int64)
-    places = rows[before] + (placed.places - before) * (rows.take(before + 1, mode="clip") - rows[before])
+    ahead = (placed.places - before) * (rows.take(before + 1, mode="clip") - rows[before])
+    places = np.asarray(rows[before] + ahead, float)
     return Placed(placed.block._replace(source=np.where(source < 0, -1, rows[source])), places, placed.times)
 
 
