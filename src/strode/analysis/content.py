@@ -29,7 +29,7 @@ CONTEXT_ROWS = 48
 FEWEST_SCREENED_ROWS = 20_000
 """The network reads fewer in about the time that it takes to weigh it."""
 FEWEST_UNTRAINED_ROWS, PLAIN = 1_000_000, 0.98
-"""Where so large a share of hidden rows is noticed, training would cost memory and gain nothing."""
+"""With so much information already, training would cost memory and gain nothing."""
 PILOT_ROWS = 4_000
 Fit = Callable[["Content"], Model]
 
@@ -104,7 +104,7 @@ class Content:
         """The model, weighed on this very stream. A long one whose losses are plain without training gets none."""
         is_long = self.dataset.rows > FEWEST_UNTRAINED_ROWS and self.dataset.template.kind == TABLE
         may_skip = self.model is None and self.settings.budget.effort and self.settings.checkpoint is None
-        if is_long and may_skip and self.law == Drops.name and (self._untrained.calibration.noticed or 0) >= PLAIN:
+        if is_long and may_skip and self.law == Drops.name and self._untrained.calibration.information >= PLAIN:
             return self._untrained
         model = self.fitted()
         if self.real.gap_count < FEWEST_GAPS:
