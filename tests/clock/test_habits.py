@@ -242,3 +242,9 @@ def test_where_a_stream_is_sound_removing_an_inner_row_shows(kind):
     assert verdict == "sound" or (verdict == "unsure" and kind == "beating")
     for row in rng.integers(120, 2280, 2):
         assert checked(frame.drop(row).reset_index(drop=True)).verdict != "sound"
+
+
+def test_a_few_packets_with_their_own_delays_are_steady():
+    ticks = np.arange(600)
+    delays = np.random.default_rng(0).exponential(1.0, 50)[ticks // 12]
+    assert checked(pd.DataFrame({"time": UNIX + (ticks + delays.clip(max=0.9)) / 256})).sampling == "steady"

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from strode.clock.stamps import periodic_size
+from strode.clock.ticks import MOST_MISFIT
 from strode.data import Floats, Ints
 
 LAGS = (2, 4, 16, 64, 256)
@@ -23,6 +25,10 @@ LEAST_RATE_CHANGE, RATE_SPREADS = 0.01, 10.0
 def is_irregular(rises: Floats) -> bool:
     """Whether the `rises` from row to row add up as the gaps themselves would, and not as noise on a steady clock."""
     if np.mean(rises < 0) > MOST_FALLING or np.mean(rises == 0) > MOST_EQUAL:
+        return False
+    # A delay that a packet shares makes an odd rise at each packet's edge, and cancels only over many packets.
+    is_odd = np.abs(rises - np.median(rises)) > MOST_MISFIT * np.median(rises)
+    if FEWEST_SUMS / 3 < is_odd.sum() < len(rises) / 3 and periodic_size(is_odd, np.zeros(len(rises), np.int64)) > 1:
         return False
     rises = _without_outages(rises)
     elapsed = np.append(0, np.cumsum(rises))

@@ -8,6 +8,7 @@ from strode.content.calibration import Calibration, evidence_of_loss
 from strode.content.source import EvidenceSource, leader_of, read_sources
 from strode.data import Flags, Floats, Grid, Signal, Singles
 from strode.data.grid import summed_pmfs
+from strode.data.verdict import WEAK
 from strode.priors.drops import Drops
 from strode.priors.law import logit
 from strode.support.numerics import log_chances, softmax
@@ -91,6 +92,8 @@ def _scored(
     share = float(gains.mean()) / _perfect_gain(test, prior)
     information = float(np.clip(share, 0, 1))
     used = {source.name: weight for source, weight in zip(answers, weights.tolist(), strict=True) if weight > 0}
+    # Evidence that says next to nothing could pass any bias off as a high rate of loss.
+    bias = min(bias, 0.0) if information < WEAK else bias
     return Calibration(used, bias, information, lookalikes * (1 - information) ** 2), share
 
 
