@@ -49,3 +49,8 @@ def test_a_broken_package_spoils_only_its_own_files(package):
     assert strode.open("in.csv").only().rows == strode.open("in.other").only().rows == 2
     with pytest.raises(strode.StrodeError, match="cannot load absent:Reader"):
         strode.open("in.broken")
+
+
+@pytest.mark.parametrize("entry", [entry for entry in registry.READERS if isinstance(entry, registry.Deferred)])
+def test_a_deferred_reader_is_listed_with_all_its_endings(entry):
+    assert sorted(entry.endings) == sorted(entry.reader.endings)

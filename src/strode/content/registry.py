@@ -3,13 +3,12 @@
 from pkgutil import resolve_name
 from typing import NamedTuple
 
-from strode.content.pretrained.source import Pretrained
 from strode.content.source import EvidenceSource, Training
 from strode.data import FRAMES, TABLE
 
 
 class Deferred(NamedTuple):
-    """Stands for a source that needs torch or numba, which is imported only if it may apply or a model names it."""
+    """Stands for a source that is slow to load, and is imported only if it may apply or a model names it."""
 
     name: str
     place: str
@@ -20,7 +19,7 @@ class Deferred(NamedTuple):
 SOURCES: list[type[EvidenceSource] | Deferred] = [
     Deferred("flow", "flow.source:Flow"),
     Deferred("linear", "linear.source:Linear"),
-    Pretrained,
+    Deferred("pretrained", "pretrained.source:Pretrained", needs_training=False),
     Deferred("recognition", "recognition:Recognition"),
     Deferred("motion", "motion.source:Motion", FRAMES),
     Deferred("regions", "motion.regions:Regions", FRAMES, needs_training=False),

@@ -12,7 +12,6 @@ from strode.data.table import unique_names
 from strode.errors import StrodeError
 from strode.io.arrays import array_rows, array_stream
 from strode.io.clocks import TIME_WORDS, words_in
-from strode.io.formats.fif import raw_stream
 from strode.support.tensors import untensored
 
 LEAST_RISING = 0.9
@@ -22,6 +21,8 @@ def memory_stream(data: Any, by: Hashable | None) -> Stream:
     """An object of a library that has not been imported cannot be here, so none is imported."""
     mne, polars = sys.modules.get("mne.io"), sys.modules.get("polars")
     if mne and isinstance(data, mne.BaseRaw):
+        from strode.io.formats.fif import raw_stream
+
         return raw_stream(data)
     if polars and isinstance(data, polars.DataFrame | polars.LazyFrame):
         data = data.lazy().collect().to_pandas(use_pyarrow_extension_array=True)

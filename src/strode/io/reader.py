@@ -34,7 +34,7 @@ class ReadOptions(NamedTuple):
 class Reader(ABC):
     """One format of file. It may let an `OSError` pass, and raises `StrodeError` for any other fault in the file."""
 
-    endings: ClassVar[Collection[str]] = ()
+    endings: Collection[str] = ()
     gives: ClassVar[str] = TABLE
     options: ClassVar[Collection[str]] = ()
     """Which of separator, sheet, axes and crop mean something for this format."""

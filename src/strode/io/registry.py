@@ -3,43 +3,19 @@
 import os
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from strode.data import Session, Stream
 from strode.data.session import MOST_LISTED
 from strode.data.table import listed
 from strode.errors import StrodeError
-from strode.io.formats import (
-    audio,
-    brainvision,
-    c3d,
-    edf,
-    eeglab,
-    empatica,
-    eyelink,
-    fif,
-    hdf5,
-    hdf5_writer,
-    json_lines,
-    matlab,
-    netcdf,
-    npy,
-    parquet,
-    ros,
-    text,
-    ulog,
-    unsupported,
-    video,
-    wfdb,
-    workbook,
-    xdf,
-    xdf_writer,
-)
+from strode.io.formats import empatica, json_lines, npy, text, unsupported, video
 from strode.io.interleaving import interleaved_streams
 from strode.io.parsed import with_numbers
-from strode.io.reader import Reader, ReadOptions, reading
+from strode.io.reader import Reader, ReadOptions, Streams, reading
 from strode.io.writer import Rewriter, Writer, inner_ending
 
 if TYPE_CHECKING:
@@ -47,32 +23,55 @@ if TYPE_CHECKING:
 
 ENTRY_POINTS = "strode.readers"
 """The group in which another package lists its `Reader` classes, each under its ending without the dot."""
+
+
+class Deferred(Reader):
+    """Stands for a reader that is imported only for a file with one of its endings, which keeps start-up short."""
+
+    def __init__(self, place: str, *endings: str, reads_folders: bool = False) -> None:
+        self._place, self._reads_folders = place, reads_folders
+        self.endings = endings
+
+    @cached_property
+    def reader(self) -> Reader:
+        reader: Reader = resolve_name(f"strode.io.formats.{self._place}")()
+        return reader
+
+    def claims(self, path: Path, options: ReadOptions) -> bool:
+        is_possible = super().claims(path, options) or (self._reads_folders and path.is_dir())
+        return is_possible and self.reader.claims(path, options)
+
+    def read(self, path: Path, options: ReadOptions) -> Stream | Streams:
+        return self.reader.read(path, options)
+
+
 READERS: list[Reader] = [
-    ros.RosReader(),
+    Deferred("ros:RosReader", ".bag", ".bag.active", ".db3", ".db3.zstd", ".mcap", ".mcap.zstd", reads_folders=True),
     video.VideoReader(),
-    workbook.WorkbookReader(),
+    Deferred("workbook:WorkbookReader", ".xlsx", ".xlsm"),
     npy.NumpyReader(),
-    parquet.ParquetReader(),
-    xdf.XdfReader(),
-    edf.EdfReader(),
-    audio.AudioReader(),
-    matlab.MatlabReader(),
-    hdf5.Hdf5Reader(),
-    ulog.UlogReader(),
-    fif.FifReader(),
-    brainvision.BrainVisionReader(),
-    eeglab.EeglabReader(),
-    eyelink.EyeLinkReader(),
-    wfdb.WfdbReader(),
-    netcdf.NetcdfReader(),
-    c3d.C3dReader(),
+    Deferred("parquet:ParquetReader", ".parquet", ".pq"),
+    Deferred("xdf:XdfReader", ".xdf", ".xdfz", ".xdf.gz"),
+    Deferred("edf:EdfReader", ".edf", ".bdf"),
+    Deferred("audio:AudioReader", ".wav", ".flac"),
+    Deferred("matlab:MatlabReader", ".mat"),
+    Deferred("hdf5:Hdf5Reader", ".h5", ".hdf", ".hdf5", ".he5", ".nwb"),
+    Deferred("ulog:UlogReader", ".ulg", ".ulog"),
+    Deferred("fif:FifReader", ".fif", ".fif.gz"),
+    Deferred("brainvision:BrainVisionReader", ".vhdr", ".ahdr"),
+    Deferred("eeglab:EeglabReader", ".set"),
+    Deferred("eyelink:EyeLinkReader", ".asc"),
+    Deferred("wfdb:WfdbReader", ".hea"),
+    Deferred("netcdf:NetcdfReader", ".nc", ".nc4", ".cdf", ".netcdf"),
+    Deferred("c3d:C3dReader", ".c3d"),
     json_lines.JsonLinesReader(),
     empatica.EmpaticaReader(),
     text.TextReader(),
 ]
-WRITERS: list[Writer] = [text.TextWriter(), parquet.ParquetWriter(), workbook.WorkbookWriter()]
-WRITERS += [edf.EdfWriter(), audio.AudioWriter(), fif.FifWriter()]
-WRITERS += [xdf_writer.XdfWriter(), hdf5_writer.Hdf5Writer()]
+WRITERS = (
+    *("text:TextWriter", "parquet:ParquetWriter", "workbook:WorkbookWriter", "edf:EdfWriter", "audio:AudioWriter"),
+    *("fif:FifWriter", "xdf_writer:XdfWriter", "hdf5_writer:Hdf5Writer"),
+)
 MISPLACED = {
     "crop": "applies to frames, and {} is a table",
     "sheet": "applies to xlsx workbooks, and {} is not one",
@@ -87,6 +86,7 @@ def reader_for(path: Path, options: ReadOptions) -> Reader:
     """Other packages are asked only about an ending that no reader here has, since finding them takes time."""
     with reading(path):
         reader = next(reader for reader in READERS if reader.claims(path, options))
+        reader = reader.reader if isinstance(reader, Deferred) else reader
         is_unclaimed = isinstance(reader, text.TextReader) and inner_ending(path) not in reader.endings
         others = [*(_plugged_in(path) if is_unclaimed else ()), unsupported.UnsupportedReader()]
         return next((other for other in others if other.claims(path, options)), reader)
@@ -111,8 +111,13 @@ def _plugged_in(path: Path) -> list[Reader]:
         raise StrodeError(f"cannot load {named}, which another package gives for {path.name}: {error}") from error
 
 
+@cache
+def writers() -> list[Writer]:
+    return [resolve_name(f"strode.io.formats.{place}")() for place in WRITERS]
+
+
 def writer_for(path: Path) -> Writer | None:
-    return next((writer for writer in WRITERS if writer.claims(path)), None)
+    return next((writer for writer in writers() if writer.claims(path)), None)
 
 
 def is_same_format(source: Path, output: Path) -> bool:
@@ -123,8 +128,8 @@ def is_same_format(source: Path, output: Path) -> bool:
 
 def rewriter_for(source: Path, output: Path) -> Rewriter | None:
     """The writer that gives the source back whole, if the output has its format."""
-    writers = (writer for writer in WRITERS if isinstance(writer, Rewriter) and writer.claims(output))
-    return next(writers, None) if is_same_format(source, output) else None
+    able = (writer for writer in writers() if isinstance(writer, Rewriter) and writer.claims(output))
+    return next(able, None) if is_same_format(source, output) else None
 
 
 def has_known_ending(path: Path) -> bool:

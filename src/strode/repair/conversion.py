@@ -15,7 +15,7 @@ from strode.errors import StrodeError
 from strode.io.channels import Channels
 from strode.io.clocks import is_clock
 from strode.io.numbers import to_numbers
-from strode.io.registry import WRITERS, writer_for
+from strode.io.registry import writer_for, writers
 from strode.io.tables import left_behind
 from strode.io.writer import DeviceWriter, EvenRecording
 from strode.repair.even_rows import EvenRows, check_steady
@@ -26,7 +26,7 @@ from strode.repair.plan import LONGEST_FILLED
 from strode.repair.resampling import parts
 from strode.support.progress import Progress
 
-DEVICE_ENDINGS = tuple(ending for writer in WRITERS if isinstance(writer, DeviceWriter) for ending in writer.endings)
+DEVICE_ENDINGS = tuple(ending for writer in writers() if isinstance(writer, DeviceWriter) for ending in writer.endings)
 JITTER_ROWS = 4096
 JITTER_QUANTILE = 0.9
 FINE_STAMPS = 0.5

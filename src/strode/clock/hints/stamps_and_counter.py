@@ -11,9 +11,6 @@ from strode.clock.counts import Counts, find_wrap, read_counts
 from strode.clock.envelope import resolves_a_tick
 from strode.clock.hints.base import Hint, Hints, listed_rows
 from strode.clock.hints.times import MOST_GARBLED, legible, parse_times, stamp_cells
-from strode.clock.observations import fitted_clock
-from strode.clock.order import arrange
-from strode.clock.posterior import with_clock
 from strode.clock.stamps import spacing, unwrapped
 from strode.clock.straight import straight_pieces, unstraightened, with_straight_stamps
 from strode.data import Floats, Ints, Readings, Recording, known_pairs
@@ -41,6 +38,8 @@ class _Clock(Hint):
         counter, stamps = hints["counter"], hints["stamps"]
         if not self._acts(hints) or (counter is None and stamps is None) or not recording.columns:
             return None
+        from strode.clock.order import arrange
+
         return arrange(recording, counter, stamps)
 
     def weigh(self, model: PositionModel, hints: Hints) -> PositionModel:
@@ -64,6 +63,9 @@ class _Clock(Hint):
                 notes=["the stamps rise evenly between their breaks, as if a loader had straightened them"]
             )
         if stamps or counts or packet:
+            from strode.clock.observations import fitted_clock
+            from strode.clock.posterior import with_clock
+
             fitted = fitted_clock(model, stamps, counts, packet and int(packet), error)
             model = with_clock(model.adding(notes=counts.notes if counts else ()), fitted, stamps, hints)
         return with_straight_stamps(model, straight) if straight else model

@@ -106,9 +106,8 @@ def parse_text(blocks: Iterator[bytes], separator: str | None, is_cut: Callable[
         def is_message(row: list[str]) -> bool:
             return is_comment(row) or (is_numbered and bool(row) and is_words(row[0]))
 
-        width = max(
-            (len(row) for row in rows[start:] if not (len(row) > len(rows[start]) and is_message(row))), default=1
-        )
+        longer = [row for row in rows[start:] if len(row) > len(rows[start]) and not is_message(row)]
+        width = max(map(len, [*rows[start : start + 1], *longer]), default=1)
         row_width = width
         if header is not None and separator == " " and len(rows[header]) > width > 1 and '"' not in lines[header]:
             rows[header] = _spaced_names(lines[header], width, is_last=header + 1 == start)

@@ -166,7 +166,7 @@ def _is_header_part(row: list[str]) -> bool:
 
 def find_start(rows: list[list[str]]) -> tuple[int | None, int]:
     """The header's line, if there is one, and the line where the data begins."""
-    filled = [index for index, row in enumerate(rows) if "".join(row).strip()]
+    filled = [index for index, row in enumerate(rows) if row and (row[0].strip() or "".join(row).strip())]
     if not filled:
         raise StrodeError("the file is empty")
     body = [rows[index] for index in filled[len(filled) // 2 :][-BODY_LINES:]]
