@@ -242,3 +242,44 @@ def test_where_a_stream_is_sound_removing_an_inner_row_shows(kind):
     assert verdict == "sound" or (verdict == "unsure" and kind == "beating")
     for row in rng.integers(120, 2280, 2):
         assert checked(frame.drop(row).reset_index(drop=True)).verdict != "sound"
+
+
+@pytest.mark.parametrize(("start", "step"), [("2023-03-25 20:00", 3600), ("2023-10-28 20:00", -3600)])
+def test_summer_time_may_change_in_a_planned_pause(start, step):
+    rows = np.arange(900)
+    time = pd.Timestamp(start, tz="Europe/Berlin") + pd.to_timedelta(rows // 30 * 1800 + rows % 30, "s")
+    result = checked(table(rows, time.tz_localize(None)))
+    assert (result.sampling, result.lost) == ("bursts", 0)
+    assert result.events[["kind", "size"]].to_numpy().tolist() == [["step", step]]
+
+
+def test_a_plant_that_is_off_at_night_reads_real_zeros():
+    rows, rng = np.arange(1440), np.random.default_rng(0)
+    readings = rng.normal([800, 230], [20, 1], (1440, 2)).round(1) * (rows % 144 < 80)[:, None]
+    assert checked(pd.DataFrame(readings, columns=["power", "volts"]).assign(time=dates(600 * rows))).verdict == "sound"
+
+
+def test_dates_that_were_cut_short_or_run_together_spoil_no_others():
+    ticks = without(600, 300)
+    frame = table(ticks, dates(60 * ticks).astype(str))
+    frame.loc[[50, 400], "time"] = ["2024-05-0", "2024-05-2024-05-07 06:21:00"]
+    result = checked(frame)
+    assert result.rate == pytest.approx(1 / 60) and listed(result.events) == [("loss", 300, 1)]
+
+
+@pytest.mark.parametrize("is_stacked", [False, True])
+def test_a_long_table_has_a_stream_for_each_variable_of_each_site(is_stacked):
+    ticks = without(200, 70)
+    series = pd.DataFrame({"time": dates(60 * ticks), "value": (3 * np.sin(ticks / 9)).round()})
+    frame = pd.concat([series.assign(site=site, what=what) for site in "AB" for what in ("wind", "rain")])
+    results = strode.check(frame if is_stacked else frame.sort_values("time", kind="stable"))
+    assert [result.stream for result in results] == ["A+wind", "A+rain", "B+wind", "B+rain"]
+    assert all(listed(result.events) == [("loss", 70, 1)] for result in results)
+
+
+def test_swapped_rows_are_no_copies_though_their_readings_came_before():
+    ticks = np.arange(800)
+    for row in (100, 333, 610):
+        ticks[[row, row + 1]] = row + 1, row
+    result = checked(pd.DataFrame({"ms": 5000 + 40 * ticks, "value": (20 * np.sin(ticks / 7)).round()}))
+    assert result.lost == 0 and list(result.events.kind) == ["order"] * 3

@@ -73,7 +73,7 @@ def take_out(block: Block, schedule: Schedule | None) -> tuple[Block, Accounted 
         return block, None
     if setting := first_setting(stamps) if block.start == 0 else None:
         stamps = replace(stamps, seconds=stamps.seconds + setting[1] * (np.arange(block.rows) < setting[0]))
-    steps = summer_time_steps(stamps)
+    steps = summer_time_steps(stamps, [pause.length for pause in schedule.pauses] if schedule else ())
     seconds = stamps.seconds if steps is None else stamps.seconds - np.cumsum(steps)
     copies = np.zeros(block.rows, bool)
     if recording.can_reorder and not block.hints["reorder"]:

@@ -7,13 +7,15 @@ from strode.clock.settling import Settlement
 from strode.content.screen import FAR_TICKS, Screen, continuity
 from strode.data import TABLE, Flags, Floats, Readings, Recording
 from strode.data.events import run_edges
-from strode.data.filler import suspected_filler
+from strode.data.filler import BRIEF_ROWS, suspected_filler
 from strode.data.types import IRREGULAR
 from strode.inference.filler import MOST_DUPLICATES
 from strode.training.holdout import FEWEST_GAPS
 
 MOST_NATURAL = 1e-3
 """The chance that the signal itself made a run, below which it could not have."""
+SLOW_SECONDS = 0.99
+"""Between rows so far apart, what is measured can be switched off. So lasting zeros are readings."""
 
 
 def questioned(clock: Settlement, recording: Recording) -> Settlement:
@@ -51,6 +53,9 @@ def standing_in(clock: Settlement, recording: Recording, stamps: Readings | None
     else:
         filler = suspected_filler(recording.values, recording.sequence, MOST_NATURAL)
         filler &= ~(np.isnan(recording.values).all(1) & ("stamps" in clock.witnesses))
+        zeros = (recording.values == 0).all(1)
+        if (clock.period or 0) > SLOW_SECONDS and (np.diff(run_edges(zeros)) > BRIEF_ROWS).any():
+            filler &= ~zeros
     if not filler.any():
         return filler
     starts, stops = run_edges(filler).T

@@ -9,13 +9,15 @@ import pandas as pd
 from strode.clock.counts import find_wrap
 from strode.clock.stamps import RUSH, find_bursts, spacing
 from strode.data import Flags, Floats, Ints, Readings, Recording, known_pairs
-from strode.data.events import MOST_DISPLACED, Arrangement
+from strode.data.events import MOST_DISPLACED, Arrangement, run_edges
 
 EDIT_NATS = 10.0
 """The prior odds against an edit."""
 MOST_COST, FORWARD_COST, UNUSUAL_COST = 12.0, 9.0, 2.0
 """Nats for a clock that goes back, the most for one that skips ahead, and the least that is worth a look."""
 NEIGHBOURS, ROUNDS = 6, 4
+MOST_EQUAL_BY_CHANCE = 4
+"""Rows in a run."""
 BUNCHED = 0.25
 """If the clock stands still on more than this share of rows, they travel in packets or bursts."""
 
@@ -47,7 +49,11 @@ def arrange(recording: Recording, counter: Floats | None, stamps: Readings | Non
     suspects = recording.suspected_filler
     copies = _copies(table.assign(key=key), moves, suspects, cost, packet)
     if not (stamps and stamps.monotonic):
-        copies |= _copies(table, moves, suspects, cost, packet)
+        resent = _copies(table, moves, suspects, cost, packet)
+        # A row that is sent again is stamped as it arrives. Where the clock falls, equal readings are chance.
+        falls = np.diff(key, prepend=np.nan, append=np.nan) < 0
+        for start, stop in run_edges(resent).tolist():
+            copies[start:stop] |= stop - start > MOST_EQUAL_BY_CHANCE or not falls[start : stop + 1].any()
     order = np.arange(len(key))
     order[~copies] = _unswapped(order[~copies], recording, cost)
     return Arrangement(order, copies)

@@ -1,5 +1,6 @@
 """Jumps that the dates themselves show to be the setting of a clock: summer time, or a logger's first contact."""
 
+from collections.abc import Sequence
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -23,20 +24,24 @@ FROM_NEW_YEAR, FROM_ANY_DATE = 10, 1000
 """How many times longer than all the rest a jump must be. A clock that is not yet set mostly counts from a new year."""
 
 
-def summer_time_steps(stamps: Readings) -> Floats | None:
-    """The seconds by which the clock was set before each row. None if it never was."""
+def summer_time_steps(stamps: Readings, pauses: Sequence[float]) -> Floats | None:
+    """The seconds by which the clock was set before each row. None if it never was. `pauses` are in seconds."""
     if stamps.date is None or stamps.date.tzinfo is not None:
         return None
     rises = np.diff(stamps.seconds)
     if not len(known := rises[np.isfinite(rises)]):
         return None
     period = float(np.median(thinned(known)))
-    rows = np.flatnonzero(np.abs(np.abs(rises - period) - HOUR) < max(min(period, HOUR) / 2, SLACK_SECONDS))
+    moves = np.zeros(len(rises))
+    for usual in (*(period + pause for pause in pauses), period):
+        is_off = np.abs(np.abs(rises - usual) - HOUR) < max(min(usual, HOUR) / 2, SLACK_SECONDS)
+        moves[is_off] = np.copysign(HOUR, rises[is_off] - usual)
+    rows = np.flatnonzero(moves)
     befores, afters = (stamps.dates(stamps.seconds[rows + side]) for side in (0, 1))
     assert befores is not None and afters is not None
     steps = np.zeros(len(stamps.seconds))
     for row, before, after in zip(rows, befores.to_pydatetime(), afters.to_pydatetime(), strict=True):
-        step = np.copysign(HOUR, rises[row] - period)
+        step = moves[row]
         # In the hour that comes twice, `fold` says which is meant.
         lapses = (
             after.replace(fold=1, tzinfo=zone).timestamp() - before.replace(tzinfo=zone).timestamp()

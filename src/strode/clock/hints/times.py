@@ -1,14 +1,17 @@
 """Reading a hint that is a column of times."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
 from strode.clock.hints.base import Hint, Hints, listed_rows
 from strode.clock.hints.registry import Trait
 from strode.clock.stamps import spacing
-from strode.data import Readings
+from strode.data import Flags, Readings
 from strode.errors import StrodeError
 from strode.io.columns import Columns
+from strode.io.dates import AmbiguousDates, parse_dates
 from strode.io.numbers import ANY_NUMBER, EMPTY_WORDS, respelled
 from strode.io.split_times import Split, joined
 from strode.io.times import NO_SIGN, UNIT_WORDS, UNKNOWN_UNIT, guess_unit, in_seconds, read_times, unit_named
@@ -25,16 +28,36 @@ class TimeUnit(Hint):
 
 
 def legible(cells: pd.Series, name: str, notes: list[str]) -> pd.Series:
-    """With the few cells emptied that are no number among numbers, or have no digit among dates."""
+    """With the few cells emptied that are no number among numbers, or no date among dates."""
     if pd.api.types.infer_dtype(cells) != "string" or _are_of_one_length(cells, LONGER_THAN_A_WORD):
         return cells
     text = respelled(cells)
     filled, numbers = ~text.isin([*EMPTY_WORDS, "nat"]), text.str.fullmatch(ANY_NUMBER)
-    odd = (filled & ~(numbers if numbers.sum() > filled.sum() / 2 else text.str.contains("[0-9]"))).to_numpy(bool)
+    is_numeric = numbers.sum() > filled.sum() / 2
+    odd = (filled & ~(numbers if is_numeric else text.str.contains("[0-9]"))).to_numpy(bool, copy=True)
+    if not is_numeric:
+        rest = filled.to_numpy(bool) & ~odd
+        odd[rest] = _misshapen(cells[rest].astype("string[pyarrow]").str.strip())
     if not 0 < odd.sum() <= MOST_GARBLED * filled.sum():
         return cells
     notes.append(f"--{name} could not be read in {listed_rows(np.asarray(cells.index[odd]))}, and was ignored there")
     return cells.mask(odd, "")
+
+
+def _misshapen(text: pd.Series) -> Flags:
+    """Flags on the few cells that are laid out like no others, if only they keep the column from being dates."""
+    shapes = pd.factorize(text.str.replace("[0-9A-Za-z]+", "0", regex=True))[0]
+    rare = np.bincount(shapes)[shapes] <= MOST_GARBLED * len(text)
+    return np.asarray(rare & (rare.any() and not rare.all() and _are_dates(text[~rare]) and not _are_dates(text)))
+
+
+def _are_dates(text: pd.Series) -> bool:
+    try:
+        with suppress(AmbiguousDates):
+            parse_dates(text, "", None)
+    except StrodeError:
+        return False
+    return True
 
 
 def _are_of_one_length(cells: pd.Series, least: int = 0) -> bool:
