@@ -15,7 +15,7 @@ SLIPS_FOR_CERTAINTY = 60
 """Fewer may come fairly evenly by chance."""
 MOST_SCATTER = 0.45
 """Of sums of rises, beside that of as many drawn at random. Slips come evenly, and losses do not."""
-RARE = 0.1
+RARE, LONG_CYCLE = 0.1, 32
 FEWEST_WINDOW_ROWS, ROUNDS = 16, 8
 
 
@@ -26,11 +26,13 @@ def quantised_gaps(stamps: Readings) -> tuple[Ints, float, int] | None:
     rises = np.diff(stamps.seconds) / stamps.resolution
     if not len(rises) or np.median(rises[:1024]) > 1 / MOST_MISFIT or not (rises > 0.5).all():
         return None
-    usual = rises[rises < 2.5 * np.median(rises)]
+    usual = rises[rises < np.median(rises) + 1.5]
     ratio = float(usual.mean())
     rarer = abs(ratio - round(ratio))
     # A beat seldom has a long cycle of a whole number of rows. A device that drops samples by a rule does.
-    if not _slip_evenly(usual) or (ratio < 1 + RARE and len(np.unique(np.diff(np.flatnonzero(usual > 1.5)))) < 2):
+    if not _slip_evenly(usual) or (
+        ratio < 1 + 1 / LONG_CYCLE and len(np.unique(np.diff(np.flatnonzero(usual > 1.5)))) < 2
+    ):
         return None
 
     is_long = rises > LONGEST_COUNTED_GAP * ratio / 4

@@ -39,7 +39,7 @@ def memory_stream(data: Any, by: Hashable | None) -> Stream:
 
 def frame_stream(table: pd.DataFrame, by: Hashable | None) -> Stream:
     """An index of times becomes a column, which serves as the stamps where no other hint has seconds in it."""
-    index = table.index
+    index = table.index.to_timestamp() if isinstance(table.index, pd.PeriodIndex) else table.index
     if not _holds_times(index, table[by] if by in table.columns[~table.columns.duplicated(False)] else None):
         return Stream(Table.of(table), by)
     name = unique_names([*table.columns, "time" if index.name is None else index.name])[-1]
@@ -55,4 +55,5 @@ def _holds_times(index: pd.Index, sequence: pd.Series | None) -> bool:
     times = pd.Series(index if kind in "mM" else index.astype(float))
     steps = (times if sequence is None else times.groupby(np.asarray(sequence))).diff().dropna()
     rises, falls = (steps > steps * 0).sum(), (steps < steps * 0).sum()
+    rises, falls = sorted([rises, falls], reverse=True) if kind == "M" else (rises, falls)
     return bool(rises > 1 and rises >= LEAST_RISING * (rises + falls))

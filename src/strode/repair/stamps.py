@@ -155,5 +155,5 @@ def _field(dates: pd.DatetimeIndex, field: str, fields: tuple[str, ...]) -> Floa
         return np.asarray(fraction // round(UNITS[field] / UNITS["ns"]))
     if field == "second":
         return np.asarray((elapsed if fields[0] == field else elapsed % 60) + (fields[-1] == field) * fraction / 1e9)
-    named = {"doy": dates.dayofyear, "hhmm": 100 * dates.hour + dates.minute}
+    named = {"doy": dates.day_of_year, "hhmm": 100 * dates.hour + dates.minute}
     return np.asarray(named[field] if field in named else getattr(dates, field), float)
