@@ -31,7 +31,7 @@ def xdf(path, streams):
         is_text, key = isinstance(rows[0], str), struct.pack("<I", number)
         channels = "" if is_text else "".join(f"<channel><label>{own}</label></channel>" for own in NAMES)
         header = (
-            f"<info><name>{name}</name><type>any</type><channel_count>{1 if is_text else 3}</channel_count>"
+            f"<info><name>{name}</name><type>EEG</type><channel_count>{1 if is_text else 3}</channel_count>"
             f"<nominal_srate>{rate}</nominal_srate><channel_format>{'string' if is_text else 'double64'}"
             f"</channel_format><desc><channels>{channels}</channels></desc></info>"
         )

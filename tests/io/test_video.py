@@ -107,7 +107,7 @@ def test_the_same_frames_are_written_at_their_recovered_times(name, error):
     frames, times = decode(name)
     np.testing.assert_allclose(times, TICKS / 25, atol=1e-3)
     assert np.abs(frames - decode("in.mp4")[0].astype(int)).mean() <= error
-    assert "--stamps container_time" in run("retime", name, "again.csv")
+    assert "used 'container_time' as the stamps" in run("retime", name, "again.csv")
 
 
 def test_a_steady_video_has_its_lost_frames_filled_better_than_by_a_fade():
