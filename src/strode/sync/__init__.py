@@ -1,0 +1,1 @@
+"""The map from one clock to another."""

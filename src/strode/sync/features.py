@@ -1,0 +1,111 @@
+"""What two unlike sensors may have in common, on an even grid of any step. No filter here delays the signal."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+from scipy.ndimage import gaussian_filter1d, minimum_filter1d, uniform_filter1d
+from scipy.ndimage import correlate1d
+
+from strode.data import Flags, Floats
+
+MOST_COMPONENTS, MOST_GROUPS, MOST_BANDS, MOST_FEATURES = 6, 3, 6, 8
+LONGEST_BRIDGED = 4
+"""Steps of the signal. A longer gap is masked."""
+MOST_STRETCH = 8
+"""Gaps may make the grid so many times longer than the rows."""
+SPECTRUM, SCALE = 64, 96
+"""Grid steps over which the spectrum, and the running scale, are measured."""
+BINOMIAL = np.array([1, 4, 6, 4, 1]) / 16
+TINY = 1e-20
+
+
+class Features(NamedTuple):
+    values: Floats
+    """(feature, time): white, uncorrelated, of steady size, and 0 in gaps."""
+    start: float
+    step: float
+
+    @property
+    def length(self) -> int:
+        return int(self.values.shape[1])
+
+
+class Octave(NamedTuple):
+    channels: Floats
+    bands: Floats
+    """(band, time): the power in each finer octave."""
+    known: Flags
+    step: float
+
+
+class Signal:
+    """Channels that were sampled together. `values` is (row, channel), and `times` rise."""
+
+    def __init__(self, times: Floats, values: Floats, names: Sequence[str]) -> None:
+        self.start, self.span = float(times[0]), float(times[-1] - times[0])
+        self.step = max(float(np.median(np.diff(times))), self.span / (MOST_STRETCH * len(times)))
+        grid = self.start + self.step * np.arange(round(self.span / self.step) + 1)
+        channels = np.zeros((len(names), len(grid)), np.float32)
+        # The axes of one sensor share a scale, so that their norm does not depend on how it is mounted.
+        stems = [re.sub(r"(?i)[wxyz]$|^[wxyz][_ .-]|[wxyz](?= ?[(\[])|\d+$", "", name) for name in names]
+        self.groups = [np.flatnonzero(np.array(stems) == stem) for stem in dict.fromkeys(stems)]
+        for group in self.groups:
+            scale = np.sqrt(np.nanvar(values[:, group], 0).mean()) + TINY
+            for channel in group:
+                seen = np.isfinite(values[:, channel])
+                channels[channel] = np.interp(grid, times[seen], values[seen, channel]) / scale
+        if len(self.groups) > MOST_GROUPS:
+            self.groups = [np.arange(len(names))]
+        seen = times[2 * np.isfinite(values).sum(1) >= len(names)]
+        gaps = np.diff(seen, prepend=-np.inf, append=np.inf)[np.searchsorted(seen, grid)]
+        self._octaves = [Octave(channels, channels[:0], gaps <= LONGEST_BRIDGED * self.step, self.step)]
+
+    def features(self, step: float) -> Features:
+        channels, bands, known, fine_step = self._octave(max(0, int(np.log2(step / self.step) + 1e-9)))
+        width = 0.5 * step / fine_step
+        smooth = gaussian_filter1d(channels, width, mode="nearest")
+        slope = np.gradient(smooth, axis=1)
+        bend = correlate1d(smooth, [1, -2, 1], mode="nearest")
+        norms = [np.linalg.norm(part[group], axis=0) for part in (slope, bend) for group in self.groups]
+        norms += [np.linalg.norm(smooth[group], axis=0) for group in self.groups if len(group) > 1]
+        if len(smooth) > MOST_COMPONENTS:
+            smooth = np.linalg.eigh(slope @ slope.T)[1][:, -MOST_COMPONENTS:].T @ smooth
+        pool = np.vstack([smooth, *norms, np.sqrt(gaussian_filter1d(bands, width, mode="nearest"))])
+        places = np.arange(0, len(known) - 1, step / fine_step)
+        before = places.astype(int)
+        pool = pool[:, before] + np.diff(pool)[:, before] * (places - before).astype(np.float32)
+        return Features(_whitened(pool, minimum_filter1d(known[before], 5)), self.start, step)
+
+    def _octave(self, depth: int) -> Octave:
+        while len(self._octaves) <= depth:
+            channels, bands, known, step = self._octaves[-1]
+            smooth = correlate1d(channels, BINOMIAL, mode="nearest")
+            bands = np.vstack([bands, np.square(channels - smooth).sum(0)])[-MOST_BANDS:]
+            bands = correlate1d(bands, BINOMIAL, mode="nearest")
+            self._octaves.append(Octave(smooth[:, ::2].copy(), bands[:, ::2].copy(), known[::2], 2 * step))
+        return self._octaves[depth]
+
+
+def _whitened(pool: Floats, known: Flags) -> Floats:
+    """Keep what is unpredictable: it is what tells one cycle of a gait from the next."""
+    length = pool.shape[1]
+    pool = _levelled((pool - uniform_filter1d(uniform_filter1d(pool, SPECTRUM // 2 + 1), SPECTRUM // 2 + 1)) * known)
+    pieces = pool[:, : length - length % SPECTRUM].reshape(len(pool), -1, SPECTRUM)[:, :: 1 + length // 2**14]
+    power = np.mean(np.abs(fft.rfft(pieces * np.hanning(SPECTRUM))) ** 2, 1)
+    # The top of the band is tapered, so that a peak is wider than one step.
+    gain = np.cos(np.linspace(0, np.pi / 2, power.shape[1])) / np.sqrt(power + 1e-4 * power.mean(1)[:, None] + TINY)
+    taps = np.roll(fft.irfft(gain), SPECTRUM // 2, 1)[:, 1:] * np.hanning(SPECTRUM - 1)
+    pool = _levelled(np.array([correlate1d(*both) for both in zip(pool, taps, strict=True)]) * known)
+    variances, axes = np.linalg.eigh(pool @ pool.T / length)
+    # A direction with little variance is mostly noise, and is not blown up.
+    axes = (axes / np.sqrt(variances.clip(min=0) + 0.2))[:, -MOST_FEATURES:]
+    return np.asarray(axes.T.astype(np.float32) @ pool)
+
+
+def _levelled(pool: Floats) -> Floats:
+    pool = pool / (np.abs(pool).max(1, keepdims=True) + TINY)
+    power = uniform_filter1d(uniform_filter1d(pool**2, SCALE + 1), SCALE + 1).clip(min=0)
+    return np.asarray(pool / np.sqrt(power + 1e-3 * power.mean(1, keepdims=True) + TINY))
