@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d, uniform_filter1d
-from scipy.ndimage import correlate1d
+from scipy.ndimage import correlate1d, maximum_filter1d
 
 from strode.data import Flags, Floats
 
@@ -20,6 +21,7 @@ SPECTRUM, SCALE = 64, 96
 """Grid steps over which the spectrum, and the running scale, are measured."""
 BINOMIAL = np.array([1, 4, 6, 4, 1]) / 16
 TINY = 1e-20
+CYCLE_WINDOW, CYCLE_REACH, LOOKALIKES = 192, 1500, 6
 
 
 class Features(NamedTuple):
@@ -109,3 +111,27 @@ def _levelled(pool: Floats) -> Floats:
     pool = pool / (np.abs(pool).max(1, keepdims=True) + TINY)
     power = uniform_filter1d(uniform_filter1d(pool**2, SCALE + 1), SCALE + 1).clip(min=0)
     return np.asarray(pool / np.sqrt(power + 1e-3 * power.mean(1, keepdims=True) + TINY))
+
+
+def novelty(features: Features) -> Features:
+    """What is left when each stretch is predicted from those most like it nearby.
+
+    Of a gait or a heartbeat, that leaves how each cycle differs from the usual one, which no wrong cycle shares.
+    """
+    hop, reach = CYCLE_WINDOW // 2, min(CYCLE_REACH, features.length)
+    size = fft.next_fast_len(CYCLE_WINDOW + 2 * reach, real=True)
+    padded = np.pad(features.values, ((0, 0), (reach + hop, size)))
+    starts = np.arange(0, features.length + hop, hop)
+    stretches = sliding_window_view(padded, CYCLE_WINDOW, 1)
+    windows = stretches[:, starts + reach]
+    products = 0
+    for channel, window in zip(padded, windows, strict=True):
+        products = products + fft.rfft(sliding_window_view(channel, size)[starts]) * fft.rfft(window, size).conj()
+    likeness = fft.irfft(products, size)[:, : 2 * reach + 1]
+    likeness[(likeness < maximum_filter1d(likeness, 9)) | (np.abs(np.arange(-reach, reach + 1)) < 9)] = 0
+    nearest = starts[:, None] + np.argpartition(-likeness, LOOKALIKES)[:, :LOOKALIKES]
+    usual = sum(stretches[:, places] for places in nearest.T)
+    left = windows - usual * ((windows * usual).sum((0, 2)) / (np.square(usual).sum((0, 2)) + TINY))[:, None]
+    left *= np.hanning(CYCLE_WINDOW + 1)[:-1]
+    joined = (left[:, :-1, hop:] + left[:, 1:, :hop]).reshape(len(left), -1)[:, : features.length]
+    return features._replace(values=_levelled(joined))

@@ -1,43 +1,54 @@
-"""Matching two signals by their content: search for a line, follow it through its steps, and then refine it."""
+"""Matching two signals by their content: find one stretch, follow it through any steps, and test the whole path."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
+from scipy.ndimage import maximum_filter1d
 
-from strode.data import Floats, Ints
-from strode.sync.decision import MOST_SPEED_ERROR, NO_MATCH, RIVALS, Match, Pairs, chance_of_lead
-from strode.sync.features import TINY, Features, Signal
+from strode.data import Flags, Floats, Ints
+from strode.sync.decision import MOST_SPEED_ERROR, NO_MATCH, Match, Pairs, chance_of_lead
+from strode.sync.features import TINY, Features, Signal, novelty
 from strode.sync.mapping import ClockMap, fit_map
 
 FEWEST_STEPS, MOST_SEARCHED, MOST_REFINED = 400, 2**16, 2**18
 """The lengths of grids."""
-PROBES, SHORTEST_WINDOW, LONGEST_WINDOW, FINE_WINDOW = 40, 48, 512, 96
-MOST_FOLLOWED = 600_000
+PROBES, LONGEST_PROBE, FOLLOWED_PROBES = 6, 1200, 2
+WINDOWS, SHORTEST_WINDOW, LONGEST_WINDOW, FINE_WINDOW = 40, 48, 384, 96
+MOST_FOLLOWED = 1_000_000
 """Windows times lags."""
-UNMATCHED, SHARPNESS = 0.4, 0.25
-"""A window at its true lag shows nothing with the first chance. Otherwise its p-value is Beta(SHARPNESS, 1)."""
-STEP_COST, MOVE_COST = 9.0, 1.5
-"""In nats. A step also pays for its size."""
+UNMATCHED = 0.2
+"""The chance that a window shows nothing at its true lag."""
+STEP_COST, MOVE_COST, STRONG = 6.0, 1.0, 3.0
+"""In nats. A step also pays for its size. Evidence beyond STRONG is compressed, since one shake is much like another."""
 PEAK = 6
 """Lags that are nearer than this belong to one peak."""
-CERTAIN = 1e-7
-"""At this chance, no further grid is searched."""
+CERTAIN, DOUBTFUL_SEGMENT = 1e-10, 0.2
+"""At the first chance, no finer grid is searched. At the second, a stretch between steps is left unmatched."""
 FINE_REACH, FINE_PEAK, CLEAR_PEAK, LEAST_CLEAR = 32, 3, 3.0, 0.3
 
 
+class Probe(NamedTuple):
+    """The best line for a stretch of the other: its step `rows[i]` is the reference's step `places[i]`."""
+
+    chance: float
+    rows: Ints
+    places: Floats
+    alternatives: list[float]
+
+
 def match_signals(reference: Signal, other: Signal, most_offset: float) -> Match:
-    # Windows are best drawn from the shorter signal, where most have partners.
+    # Probes are best drawn from the shorter signal, where most have partners.
     if other.span > 1.5 * reference.span:
         return match_signals(other, reference, most_offset).swapped()
     finest = max(reference.step, other.step, max(reference.span, other.span) / MOST_REFINED)
     steps = finest * 2.0 ** np.arange(20)[::-1]
     steps = steps[steps * FEWEST_STEPS <= min(reference.span, other.span)]
-    searched = steps[steps * MOST_SEARCHED >= reference.span]
-    searched = searched if len(searched) else steps[:1]
+    searched = steps[(steps * MOST_SEARCHED >= reference.span) | (steps == steps[:1])]
     best, best_step = NO_MATCH, finest
     for step in searched:
-        match = _search(reference.features(step), other.features(step), most_offset)
+        match = _search(novelty(reference.features(step)), novelty(other.features(step)), most_offset)
         if match.chance <= best.chance:
             best, best_step = match, step
         if best.chance < CERTAIN:
@@ -56,98 +67,155 @@ def _error(guide: ClockMap) -> float:
     return float(guide.scatter / np.sqrt(len(guide.offset)))
 
 
+class _Correlator:
+    """Tries stretches of the other, each laid along a path, at every lag of the reference."""
+
+    def __init__(self, reference: Features, other: Features, longest: int) -> None:
+        self.reference, self.other = reference, other
+        self.size = fft.next_fast_len(reference.length + longest, real=True)
+        self.spectra = fft.rfft(reference.values, self.size)
+        self.energy = fft.rfft(np.square(reference.values).sum(0), self.size)
+
+    def scores(self, rows: Ints, places: Floats) -> Floats:
+        """The sum of squared cross-covariances, over the energy that overlaps, for each shift of `places`, cyclic."""
+        laid = np.zeros((len(self.other.values), self.size), np.float32)
+        laid[:, np.rint(places).astype(int) % self.size] = self.other.values[:, rows]
+        total = np.zeros(self.size, np.float32)
+        for spectrum in fft.rfft(laid).conj():
+            total += np.square(fft.irfft(self.spectra * spectrum, self.size)).sum(0)
+        overlap = fft.irfft(self.energy * fft.rfft(np.square(laid).sum(0)).conj(), self.size)
+        return np.asarray(total / (overlap + 0.05 * overlap.max() + TINY))
+
+    def chance(self, rows: Ints, places: Floats) -> float:
+        """That the path would lead the same path at every other lag by so much."""
+        scores = np.roll(self.scores(rows, places), PEAK)
+        peaks = _peaks(scores)
+        return chance_of_lead(scores[PEAK - 2 : PEAK + 3].max(), scores[peaks[peaks > 2 * PEAK]], TINY)
+
+
+def _peaks(scores: Floats) -> Ints:
+    peaks = np.flatnonzero(scores == maximum_filter1d(scores, 2 * PEAK + 1, mode="wrap"))
+    return peaks[np.argsort(-scores[peaks], kind="stable")]
+
+
 def _search(reference: Features, other: Features, most_offset: float) -> Match:
-    """Try windows of the other at every lag, and add up their evidence along every line."""
-    width = int(np.clip(other.length // PROBES, SHORTEST_WINDOW, LONGEST_WINDOW))
-    starts = np.linspace(0, other.length - width, min(PROBES, other.length // width)).astype(int)
-    places = reference.length - width + 1
-    size = fft.next_fast_len(reference.length, real=True)
-    spectra = fft.rfft(reference.values, size)
-    evidence = np.zeros((len(starts), places), np.float32)
-    for row, start in zip(evidence, starts, strict=True):
-        for window in fft.rfft(other.values[:, start : start + width], size).conj():
-            row += np.square(fft.irfft(spectra * window, size)[:, :places]).sum(0)
-    evidence = maximum_filter1d(_log_ratios(evidence, width), 2)
-
-    # A line is a slope, and the place in the reference of the other's middle.
-    middle, margin = starts[-1] / 2, int(starts[-1] * (1 + MOST_SPEED_ERROR) / 2) + 2
-    totals, slopes = np.full(places + 2 * margin, -np.inf, np.float32), np.zeros(places + 2 * margin)
-    turns = int(MOST_SPEED_ERROR * other.length / 3) + 1
-    for slope in sorted(np.linspace(-MOST_SPEED_ERROR, MOST_SPEED_ERROR, 2 * turns + 1), key=abs):
-        total = np.zeros_like(totals)
-        for row, first in zip(evidence, margin - np.rint((starts - middle) * (1 + slope)).astype(int), strict=True):
-            total[first : first + places] += row
-        slopes[total > totals] = slope
-        np.maximum(totals, total, out=totals)
-    lags = np.arange(len(totals)) - margin - middle
-    offsets = reference.start - other.start + lags * other.step
-    peaks = np.flatnonzero((totals == maximum_filter1d(totals, 2 * PEAK + 1)) & (totals > 0))
-    peaks = peaks[np.argsort(-totals[peaks], kind="stable")]
-    allowed = peaks[np.abs(offsets[peaks]) <= most_offset]
-    if not len(allowed):
-        return NO_MATCH
-
-    best = allowed[0]
-    starts_followed = np.arange(0, other.length - width + 1, width)
-    expected = starts_followed + lags[best] + slopes[best] * (starts_followed - middle)
-    pairs = _followed(reference, other, starts_followed, np.rint(expected).astype(int), width)
-    # A line that runs along a part of the path is the same alignment, before or after a step.
-    along = (pairs.other - other.start) / other.step - width / 2 - middle
-    path = (pairs.reference - pairs.other - reference.start + other.start) / other.step
-    rivals = [
-        peak
-        for peak in peaks[: 20 * RIVALS]
-        if peak != best and not (np.abs(lags[peak] + slopes[peak] * along - path) < PEAK).any()
-    ]
-    chance = chance_of_lead(totals[best], totals[rivals], 1.0)
-    # One shake is much like another, so the lead must not rest on a single window.
-    at = np.rint(starts + lags[best] + slopes[best] * (starts - middle)).astype(int)
-    inside = (at >= 0) & (at < places)
-    strongest = evidence[inside, at[inside]].max(initial=0)
-    chance = max(chance, chance_of_lead(totals[best] - strongest / 2, totals[rivals], 1.0))
-    return Match(chance, pairs, offsets[[best, *[peak for peak in rivals if peak in allowed][:4]]].tolist())
+    best = NO_MATCH
+    for probe in sorted(_probes(reference, other, most_offset), key=lambda probe: probe.chance)[:FOLLOWED_PROBES]:
+        best = best._replace(alternatives=best.alternatives or probe.alternatives)
+        line = np.polyval(np.polyfit(probe.rows, probe.places, 1), np.arange(other.length))
+        rows, places = probe.rows, line
+        for _ in range(2):
+            if (guide := fit_map(_followed(reference, other, rows, places, line))) is None:
+                break
+            segments, places = _path(reference, other, guide)
+            rows = np.arange(other.length)
+            line = places - np.append(0, np.cumsum(np.diff(places) * np.diff(segments)))
+        if guide is None:
+            continue
+        whole = _Correlator(reference, other, int(np.ptp(places)) + 1)
+        kept = np.ones(segments[-1] + 1, bool)
+        if len(kept) > 1:
+            parts = (segments == segment for segment in range(len(kept)))
+            kept = np.array([whole.chance(rows[part], places[part]) < DOUBTFUL_SEGMENT for part in parts])
+        if kept.any() and (chance := whole.chance(rows[kept[segments]], places[kept[segments]])) < best.chance:
+            best = Match(chance, guide.pairs.take(kept[guide.pairs.segment]), probe.alternatives)
+    return best
 
 
-def _log_ratios(scores: Floats, width: int) -> Floats:
-    """(window, lag): the evidence for each lag, from the rank of its score among the window's others."""
-    scores = scores / (uniform_filter1d(scores, 4 * width + 1) + 0.1 * scores.mean(1, keepdims=True) + TINY)
-    chances = (np.arange(scores.shape[1]) + 1.0) / scores.shape[1]
-    by_rank = np.log(UNMATCHED + (1 - UNMATCHED) * SHARPNESS * chances ** (SHARPNESS - 1))
-    ratios = np.empty_like(scores)
-    np.put_along_axis(ratios, np.argsort(-scores), by_rank[None], 1)
-    return np.asarray(ratios * (scores > 0))
+def _probes(reference: Features, other: Features, most_offset: float) -> list[Probe]:
+    width = min(other.length // 3, LONGEST_PROBE)
+    correlator = _Correlator(reference, other, width + PEAK + 1)
+    turns = round(MOST_SPEED_ERROR * width / 3)
+    speeds = 1 + MOST_SPEED_ERROR * np.arange(-turns, turns + 1) / (turns + 0.5)
+    shifts = np.arange(correlator.size)
+    shifts[reference.length :] -= correlator.size
+    probes = []
+    for start in np.linspace(0, other.length - width, PROBES).astype(int):
+        rows = np.arange(start, start + width)
+        by_speed = np.array([correlator.scores(rows, speed * (rows - start)) for speed in speeds])
+        scores, offsets = by_speed.max(0), reference.start - other.start + (shifts - start) * other.step
+        peaks = _peaks(scores)
+        if len(allowed := peaks[np.abs(offsets[peaks]) <= most_offset]):
+            top = allowed[0]
+            chance = chance_of_lead(scores[top], scores[allowed[1:]], TINY)
+            places = shifts[top] + speeds[by_speed[:, top].argmax()] * (rows - start)
+            probes.append(Probe(chance, rows, places, offsets[allowed[:5]].tolist()))
+    return probes
 
 
-def _scores_near(reference: Features, other: Features, starts: Ints, places: Ints, width: int, reach: int) -> Floats:
-    """(window, lag): the sum of squared cross-covariances, within `reach` of each window's place in the reference."""
+def _path(reference: Features, other: Features, guide: ClockMap) -> tuple[Ints, Floats]:
+    """Each step's segment, and its place in the reference along parallel lines. A freer path would flatter itself."""
+    times, pairs = other.start + np.arange(other.length) * other.step, guide.pairs
+    counts = np.bincount(pairs.segment)
+    middle, partner = (np.bincount(pairs.segment, side) / counts for side in (pairs.other, pairs.reference))
+    along = pairs.other - middle[pairs.segment]
+    speed = np.clip(along @ (pairs.reference - partner[pairs.segment]) / (along @ along), 0.99, 1.01)
+    segments = guide.segment_at(times)
+    return segments, (partner[segments] + speed * (times - middle[segments]) - reference.start) / other.step
+
+
+def _followed(reference: Features, other: Features, rows: Ints, places: Floats, line: Floats) -> Pairs:
+    """The likeliest path of lags about a `line`, if the signals are coupled as they are on `rows` at their `places`."""
+    width = int(np.clip(other.length // WINDOWS, SHORTEST_WINDOW, LONGEST_WINDOW))
+    count = other.length // width
+    starts, reach = np.arange(count) * width, min(MOST_FOLLOWED // (2 * count), reference.length // 3)
+    partners = np.zeros((len(reference.values), other.length), np.float32)
+    rows = rows[(places[rows] >= 0) & (places[rows] < reference.length - 1)]
+    partners[:, rows] = reference.values[:, np.rint(places[rows]).astype(int)]
+    theirs, windows = (
+        part[:, : count * width].reshape(len(part), count, width).transpose(1, 0, 2) for part in (partners, other.values)
+    )
+    # Each window is predicted by the coupling in all the others, or it would find the lag that it was given.
+    couplings = theirs @ windows.transpose(0, 2, 1)
+    predicted = (couplings.sum(0) - couplings) @ windows
+
+    centres = np.rint(line[starts + width // 2]).astype(int) - width // 2
     size = fft.next_fast_len(width + 2 * reach, real=True)
-    padded = np.pad(reference.values, ((0, 0), (size, size)))
-    firsts = (places - reach + size).clip(0, padded.shape[1] - size)
-    spectra = fft.rfft(sliding_window_view(padded, size, 1)[:, firsts])
-    scores = np.zeros((len(starts), 2 * reach + 1), np.float32)
-    for windows in sliding_window_view(other.values, width, 1)[:, starts]:
-        scores += np.square(fft.irfft(spectra * fft.rfft(windows, size).conj(), size)[..., : 2 * reach + 1]).sum(0)
-    lags = places[:, None] + np.arange(-reach, reach + 1)
-    return np.asarray(scores * ((lags >= 0) & (lags <= reference.length - width)))
+    products = _spectra_near(reference, centres - reach, size) * fft.rfft(predicted.transpose(1, 0, 2), size).conj()
+    scores = fft.irfft(products.sum(0), size)[:, : 2 * reach + 1] * _is_inside(reference, centres, width, reach)
+    spread = np.sqrt(np.square(scores).sum(1) / np.count_nonzero(scores, 1).clip(min=1)) + TINY
+    heights, known = scores / spread[:, None], (predicted * theirs).sum((1, 2)) / spread
+    known = known[theirs.any(1).all(1) & scores.any(1)]
+    usual = np.clip(np.mean(known) if len(known) else 0, 1, 4)
+    evidence = np.logaddexp(np.log(UNMATCHED), np.log(1 - UNMATCHED) + usual * (heights - usual / 2)) * (scores != 0)
+    evidence = np.minimum(evidence, STRONG + np.log1p((evidence - STRONG).clip(min=0)))
+    path = _viterbi(evidence, STEP_COST + np.log(reach))
+    found = centres - reach + _summits(np.exp(heights.clip(-30, 30)), path, 1)
+    return _pairs(reference, other, starts, found, width).take(maximum_filter1d(evidence, 3)[np.arange(count), path] > 0)
 
 
-def _followed(reference: Features, other: Features, starts: Ints, places: Ints, width: int) -> Pairs:
-    """The likeliest path of lags about a line, by Viterbi's algorithm. It may creep, and at a price may jump."""
-    reach = min(MOST_FOLLOWED // (2 * len(starts)), max(reference.length // 4, 2 * width))
-    scores = _scores_near(reference, other, starts, places, width, reach)
-    evidence = _log_ratios(scores, width)
-    lags, jump = np.arange(2 * reach + 1), STEP_COST + np.log(reach)
-    totals = np.zeros((len(starts) + 1, len(lags)))
-    for index, row in enumerate(evidence):
-        before = totals[index]
-        totals[index + 1] = row + np.maximum(np.maximum(before, maximum_filter1d(before, 3) - MOVE_COST), before.max() - jump)
+def _viterbi(evidence: Floats, jump_cost: float) -> Ints:
+    """The best lag for each row of `evidence`, (window, lag). The path may creep, and at a price may jump."""
+    lags = np.arange(evidence.shape[1])
+    totals = np.zeros((len(evidence) + 1, len(lags)))
+    for before, row, after in zip(totals, evidence, totals[1:], strict=False):
+        after[:] = row + np.maximum(before, maximum_filter1d(before, 3) - MOVE_COST).clip(min=before.max() - jump_cost)
     path = [int(totals[-1].argmax())]
     for before in totals[-2:0:-1]:
         moves = np.abs(lags - path[-1])
-        path.append(int(np.argmax(before - np.where(moves > 1, jump, MOVE_COST * moves))))
-    lag = np.array(path[::-1])
-    clear = maximum_filter1d(evidence, 3)[np.arange(len(lag)), lag] > 0
-    return _pairs(reference, other, starts, places - reach + _summits(scores, lag, 2), width).take(clear)
+        path.append(int(np.argmax(before - np.where(moves > 1, jump_cost, MOVE_COST * moves))))
+    return np.array(path[::-1])
+
+
+def _spectra_near(reference: Features, firsts: Ints, size: int) -> Floats:
+    """(feature, window, frequency), with zeros beyond the reference's ends."""
+    padded = np.pad(reference.values, ((0, 0), (size, size)))
+    return np.asarray(fft.rfft(sliding_window_view(padded, size, 1)[:, (firsts + size).clip(0, reference.length + size)]))
+
+
+def _is_inside(reference: Features, places: Ints, width: int, reach: int) -> Flags:
+    lags = places[:, None] + np.arange(-reach, reach + 1)
+    return (lags >= 0) & (lags <= reference.length - width)
+
+
+def _scores_near(reference: Features, other: Features, starts: Ints, places: Ints) -> Floats:
+    """(window, lag): the sum of squared cross-covariances, about each short window's place in the reference."""
+    size, lags = FINE_WINDOW + 2 * FINE_REACH, 2 * FINE_REACH + 1
+    spectra = _spectra_near(reference, places - FINE_REACH, size)
+    scores = np.zeros((len(starts), lags), np.float32)
+    for windows in sliding_window_view(other.values, FINE_WINDOW, 1)[:, starts]:
+        scores += np.square(fft.irfft(spectra * fft.rfft(windows, size).conj(), size)[..., :lags]).sum(0)
+    return np.asarray(scores * _is_inside(reference, places, FINE_WINDOW, FINE_REACH))
 
 
 def _refined(reference: Features, other: Features, guide: ClockMap) -> ClockMap | None:
@@ -158,7 +226,7 @@ def _refined(reference: Features, other: Features, guide: ClockMap) -> ClockMap 
     def measured(windows: Ints, segments: Ints) -> tuple[Floats, Floats]:
         shifts = (guide.along(times[windows], segments)[0] + other.start - reference.start) / other.step
         places = starts[windows] + np.rint(shifts).astype(int)
-        scores = _scores_near(reference, other, starts[windows], places, FINE_WINDOW, FINE_REACH)
+        scores = _scores_near(reference, other, starts[windows], places)
         near = np.abs(np.arange(-FINE_REACH, FINE_REACH + 1)) <= FINE_PEAK
         heights = (scores[:, near].max(1) - scores[:, ~near].mean(1)) / (scores[:, ~near].std(1) + TINY)
         heights[~scores.all(1)] = np.nan
