@@ -1,7 +1,8 @@
 """What each command writes, given an input's timing."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -15,18 +16,25 @@ from strode.cli.targets import Target, is_batch
 from strode.clock.hints.registry import Trait
 from strode.data import Stream, Timing
 from strode.data.events import MOST_DISPLACED
-from strode.data.table import spans, unique_names
+from strode.data.recording import counted
+from strode.data.table import unique_names
 from strode.data.timing import OUTPUT_COLUMNS
+from strode.data.types import IRREGULAR
 from strode.errors import StrodeError
-from strode.io.tables import is_text, table_writer, write_table
-from strode.repair import export, resampling
-from strode.repair.even_rows import check_output_size
+from strode.io.registry import rewriter_for
+from strode.io.tables import left_behind, write_back, write_blocks, writer_back
+from strode.io.writer import Rewriter, TableBlock
+from strode.repair import conversion, resampling
+from strode.repair.even_rows import check_output_size, check_steady
+from strode.repair.inserting import repaired
+from strode.repair.table_rows import Placed, merged, repaired_rows, retimed_rows, rows_at_rate
 from strode.repair.tables import SPREAD_ENDING
 from strode.support.checks import check_positive
 from strode.support.extras import require_video
 from strode.support.progress import Progress
 
-WRITTEN_CELLS = 2_000_000
+Timings = Mapping[str, Timing]
+"""By the streams' names. There are several for a table that interleaves devices, and for a file that is rewritten."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,14 @@ class Task(ABC):
     def presumes_steady(self) -> bool:
         return False
 
+    def rewriter(self, source: Path, output: Path) -> Rewriter | None:
+        """What writes a device file back whole, if this task does."""
+        return None
+
+    def keeps_format(self, source: Path, output: Path) -> bool:
+        """Whether the output is the source, with all that it holds."""
+        return False
+
     def added(self, stream: Stream) -> list[str]:
         """The columns that it adds to the stream's own."""
         return []
@@ -48,29 +64,54 @@ class Task(ABC):
         """Refuse what it could not write."""
 
     @abstractmethod
-    def write(self, timing: Timing, output: Path, table: Path, progress: Progress) -> str:
-        """To the drafts of the output and of its table, which for all but a video are one. Gives a line to print."""
+    def write(self, timings: Timings, drafts: Target, progress: Progress) -> str:
+        """Gives lines to print."""
 
     def events(self, timing: Timing) -> pd.DataFrame:
         return timing.events
 
 
+def _write_rows(timings: Timings, rows: list[Iterator[Placed]], drafts: Target, progress: Progress) -> list[str]:
+    def blocks() -> Iterator[TableBlock]:
+        done, total = 0, sum(map(len, timings.values()))
+        for block in merged(rows):
+            progress("Writing", done / total)
+            done += int(np.count_nonzero(block.source >= 0))
+            yield block
+
+    return write_back(drafts.source, next(iter(timings.values()))._layout.stream, blocks(), drafts.table)
+
+
+def _with_notes(words: str, notes: Iterable[str]) -> str:
+    return "\n".join(filter(None, [words, *(f"Note: {note}." for note in notes)]))
+
+
+def _named(table: pd.DataFrame, name: str, timings: Timings, prefix: str) -> pd.DataFrame:
+    return table.assign(**{f"{prefix}stream": name}) if len(timings) > 1 else table
+
+
+def rewrite(writer: Rewriter, timings: Timings, drafts: Target) -> str:
+    streams = {name: repaired(timing) for name, timing in timings.items() if timing.sampling != IRREGULAR}
+    changed = {name: stream for name, stream in streams.items() if stream}
+    lines = [
+        f"{name and f'{name}: '}{counted(stream.rows, 'row')} written for {stream.stream.rows:,}; "
+        f"{(stream.marks.stop - stream.marks.start).sum():,} are invented."
+        for name, stream in changed.items()
+    ]
+    notes = writer.rewrite(drafts.source, changed, drafts.output)
+    return _with_notes("\n".join(lines) or "No row had to change.", notes)
+
+
 class Retime(Task):
+    def keeps_format(self, source: Path, output: Path) -> bool:
+        return writer_back(source, output) is not None
+
     def added(self, stream: Stream) -> list[str]:
         return list(OUTPUT_COLUMNS)
 
-    def write(self, timing: Timing, output: Path, table: Path, progress: Progress) -> str:
-        table_writer(table).write(self._blocks(timing, progress), table)
-        return ""
-
-    def _blocks(self, timing: Timing, progress: Progress) -> Iterator[pd.DataFrame]:
-        stream = timing._layout.stream
-        for start, stop in spans(0, len(timing), WRITTEN_CELLS // (len(stream.columns) + len(OUTPUT_COLUMNS))):
-            progress("Writing", start / len(timing))
-            rows = timing._true_order(start, stop) if self.job.known["reorder"] else np.arange(start, stop)
-            span = int(rows.min()), int(rows.max()) + 1
-            block = pd.concat([stream.cells(*span), timing.to_frame(*span).add_prefix(self.job.prefix)], axis=1)
-            yield block.loc[rows] if self.job.known["reorder"] else block
+    def write(self, timings: Timings, drafts: Target, progress: Progress) -> str:
+        rows = [retimed_rows(timing, self.job.known["reorder"], self.job.prefix) for timing in timings.values()]
+        return _with_notes("", _write_rows(timings, rows, drafts, progress))
 
     def events(self, timing: Timing) -> pd.DataFrame:
         """Under --reorder, they name the rows of the output."""
@@ -96,17 +137,21 @@ class Forecast(Task):
 
         check_steps(self.steps)
 
-    def write(self, timing: Timing, output: Path, table: Path, progress: Progress) -> str:
+    def write(self, timings: Timings, drafts: Target, progress: Progress) -> str:
         from strode.repair.forecasting import forecast
 
-        write_table(forecast(timing, self.steps, prefix=self.job.prefix), table)
+        prefix = self.job.prefix
+        tables = [
+            _named(forecast(each, self.steps, prefix=prefix), name, timings, prefix) for name, each in timings.items()
+        ]
+        write_blocks([pd.concat(tables)], drafts.table, drafts.source)
         return f"Forecast {self.steps:,} steps ahead."
 
 
 @dataclass(frozen=True)
 class ResampleTable(Task):
     to_rate: float | None
-    device_endings = export.DEVICE_ENDINGS
+    device_endings = conversion.DEVICE_ENDINGS
 
     def __post_init__(self) -> None:
         check_positive(self.to_rate, "--to-rate")
@@ -117,42 +162,45 @@ class ResampleTable(Task):
     def presumes_steady(self) -> bool:
         return self.to_rate is None
 
+    def rewriter(self, source: Path, output: Path) -> Rewriter | None:
+        return rewriter_for(source, output) if self.to_rate is None else None
+
+    def keeps_format(self, source: Path, output: Path) -> bool:
+        return self.to_rate is None and bool(rewriter_for(source, output) or writer_back(source, output))
+
     def added(self, stream: Stream) -> list[str]:
-        return ["time_est", "invented", *(name + SPREAD_ENDING for name in stream.columns)]
+        return ["time_est", "invented", "after_break", *(name + SPREAD_ENDING for name in stream.columns)]
 
     def check(self, dataset: Dataset, target: Target) -> None:
         hints = dataset.hints
         if self.to_rate is not None:
             resampling.check_rate(self.to_rate, bool(hints.that(Trait.SECONDS)))
             check_output_size(self.to_rate * (hints["duration"] or dataset.rows / (hints["rate"] or np.inf)), 1)
-        export.check_device_file(target.output, bool(hints.that(Trait.SECONDS)))
+        conversion.check_device_file(target.output, bool(hints.that(Trait.SECONDS)))
 
-    def write(self, timing: Timing, output: Path, table: Path, progress: Progress) -> str:
-        counts, notes = np.zeros(3, np.int64), []
-
-        def counted(even: pd.DataFrame, in_outage: np.ndarray) -> None:
-            counts[:] += np.array([len(even), np.count_nonzero(even.index.isna()), in_outage.sum()])
-
-        def blocks() -> Iterator[pd.DataFrame]:
-            as_typed = self.to_rate is None and is_text(output)
-            for part in resampling.parts(timing, self.to_rate, self.job.prefix):
-                progress("Writing", part.start / len(timing))
-                counted(part.table.iloc[part.kept], part.rows.in_outage[part.kept])
-                yield export.with_other_columns(part.timing, part.table, as_typed).iloc[part.kept]
-
-        if output.suffix.lower() in self.device_endings:
-            even, rows = resampling.resampled(timing, self.to_rate, self.job.prefix)
-            counted(even, rows.in_outage)
-            notes = export.write_device_file(timing, even, rows, self.to_rate, output)
+    def write(self, timings: Timings, drafts: Target, progress: Progress) -> str:
+        counts: Counter[str] = Counter()
+        if conversion.is_device_file(drafts.output):
+            (timing,) = timings.values()
+            notes = conversion.write_device_file(timing, self.to_rate, drafts.output, counts, progress)
+        elif self.to_rate is None:
+            for timing in timings.values() if len(timings) == 1 else ():
+                check_steady(timing)
+            streams = [repaired_rows(timing, self.job.prefix, counts) for timing in timings.values()]
+            notes = _write_rows(timings, streams, drafts, progress)
         else:
-            table_writer(output).write(blocks(), output)
-        written, invented, empty = counts.tolist()
+            progress("Writing", 0.0)
+            grids = [rows_at_rate(timing, self.to_rate, self.job.prefix, counts) for timing in timings.values()]
+            write_blocks((block.whole() for block in merged(grids)), drafts.output, drafts.source)
+            notes = left_behind(next(iter(timings.values()))._layout.stream)
+        written, invented, empty, breaks = (counts[name] for name in ("written", "invented", "empty", "after_break"))
         if self.to_rate is None:
             words = f"The output has {written:,} rows: the real ones as they were, and {invented:,} invented."
         else:
             words = f"Resampled to {written:,} rows at {self.to_rate:g} Hz; {invented:,} are invented."
         words += f" Of those, {empty:,} lie in outages and are left empty." * bool(empty)
-        return "\n".join([words, *(f"Note: {note}." for note in notes)])
+        words += f" Gaps of unknown or great length are left as breaks ({breaks:,} of them)." * bool(breaks)
+        return _with_notes(words, notes)
 
 
 @dataclass(frozen=True)
@@ -175,10 +223,11 @@ class ResampleVideo(Task):
         has_scale = bool(dataset.hints.that(Trait.SECONDS))
         check_request(target.output, self.to_rate, has_scale, len(dataset.template.lengths))
 
-    def write(self, timing: Timing, output: Path, table: Path, progress: Progress) -> str:
+    def write(self, timings: Timings, drafts: Target, progress: Progress) -> str:
         from strode.repair.video import resample_video
 
-        frames = resample_video(timing, output, self.to_rate)
+        (timing,) = timings.values()
+        frames = resample_video(timing, drafts.output, self.to_rate)
         how = (
             f"at {self.to_rate:g} Hz; {frames.invented.sum():,} are invented"
             if self.to_rate
@@ -195,5 +244,5 @@ class ResampleVideo(Task):
             given = given.astype({name: object for name in given.columns if given[name].dtype.kind in "iub"})
             given = given.set_axis(unique_names([*frames.columns, *given.columns])[frames.shape[1] :], axis=1)
             frames = frames.join(given.reindex(shown).reset_index(drop=True))
-        write_table(frames, table)
+        write_blocks([frames], drafts.table, drafts.source)
         return f"The video has {len(frames):,} frames {how}. It has 8 bits a colour, and no sound."

@@ -21,6 +21,7 @@ from strode.io.formats import (
     eyelink,
     fif,
     hdf5,
+    hdf5_writer,
     json_lines,
     matlab,
     netcdf,
@@ -34,11 +35,12 @@ from strode.io.formats import (
     wfdb,
     workbook,
     xdf,
+    xdf_writer,
 )
 from strode.io.interleaving import interleaved_streams
 from strode.io.parsed import with_numbers
 from strode.io.reader import Reader, ReadOptions, reading
-from strode.io.writer import Writer, inner_ending
+from strode.io.writer import Rewriter, Writer, inner_ending
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -70,6 +72,7 @@ READERS: list[Reader] = [
 ]
 WRITERS: list[Writer] = [text.TextWriter(), parquet.ParquetWriter(), workbook.WorkbookWriter()]
 WRITERS += [edf.EdfWriter(), audio.AudioWriter(), fif.FifWriter()]
+WRITERS += [xdf_writer.XdfWriter(), hdf5_writer.Hdf5Writer()]
 MISPLACED = {
     "crop": "applies to frames, and {} is a table",
     "sheet": "applies to xlsx workbooks, and {} is not one",
@@ -110,6 +113,18 @@ def _plugged_in(path: Path) -> list[Reader]:
 
 def writer_for(path: Path) -> Writer | None:
     return next((writer for writer in WRITERS if writer.claims(path)), None)
+
+
+def is_same_format(source: Path, output: Path) -> bool:
+    """An .xdfz is an XDF file too, but a .csv is no .tsv, and an .edf no .bdf."""
+    alike = {".xdfz": ".xdf", ".pq": ".parquet", ".hdf5": ".h5", ".hdf": ".h5", ".wave": ".wav"}
+    return source.is_file() and len({alike.get(ending, ending) for ending in map(inner_ending, (source, output))}) == 1
+
+
+def rewriter_for(source: Path, output: Path) -> Rewriter | None:
+    """The writer that gives the source back whole, if the output has its format."""
+    writers = (writer for writer in WRITERS if isinstance(writer, Rewriter) and writer.claims(output))
+    return next(writers, None) if is_same_format(source, output) else None
 
 
 def has_known_ending(path: Path) -> bool:
@@ -213,6 +228,7 @@ def meant(names: list[str], wanted: str | None, path: str) -> list[str]:
         [name for name in names if name == wanted],
         [name for name in names if name.casefold() == plain],
         [name for name in names if any(f"/{part}".endswith(f"/{plain}") for part in name.casefold().split("+"))],
+        [name for name in names if f"/{name.casefold()}".endswith(f"/{plain}/data")],
     ):
         if found:
             return found

@@ -15,8 +15,8 @@ from strode.io.columns import columns_of
 from strode.io.numbers import to_numbers
 from strode.repair.antialiasing import HALF_WIDTH, low_passed
 from strode.repair.even_rows import SAME_TIME, EvenRows, check_output_size
-from strode.repair.filling import fill
 from strode.repair.markers import placed_markers
+from strode.repair.plan import losses_before
 from strode.repair.tables import repaired_table
 from strode.support.checks import check_positive
 
@@ -26,12 +26,7 @@ SAME_RATE = 0.95
 
 
 def resample(timing: Timing, to_rate: float | None = None, *, prefix: str = "") -> pd.DataFrame:
-    """The signal and its markers with the lost rows inserted, or at `to_rate` hertz.
-
-    `invented` marks rows with no real one within half a step, and `<column>_sd` is each value's standard deviation.
-    The index is the position of the nearest input row, and is empty on invented rows. An outage stays empty.
-    `prefix` goes before the names of the added columns.
-    """
+    """The signal, its markers and the added columns. The index is the nearest input row, unless a row is invented."""
     return pd.concat(
         part.table.iloc[part.kept].pipe(_renumbered, part.start) for part in parts(timing, to_rate, prefix)
     )
@@ -87,9 +82,10 @@ def resampled(
             _filtered(timing, rows, per_step) if per_step < SAME_RATE else _values(rows, basis.recording.values)
         )
     invented = (rows.distance >= min(1, 1 / per_step) * (0.5 - SAME_TIME)) & ~rows.copied
-    table = repaired_table(
-        timing, rows.sequence, values, spreads, {"time_est": rows.times, "invented": invented}, prefix
-    )
+    added = {"time_est": rows.times, "invented": invented}
+    if to_rate is None:
+        added["after_break"] = losses_before(timing, basis.recording.input_rows)[1][rows.real[rows.nearest]] & ~invented
+    table = repaired_table(timing, rows.sequence, values, spreads, added, prefix)
     markers, after = placed_markers(timing, rows), len(timing.columns) + (basis.recording.by is not None)
     table = pd.concat(
         [table.iloc[:, :after], markers.drop(columns=table.columns, errors="ignore"), table.iloc[:, after:]], axis=1
@@ -120,7 +116,10 @@ def _values(rows: EvenRows, known: Floats, fills_cells: bool = True) -> tuple[Fl
     values[rows.in_outage] = np.nan
     spreads = np.where(np.isnan(values), np.nan, 0.0)
     if len(asked := np.flatnonzero(unknown.any(1))):
-        filled, doubt = rows.series.in_units(*fill(rows.series, rows.places.take(asked)))
+        from strode.repair.filling import Filler  # Here, since SciPy takes long to import.
+
+        predicted = Filler.fit(rows.series).fill(rows.series, rows.places.take(asked))
+        filled, doubt = rows.series.in_units(*predicted, values[asked])
         values[asked] = np.where(unknown[asked], filled, values[asked])
         spreads[asked] = np.where(unknown[asked], doubt, spreads[asked])
     return values, spreads
@@ -130,6 +129,8 @@ def _filtered(timing: Timing, rows: EvenRows, per_step: float) -> tuple[Floats, 
     """The recording is repaired at its own rate, and each stretch between its outages is filtered down."""
     own = EvenRows.at_rate(timing, 1 / timing._basis.step)
     fine, sequences = np.hstack(_values(own, timing._basis.recording.values)), np.arange(own.sequence[-1] + 1)
+    orientations, width = rows.series.orientations, fine.shape[1] // 2
+    fine[:, :width] = orientations.unwrapped(fine[:, :width])
     own_starts, starts = np.searchsorted(own.sequence, sequences), np.searchsorted(rows.sequence, sequences)
     positions = own_starts[rows.sequence] + (np.arange(len(rows.times)) - starts[rows.sequence]) / per_step
     positions += (rows.times[0] - own.times[0]) / timing._basis.step
@@ -140,4 +141,4 @@ def _filtered(timing: Timing, rows: EvenRows, per_step: float) -> tuple[Floats, 
         first, stop = np.searchsorted(stretch, stretch[nearest[asked[0]]] + np.arange(2))
         result[asked] = low_passed(fine[first:stop], positions[asked] - first, 1 / per_step)
     values, spreads = np.hsplit(result, 2)
-    return values, np.abs(spreads)
+    return orientations.wrapped(values, timing._basis.recording.values[rows.real[rows.nearest]]), np.abs(spreads)
