@@ -16,11 +16,12 @@ if TYPE_CHECKING:
     from strode.report.page import write_report
     from strode.resampler import resample
     from strode.retimer import Retimer, retime
+    from strode.sync.aligning import Alignment, sync
 
 __version__ = "0.2.0"
 __all__ = ["Check", "HintWarning", "Retimer", "Session", "Stream", "StrodeError", "Timing", "Video"]
-__all__ += ["WeakTimingWarning"]
-__all__ += ["check", "forecast", "open", "plot", "resample", "resample_video", "retime", "write_report"]
+__all__ += ["Alignment", "WeakTimingWarning"]
+__all__ += ["check", "forecast", "open", "plot", "resample", "resample_video", "retime", "sync", "write_report"]
 
 # Imported on first use, so that `strode --help` does not wait for torch.
 _LAZY = {
@@ -38,7 +39,12 @@ _LAZY = {
     "forecast": "strode.repair.forecasting",
     "plot": "strode.report.figures",
     "write_report": "strode.report.page",
+    "Alignment": "strode.sync.aligning",
+    "sync": "strode.sync.aligning",
 }
+# Python binds a subpackage to its name only when it is first imported. Doing that now leaves `sync` for the function.
+import_module("strode.sync")
+globals().pop("sync", None)
 
 
 def __getattr__(name: str) -> object:

@@ -20,6 +20,7 @@ from strode.cli.retime import retime
 from strode.cli.sample import sample
 from strode.cli.signals import exit_on_signals
 from strode.cli.speech import speech
+from strode.cli.sync import sync
 
 
 def build_app() -> typer.Typer:
@@ -27,7 +28,7 @@ def build_app() -> typer.Typer:
     app.callback()(main)
     app.command()(with_job_options(check, **NOT_OPTIONS))
     jobs = (with_job_options(retime), with_job_options(resample), with_job_options(forecast))
-    for command in (*jobs, sample, demo, reproduce):
+    for command in (*jobs, sync, sample, demo, reproduce):
         app.command()(command)
     app.add_typer(speech, name="speech")
     return app

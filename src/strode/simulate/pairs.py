@@ -29,7 +29,10 @@ def moving_body(rng: np.random.Generator, seconds: float, walks: bool = False) -
         phase = 2 * np.pi * np.cumsum(0.9 + 0.03 * _smooth_noise(rng, len(times), 0.5)) / FINE_RATE
         harmonics = np.arange(1, 7)
         shape = np.random.default_rng(0).normal(size=(12, 3)) / np.tile(harmonics, 2)[:, None] ** 2
-        position = 0.02 * position + 0.1 * np.c_[np.sin(np.outer(phase, harmonics)), np.cos(np.outer(phase, harmonics))] @ shape
+        position = (
+            0.02 * position
+            + 0.1 * np.c_[np.sin(np.outer(phase, harmonics)), np.cos(np.outer(phase, harmonics))] @ shape
+        )
     acceleration = np.gradient(np.gradient(position, axis=0), axis=0) * FINE_RATE**2 + [0, 0, 9.81]
     mounting = np.linalg.qr(rng.normal(size=(3, 3)))[0]
     sensed = (acceleration @ mounting + rng.normal(0, 0.2, position.shape))[::2]
@@ -38,7 +41,9 @@ def moving_body(rng: np.random.Generator, seconds: float, walks: bool = False) -
     return imu, pd.DataFrame(seen.round(2), columns=["x", "y", "z"]).assign(true_time=times[::4])
 
 
-def beating_heart(rng: np.random.Generator, seconds: float, variation: float = 0.03) -> tuple[pd.DataFrame, pd.DataFrame]:
+def beating_heart(
+    rng: np.random.Generator, seconds: float, variation: float = 0.03
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Two leads, at 250 and 125 Hz. The intervals between beats have a standard deviation of `variation` seconds."""
     beats = np.cumsum(0.8 + variation * rng.normal(size=int(2 * seconds)))
     times = np.arange(0, seconds, 1 / 250)
@@ -61,6 +66,9 @@ def pulse_lists(rng: np.random.Generator, seconds: float, variation: float = 0.5
 
 def _smooth_noise(rng: np.random.Generator, count: int, seconds: float) -> Floats:
     """Of unit variance, and alike over about so many seconds."""
-    spectrum = np.fft.rfft(rng.normal(size=count)) / (1 + (2 * np.pi * seconds * np.fft.rfftfreq(count, 1 / FINE_RATE)) ** 2) ** 2
+    spectrum = (
+        np.fft.rfft(rng.normal(size=count))
+        / (1 + (2 * np.pi * seconds * np.fft.rfftfreq(count, 1 / FINE_RATE)) ** 2) ** 2
+    )
     noise = np.fft.irfft(spectrum, count)
     return np.asarray(noise / noise.std())

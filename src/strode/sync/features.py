@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
-from scipy.ndimage import gaussian_filter1d, minimum_filter1d, uniform_filter1d
-from scipy.ndimage import correlate1d, maximum_filter1d
+from scipy.ndimage import correlate1d, gaussian_filter1d, maximum_filter1d, minimum_filter1d, uniform_filter1d
 
 from strode.data import Flags, Floats
 
@@ -80,6 +79,12 @@ class Signal:
         before = places.astype(int)
         pool = pool[:, before] + np.diff(pool)[:, before] * (places - before).astype(np.float32)
         return Features(_whitened(pool, minimum_filter1d(known[before], 5)), self.start, step)
+
+    def activity(self, step: float) -> tuple[Floats, Floats]:
+        """Times about so far apart, and how fast the channels change at each."""
+        channels, bands, _, step = self._octave(max(0, int(np.log2(step / self.step))))
+        power = np.square(np.gradient(channels, axis=1)).sum(0) + bands.sum(0)
+        return self.start + step * np.arange(len(power)), np.sqrt(power)
 
     def _octave(self, depth: int) -> Octave:
         while len(self._octaves) <= depth:

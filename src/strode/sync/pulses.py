@@ -32,7 +32,9 @@ def _matched(reference: Floats, other: Floats, resolution: float, most_offset: f
     count = np.clip(MOST_TRIALS // len(reference), FEWEST_PROBES, MOST_PROBES)
     # A probe fails if its first event was missed, so short lists get several that overlap.
     count = min(count, max(4, 3 * len(other) // RUN))
-    starts = np.unique(np.linspace(0, max(len(other) - RUN // 2, min(3, len(other) - FEWEST_EVENTS)), count).astype(int))
+    starts = np.unique(
+        np.linspace(0, max(len(other) - RUN // 2, min(3, len(other) - FEWEST_EVENTS)), count).astype(int)
+    )
     jitters = np.unique(np.maximum(np.multiply(JITTERS, _usual_gap(reference)), resolution))
     trials = [[_probe(reference, other[at : at + RUN], jitter, most_offset) for at in starts] for jitter in jitters]
     probes = min(trials, key=lambda probes: sum(np.log(probe.chance) for probe in probes))
@@ -45,7 +47,9 @@ def _matched(reference: Floats, other: Floats, resolution: float, most_offset: f
     offset, time = best.alternatives[0], best.pairs.other[0]
     sure = [probe.pairs for probe in probes if probe.pairs and probability_of(probe.chance) >= SURE] or [best.pairs]
     for probe in probes:
-        if probe.pairs and (apart := abs(probe.pairs.other[0] - time)) > np.ptp(best.pairs.other) + np.ptp(probe.pairs.other):
+        if probe.pairs and (apart := abs(probe.pairs.other[0] - time)) > np.ptp(best.pairs.other) + np.ptp(
+            probe.pairs.other
+        ):
             if abs(probe.alternatives[0] - offset) < MOST_SPEED_ERROR * apart:
                 chance = min(chance, best.chance * tests * min(1, probe.chance * tests))
     times, first = np.unique(np.concatenate([pairs.other for pairs in sure]), return_index=True)

@@ -163,7 +163,8 @@ def _followed(reference: Features, other: Features, rows: Ints, places: Floats, 
     rows = rows[(places[rows] >= 0) & (places[rows] < reference.length - 1)]
     partners[:, rows] = reference.values[:, np.rint(places[rows]).astype(int)]
     theirs, windows = (
-        part[:, : count * width].reshape(len(part), count, width).transpose(1, 0, 2) for part in (partners, other.values)
+        part[:, : count * width].reshape(len(part), count, width).transpose(1, 0, 2)
+        for part in (partners, other.values)
     )
     # Each window is predicted by the coupling in all the others, or it would find the lag that it was given.
     couplings = theirs @ windows.transpose(0, 2, 1)
@@ -181,7 +182,9 @@ def _followed(reference: Features, other: Features, rows: Ints, places: Floats, 
     evidence = np.minimum(evidence, STRONG + np.log1p((evidence - STRONG).clip(min=0)))
     path = _viterbi(evidence, STEP_COST + np.log(reach))
     found = centres - reach + _summits(np.exp(heights.clip(-30, 30)), path, 1)
-    return _pairs(reference, other, starts, found, width).take(maximum_filter1d(evidence, 3)[np.arange(count), path] > 0)
+    return _pairs(reference, other, starts, found, width).take(
+        maximum_filter1d(evidence, 3)[np.arange(count), path] > 0
+    )
 
 
 def _viterbi(evidence: Floats, jump_cost: float) -> Ints:
@@ -200,7 +203,9 @@ def _viterbi(evidence: Floats, jump_cost: float) -> Ints:
 def _spectra_near(reference: Features, firsts: Ints, size: int) -> Floats:
     """(feature, window, frequency), with zeros beyond the reference's ends."""
     padded = np.pad(reference.values, ((0, 0), (size, size)))
-    return np.asarray(fft.rfft(sliding_window_view(padded, size, 1)[:, (firsts + size).clip(0, reference.length + size)]))
+    return np.asarray(
+        fft.rfft(sliding_window_view(padded, size, 1)[:, (firsts + size).clip(0, reference.length + size)])
+    )
 
 
 def _is_inside(reference: Features, places: Ints, width: int, reach: int) -> Flags:
