@@ -122,7 +122,7 @@ def _write_each(results: list["Alignment"], inputs: list[Path], folder: Path, wr
 
 
 def _outputs(result: "Alignment", source: Path, folder: Path) -> dict[str, Path]:
-    """A table keeps its name. Other formats have no place for a row's time, so each of their streams becomes a table."""
+    """A table keeps its name. Other formats have no place for a row's time, so each stream becomes a table."""
     from strode.io.tables import table_ending
 
     paths = {}

@@ -13,10 +13,12 @@ from strode.report.style import MOST_POINTS, WIDTH, titled, unframed
 from strode.report.templates import render
 from strode.sync.aligning import Alignment, extent
 from strode.sync.device import Content, Events
+from strode.sync.signals import shared_traces
 
+Trace = tuple[Floats, Floats]
 Placed = Callable[[Floats], Floats]
 SHOWN_EVENTS, SHOWN_STEPS = 30, 400
-"""The close views span so many events, or steps of the slower signal."""
+"""The events in a close view, and the steps in a view of the whole."""
 
 
 def sync_page(reference: str, results: Sequence[Alignment]) -> str:
@@ -48,17 +50,18 @@ def _figure(result: Alignment) -> Figure:
     titled(panels["whole"], "The whole of both, aligned")
 
     middle = pairs.reference[len(pairs.reference) // 3]
+    traces: list[Events | Content | Trace] = [reference, other]
+    half = SHOWN_EVENTS / 2 * np.median(np.diff(pairs.other))
     if isinstance(reference, Content) and isinstance(other, Content):
-        half = SHOWN_STEPS / 2 * max(reference.signal.step, other.signal.step, clock_map.scatter)
-    else:
-        half = SHOWN_EVENTS / 2 * np.median(np.diff(pairs.other))
+        traces = [*shared_traces(reference.signal, other.signal, clock_map)]
+        half = SHOWN_STEPS / 6 * np.diff(traces[0][0][:2])[0]
     views = (
         ("before", "Before: as if both had started together", middle - origin + start, lambda t: t - start, EVEN),
         ("after", "After", pairs.other[len(pairs.other) // 3], aligned, OURS),
     )
     for name, title, centre, placed, colour in views:
-        _draw(panels[name], reference, middle - half, middle + half, lambda times: times - origin, TRUTH, None)
-        _draw(panels[name], other, centre - half, centre + half, placed, colour, None)
+        _draw(panels[name], traces[0], middle - half, middle + half, lambda times: times - origin, TRUTH, None)
+        _draw(panels[name], traces[1], centre - half, centre + half, placed, colour, None)
         titled(panels[name], title)
     for name in "whole", "before", "after":
         panels[name].set_xlabel("seconds since the reference's start")
@@ -84,16 +87,22 @@ def _figure(result: Alignment) -> Figure:
 
 
 def _draw(
-    panel: Axes, part: Events | Content, start: float, stop: float, placed: Placed, colour: str, label: str | None
+    panel: Axes,
+    part: Events | Content | Trace,
+    start: float,
+    stop: float,
+    placed: Placed,
+    colour: str,
+    label: str | None,
 ) -> None:
-    """Events as ticks. A signal as its activity, which unlike sensors share."""
+    """Events as ticks, a whole signal as its activity, and a trace as it is."""
     panel.set_yticks([])
     if isinstance(part, Events):
         times = part.times[(part.times >= start) & (part.times <= stop)]
         times = times[:: 1 + len(times) // MOST_POINTS]
         panel.vlines(placed(times), 0, 1 if colour == TRUTH else -1, color=colour, linewidth=0.9, label=label)
         return
-    times, activity = part.signal.activity((stop - start) / SHOWN_STEPS)
+    times, activity = part.signal.activity((stop - start) / SHOWN_STEPS) if isinstance(part, Content) else part
     shown = (times >= start) & (times <= stop)
     if shown.any():
         level = activity[shown] - activity[shown].mean()

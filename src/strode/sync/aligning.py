@@ -184,7 +184,7 @@ def align(reference: Device, other: Device, most_offset: float) -> Alignment:
             break
     best = attempts[-1] if clock_map else min(attempts, key=lambda attempt: attempt.match.chance)
     probability = probability_of(best.match.chance * tests) if best.match.pairs else 0.0
-    by = f"{best.other.name} against {best.reference.name}"
+    by = " against ".join(dict.fromkeys([best.other.name, best.reference.name]))
     known |= {"stream": best.stream or None, "probability": probability, "_attempt": best}
     if clock_map is None:
         alternatives = tuple(best.match.alternatives or next((a.match.alternatives for a in attempts), []))
@@ -223,9 +223,10 @@ def _with_events(reference: Device, other: Device, clock_map: ClockMap, by: str)
         resolution = float(np.hypot(theirs.resolution, ours.resolution))
         pairs = paired(theirs.times, ours.times, clock_map, resolution, slack=NEAR_PULSE * clock_map.scatter)
         finer = pairs and fit_map(pairs)
-        if finer and finer.scatter < clock_map.scatter and len(finer.steps) == len(clock_map.steps):
-            if np.ptp(finer.pairs.other) > (1 - 2 * LEAST_UNMATCHED) * np.ptp(clock_map.pairs.other):
-                return finer, f"{by}, and then {ours.name} against {theirs.name}"
+        if not finer or finer.scatter > clock_map.scatter or len(finer.steps) != len(clock_map.steps):
+            continue
+        if np.ptp(finer.pairs.other) > (1 - 2 * LEAST_UNMATCHED) * np.ptp(clock_map.pairs.other):
+            return finer, f"{by}, and then {ours.name} against {theirs.name}"
     return clock_map, by
 
 

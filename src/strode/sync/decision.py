@@ -22,13 +22,15 @@ class Pairs(NamedTuple):
     """Counts the steps before each."""
     resolution: float
     """The seconds to which the pairs' errors may all be alike, however many there are."""
+    cuts: tuple[tuple[float, float], ...] = ()
+    """Where the content places the steps more closely than the pairs do: the other's times between which each lies."""
 
     def swapped(self) -> "Pairs":
-        return self._replace(other=self.reference, reference=self.other)
+        return self._replace(other=self.reference, reference=self.other, cuts=())
 
     def take(self, kept: np.ndarray) -> "Pairs":
         segment = np.unique(self.segment[kept], return_inverse=True)[1]
-        return Pairs(self.other[kept], self.reference[kept], segment, self.resolution)
+        return self._replace(other=self.other[kept], reference=self.reference[kept], segment=segment)
 
 
 class Match(NamedTuple):

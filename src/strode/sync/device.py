@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -148,8 +148,9 @@ def _timing(stream: Stream, choices: Choices, notes: list[str]) -> Timing:
     if stamps := dataset.block(0, min(stream.rows, FEWEST_STEPS)).hints["stamps"]:
         gaps = np.abs(np.diff(stamps.seconds[np.isfinite(stamps.seconds)]))
         are_events |= len(gaps) > 0 and np.median(gaps) > SLOW_GAP and np.ptp(gaps) > 0 and stream.frames is None
-    settings = Settings.of("poisson" if are_events and stamps else "auto", 0, "cpu", 0.0, None)
-    return pipeline.analyse(dataset, Settings(settings.gaps, settings.budget, presumes_steady=True))
+    if are_events and stamps:
+        dataset = Dataset(replace(stream, steady=False), dataset.given)
+    return pipeline.analyse(dataset, replace(Settings.of("auto", 0, "cpu", 0.0, None), presumes_steady=True))
 
 
 def _parts(timing: Timing, chosen: Sequence[str] | None) -> Iterator[Events | Content]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d, median_filter
 
 from strode.clock.noise import Noise
 from strode.clock.smoother import Track, log_likelihood, smooth
@@ -40,6 +41,8 @@ class ClockMap:
     def steps(self) -> Floats:
         """(step, 2): the other's times between which each lies."""
         after = np.flatnonzero(np.diff(self.pairs.segment))
+        if len(after) == len(self.pairs.cuts):
+            return np.sort(np.reshape(self.pairs.cuts, (-1, 2)), axis=0)
         return np.c_[self.pairs.other[after], self.pairs.other[after + 1]]
 
     def segment_at(self, times: Floats) -> Ints:
@@ -105,8 +108,6 @@ def fit_map(pairs: Pairs) -> ClockMap | None:
 
 def _tidied(pairs: Pairs) -> tuple[Pairs, float]:
     """Without strays, and with a new segment wherever the offset jumps. Also gives the scatter of one pair."""
-    from scipy.ndimage import median_filter
-
     pairs = pairs.take(np.diff(pairs.other, prepend=-np.inf) > 0)
     times, offsets = pairs.other, pairs.reference - pairs.other
     reach = max(1, min(len(times) // 8, 16))
@@ -126,3 +127,16 @@ def _tidied(pairs: Pairs) -> tuple[Pairs, float]:
     segment = np.cumsum(np.append(False, np.abs(np.diff(typical)) > STEP * scatter + slack))[: len(times)]
     pairs = pairs.take(kept)._replace(segment=segment)
     return pairs.take(np.bincount(segment)[segment] >= FEWEST_PAIRS), scatter
+
+
+def best_path(evidence: Floats, move_cost: float, jump_cost: float) -> Ints:
+    """By Viterbi's algorithm on (time, lag) log-likelihoods. The path may move to the next lag, or jump to any."""
+    lags = np.arange(evidence.shape[1])
+    totals = np.zeros((len(evidence) + 1, len(lags)))
+    for before, row, after in zip(totals, evidence, totals[1:], strict=False):
+        after[:] = row + np.maximum(before, maximum_filter1d(before, 3) - move_cost).clip(min=before.max() - jump_cost)
+    path = [int(totals[-1].argmax())]
+    for before in totals[-2:0:-1]:
+        moves = np.abs(lags - path[-1])
+        path.append(int(np.argmax(before - np.where(moves > 1, jump_cost, move_cost * moves))))
+    return np.array(path[::-1])

@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from strode.data import Floats
+from strode.clock.noise import normal_density
+from strode.data import Floats, Ints
 from strode.sync.decision import MOST_SPEED_ERROR, NO_MATCH, SURE, Match, Pairs, chance_of_lead, probability_of
-from strode.sync.mapping import OUTLIER, ClockMap, fit_map
+from strode.sync.mapping import OUTLIER, ClockMap, best_path, fit_map
 
 RUN = 24
 """Events in one probe: a run of the other's, which is tried against every event of the reference."""
 MOST_PROBES, FEWEST_PROBES, MOST_TRIALS = 48, 8, 500_000
 PRUNED_AFTER, BEAM = 6, 300
 MISSED = 0.3
+STEP_COST = 15.0
+"""In nats."""
 JITTERS = (4e-4, 3e-3, 2e-2)
 """As shares of the usual interval."""
 FEWEST_EVENTS = 4
@@ -46,12 +49,11 @@ def _matched(reference: Floats, other: Floats, resolution: float, most_offset: f
         return NO_MATCH
     offset, time = best.alternatives[0], best.pairs.other[0]
     sure = [probe.pairs for probe in probes if probe.pairs and probability_of(probe.chance) >= SURE] or [best.pairs]
-    for probe in probes:
-        if probe.pairs and (apart := abs(probe.pairs.other[0] - time)) > np.ptp(best.pairs.other) + np.ptp(
-            probe.pairs.other
-        ):
-            if abs(probe.alternatives[0] - offset) < MOST_SPEED_ERROR * apart:
-                chance = min(chance, best.chance * tests * min(1, probe.chance * tests))
+    for probe, pairs in ((probe, probe.pairs) for probe in probes if probe.pairs):
+        apart = abs(pairs.other[0] - time)
+        is_separate = apart > np.ptp(best.pairs.other) + np.ptp(pairs.other)
+        if is_separate and abs(probe.alternatives[0] - offset) < MOST_SPEED_ERROR * apart:
+            chance = min(chance, best.chance * tests * min(1, probe.chance * tests))
     times, first = np.unique(np.concatenate([pairs.other for pairs in sure]), return_index=True)
     partners = np.concatenate([pairs.reference for pairs in sure])[first]
     guide = fit_map(Pairs(times, partners, np.zeros(len(times), int), resolution / 10))
@@ -61,22 +63,26 @@ def _matched(reference: Floats, other: Floats, resolution: float, most_offset: f
 def paired(reference: Floats, other: Floats, guide: ClockMap, resolution: float, slack: float = 0.0) -> Pairs | None:
     """Every event that has a partner where the guide expects one, give or take `slack` seconds. None if few do."""
     for _ in range(3):
-        segments = guide.segment_at(other)
-        sides = [np.searchsorted(edge, other) for edge in guide.steps.T]
-        misfits, partners = [], []
-        for segment in segments, *sides:
-            offset, sd = guide.along(other, segment)
-            partners.append(_nearest(reference, other + offset))
-            reach = np.minimum(OUTLIER * np.hypot(sd, guide.scatter) + slack, _usual_gap(reference) / 3)
-            misfits.append(np.abs(partners[-1] - other - offset) / reach)
-        kept = np.min(misfits, 0) < 1
-        chosen = np.choose(np.argmin(misfits, 0), partners)
+        lines = np.array([guide.along(other, np.full(len(other), line)) for line in range(len(guide.steps) + 1)])
+        expected, sd = other + lines[:, 0], np.hypot(lines[:, 1], guide.scatter) + slack / OUTLIER
+        partners = _nearest(reference, expected)
+        ratios = normal_density(partners - expected, sd) * _usual_gap(reference)
+        segments = _likeliest_lines(np.log(MISSED + (1 - MISSED) * ratios))
+        chosen, expected, sd = (part[segments, np.arange(len(other))] for part in (partners, expected, sd))
+        kept = np.abs(chosen - expected) < np.minimum(OUTLIER * sd, _usual_gap(reference) / 3)
         if (refitted := fit_map(Pairs(other[kept], chosen[kept], segments[kept], resolution / 10))) is None:
             return None
         guide, slack = refitted, 0.0
     pairs = guide.pairs
     spans = [np.ptp(np.searchsorted(*both)) + 1 for both in ((other, pairs.other), (reference, pairs.reference))]
     return pairs if len(pairs.other) >= LEAST_PAIRED * min(spans) else None
+
+
+def _likeliest_lines(evidence: Floats) -> Ints:
+    """For each event, from its `evidence` for each line. A probe in an even burst can offer a line that is one off."""
+    if len(evidence) == 1:
+        return np.zeros(evidence.shape[1], int)
+    return best_path(evidence.T, STEP_COST, STEP_COST)
 
 
 def _probe(reference: Floats, run: Floats, jitter: float, most_offset: float) -> Match:
@@ -98,7 +104,7 @@ def _probe(reference: Floats, run: Floats, jitter: float, most_offset: float) ->
         expected = run[index] + offsets + y / count + leverage * (ty - t * y / count)
         variance = jitter**2 * (1 + 1 / count + leverage * (elapsed - t / count))
         nearest = _nearest(reference, expected)
-        ratio = (1 - MISSED) * np.exp(-((nearest - expected) ** 2) / variance / 2) / np.sqrt(2 * np.pi * variance)
+        ratio = (1 - MISSED) * normal_density(nearest - expected, np.sqrt(variance))
         score += np.log(MISSED + ratio / density)
         hit = ratio / density > MISSED
         shift = nearest - run[index] - offsets

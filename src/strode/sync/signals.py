@@ -10,7 +10,7 @@ from scipy.ndimage import maximum_filter1d
 from strode.data import Flags, Floats, Ints
 from strode.sync.decision import MOST_SPEED_ERROR, NO_MATCH, Match, Pairs, chance_of_lead
 from strode.sync.features import TINY, Features, Signal, novelty
-from strode.sync.mapping import ClockMap, fit_map
+from strode.sync.mapping import ClockMap, best_path, fit_map
 
 FEWEST_STEPS, MOST_SEARCHED, MOST_REFINED = 400, 2**16, 2**18
 """The lengths of grids."""
@@ -21,11 +21,13 @@ MOST_FOLLOWED = 1_000_000
 UNMATCHED = 0.2
 """The chance that a window shows nothing at its true lag."""
 STEP_COST, MOVE_COST, STRONG = 6.0, 1.0, 3.0
-"""In nats. A step also pays for its size. Evidence beyond STRONG is compressed, since one shake is much like another."""
+"""In nats. A step also pays for its size. Evidence beyond STRONG is compressed, since all shakes look alike."""
 PEAK = 6
 """Lags that are nearer than this belong to one peak."""
 CERTAIN, DOUBTFUL_SEGMENT = 1e-10, 0.2
 """At the first chance, no finer grid is searched. At the second, a stretch between steps is left unmatched."""
+CUT_MARGIN = 6.0
+"""In nats, and wide, since neighbouring rows are no separate witnesses."""
 FINE_REACH, FINE_PEAK, CLEAR_PEAK, LEAST_CLEAR = 32, 3, 3.0, 0.3
 
 
@@ -46,21 +48,55 @@ def match_signals(reference: Signal, other: Signal, most_offset: float) -> Match
     steps = finest * 2.0 ** np.arange(20)[::-1]
     steps = steps[steps * FEWEST_STEPS <= min(reference.span, other.span)]
     searched = steps[(steps * MOST_SEARCHED >= reference.span) | (steps == steps[:1])]
-    best, best_step = NO_MATCH, finest
+    best, best_step, grids = NO_MATCH, finest, {}
     for step in searched:
-        match = _search(novelty(reference.features(step)), novelty(other.features(step)), most_offset)
-        if match.chance <= best.chance:
+        grids[step] = novelty(reference.features(step)), novelty(other.features(step))
+        if (match := _search(*grids[step], most_offset)).chance <= best.chance:
             best, best_step = match, step
         if best.chance < CERTAIN:
             break
-    best = best._replace(chance=min(1.0, best.chance * max(1, len(searched))))
     if best.pairs is None or (guide := fit_map(best.pairs)) is None:
-        return best._replace(pairs=None)
+        return best._replace(chance=1.0, pairs=None)
+    # A grid of half or twice the step reads another octave, so it is a second witness.
+    seconds = [_chance_on(*grids[step], guide) for step in (best_step / 2, best_step * 2) if step in grids]
+    best = best._replace(chance=min(1.0, best.chance * min(seconds, default=1.0) * len(searched)))
     for step in steps[steps <= best_step]:
         finer = _refined(reference.features(step), other.features(step), guide)
         if finer and _error(finer) < _error(guide):
             guide = finer
-    return best._replace(pairs=guide.pairs)
+    return best._replace(pairs=guide.pairs._replace(cuts=_cuts(*grids[best_step], guide)))
+
+
+def shared_traces(reference: Signal, other: Signal, guide: ClockMap) -> list[tuple[Floats, Floats]]:
+    """For a picture: the times and values of the mix of each one's features that is most like the other's."""
+    step = max(2 * reference.step, 2 * other.step, 8 * guide.scatter, max(reference.span, other.span) / MOST_REFINED)
+    step = min(step, min(reference.span, other.span) / FEWEST_STEPS)
+    first, second = reference.features(step), other.features(step)
+    times = [part.start + step * np.arange(part.length) for part in (first, second)]
+    partners = [np.interp(times[1] + guide.offsets(times[1])[0], times[0], row, 0, 0) for row in first.values]
+    left, _, right = np.linalg.svd(partners @ second.values.T)
+    return [(times[0], left[:, 0] @ first.values), (times[1], right[0] @ second.values)]
+
+
+def _cuts(reference: Features, other: Features, guide: ClockMap) -> tuple[tuple[float, float], ...]:
+    """The span that holds each step, from how well each row on its own fits the line before and the line after."""
+    times = other.start + np.arange(other.length) * other.step
+
+    def partners(rows: Ints, segments: Ints) -> Floats:
+        places = np.rint((times[rows] + guide.along(times[rows], segments)[0] - reference.start) / other.step)
+        inside = (places >= 0) & (places < reference.length)
+        return np.asarray(reference.values[:, places.clip(0, reference.length - 1).astype(int)] * inside)
+
+    along = partners(np.arange(other.length), guide.segment_at(times))
+    predicted = along @ other.values.T @ other.values / max(1, along.any(0).sum())
+    cuts, doubt = [], np.median(np.diff(guide.pairs.other))
+    for before, (start, stop) in enumerate(guide.steps):
+        rows = np.flatnonzero((times > start - doubt) & (times < stop + doubt))
+        early, late = (partners(rows, np.full(len(rows), side)) for side in (before, before + 1))
+        fits = np.cumsum((predicted[:, rows] * (early - late)).sum(0))
+        likely = times[rows[fits >= fits.max() - CUT_MARGIN]]
+        cuts.append((likely[0] - PEAK * other.step, likely[-1] + PEAK * other.step))
+    return tuple(cuts)
 
 
 def _error(guide: ClockMap) -> float:
@@ -122,6 +158,11 @@ def _search(reference: Features, other: Features, most_offset: float) -> Match:
     return best
 
 
+def _chance_on(reference: Features, other: Features, guide: ClockMap) -> float:
+    places = _path(reference, other, guide)[1]
+    return _Correlator(reference, other, int(np.ptp(places)) + 1).chance(np.arange(other.length), places)
+
+
 def _probes(reference: Features, other: Features, most_offset: float) -> list[Probe]:
     width = min(other.length // 3, LONGEST_PROBE)
     correlator = _Correlator(reference, other, width + PEAK + 1)
@@ -180,24 +221,11 @@ def _followed(reference: Features, other: Features, rows: Ints, places: Floats, 
     usual = np.clip(np.mean(known) if len(known) else 0, 1, 4)
     evidence = np.logaddexp(np.log(UNMATCHED), np.log(1 - UNMATCHED) + usual * (heights - usual / 2)) * (scores != 0)
     evidence = np.minimum(evidence, STRONG + np.log1p((evidence - STRONG).clip(min=0)))
-    path = _viterbi(evidence, STEP_COST + np.log(reach))
+    path = best_path(evidence, MOVE_COST, STEP_COST + np.log(reach))
     found = centres - reach + _summits(np.exp(heights.clip(-30, 30)), path, 1)
     return _pairs(reference, other, starts, found, width).take(
         maximum_filter1d(evidence, 3)[np.arange(count), path] > 0
     )
-
-
-def _viterbi(evidence: Floats, jump_cost: float) -> Ints:
-    """The best lag for each row of `evidence`, (window, lag). The path may creep, and at a price may jump."""
-    lags = np.arange(evidence.shape[1])
-    totals = np.zeros((len(evidence) + 1, len(lags)))
-    for before, row, after in zip(totals, evidence, totals[1:], strict=False):
-        after[:] = row + np.maximum(before, maximum_filter1d(before, 3) - MOVE_COST).clip(min=before.max() - jump_cost)
-    path = [int(totals[-1].argmax())]
-    for before in totals[-2:0:-1]:
-        moves = np.abs(lags - path[-1])
-        path.append(int(np.argmax(before - np.where(moves > 1, jump_cost, MOVE_COST * moves))))
-    return np.array(path[::-1])
 
 
 def _spectra_near(reference: Features, firsts: Ints, size: int) -> Floats:
@@ -228,28 +256,33 @@ def _refined(reference: Features, other: Features, guide: ClockMap) -> ClockMap 
     starts = np.arange(0, other.length - FINE_WINDOW + 1, FINE_WINDOW)
     times = other.start + (starts + FINE_WINDOW / 2) * other.step
 
-    def measured(windows: Ints, segments: Ints) -> tuple[Floats, Floats]:
+    def scored(windows: Ints, segments: Ints) -> tuple[Ints, Floats]:
         shifts = (guide.along(times[windows], segments)[0] + other.start - reference.start) / other.step
         places = starts[windows] + np.rint(shifts).astype(int)
-        scores = _scores_near(reference, other, starts[windows], places)
-        near = np.abs(np.arange(-FINE_REACH, FINE_REACH + 1)) <= FINE_PEAK
+        return places, _scores_near(reference, other, starts[windows], places)
+
+    segments = guide.segment_at(times)
+    places, scores = scored(np.arange(len(starts)), segments)
+
+    def measured(places: Ints, scores: Floats) -> tuple[Floats, Floats]:
+        near = np.abs(np.arange(scores.shape[1]) - FINE_REACH) <= FINE_PEAK
         heights = (scores[:, near].max(1) - scores[:, ~near].mean(1)) / (scores[:, ~near].std(1) + TINY)
         heights[~scores.all(1)] = np.nan
         return places - FINE_REACH + _summits(scores, np.full(len(places), FINE_REACH), FINE_PEAK), heights
 
-    segments = guide.segment_at(times)
     doubt = 2 * np.median(np.diff(guide.pairs.other))
     for before, (start, stop) in enumerate(guide.steps):
         near = np.flatnonzero((times > start - doubt) & (times < stop + doubt))
-        early, late = (measured(near, np.full(len(near), side))[1] for side in (before, before + 1))
+        early, late = (measured(*scored(near, np.full(len(near), side)))[1] for side in (before, before + 1))
         gains = np.log1p(np.nan_to_num(early).clip(min=0)) - np.log1p(np.nan_to_num(late).clip(min=0))
         segments[near] = before + (np.arange(len(near)) >= np.append(0, gains.cumsum()).argmax())
-    places, heights = measured(np.arange(len(starts)), segments)
+        places[near], scores[near] = scored(near, segments[near])
+    found, heights = measured(places, scores)
     if (clear := heights > CLEAR_PEAK).sum() < LEAST_CLEAR * np.isfinite(heights).sum():
         return None
     # Beyond the guide's own pairs, a chance peak would hide that nothing matched there.
     clear &= (times > guide.pairs.other[0] - doubt) & (times < guide.pairs.other[-1] + doubt)
-    finer = fit_map(_pairs(reference, other, starts, places, FINE_WINDOW).take(clear))
+    finer = fit_map(_pairs(reference, other, starts, found, FINE_WINDOW).take(clear))
     return finer if finer and len(finer.steps) >= len(guide.steps) else None
 
 
