@@ -140,7 +140,6 @@ def _stem(source: Path) -> str:
 
 
 def _write_merged(results: list["Alignment"], inputs: list[Path], rate: float | None, path: Path) -> None:
-    from strode.data.recording import counted
     from strode.data.table import unique_names
     from strode.io.tables import check_table_name, write_table
     from strode.sync.tables import merged
@@ -151,4 +150,4 @@ def _write_merged(results: list["Alignment"], inputs: list[Path], rate: float | 
     check_table_name(path, *table.shape)
     write_table(table, path)
     if outside:
-        warn(f"the merged table leaves out {counted(outside, 'marker')} from before or after the reference")
+        warn("the merged table leaves out the markers and events from before or after the reference")

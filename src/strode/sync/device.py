@@ -163,6 +163,8 @@ def _parts(timing: Timing, chosen: Sequence[str] | None) -> Iterator[Events | Co
             yield Events(f"the markers in {name!r}", np.unique(marker_onsets(timing, name).time), rounding)
 
     names = [name for name in timing.columns if chosen is None or name in chosen]
+    if layout.stream.frames is not None:
+        yield from _sound(layout.stream.frames.paths, row_times(timing, 0, 1)[0])
     if not names or len(timing) < FEWEST_STEPS:
         return
     size = 1 + max(len(timing) // MOST_ROWS, len(timing) * len(names) // MOST_CELLS)
@@ -170,7 +172,6 @@ def _parts(timing: Timing, chosen: Sequence[str] | None) -> Iterator[Events | Co
     if layout.stream.frames is not None:
         # A change is measured from the frame before, so it belongs between the two.
         yield Content("the motion", Signal((times[1:] + times[:-1]) / 2, values[1:], names))
-        yield from _sound(layout.stream.frames.paths, times[0])
         return
     for name, channel in zip(names, values.T, strict=False):
         if len(edges := pulse_edges(times, channel)):

@@ -1,5 +1,7 @@
 """Matching two lists of events by their intervals. Either may miss some, and have others of its own."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from strode.clock.noise import normal_density
@@ -9,16 +11,35 @@ from strode.sync.mapping import OUTLIER, ClockMap, best_path, fit_map
 
 RUN = 24
 """Events in one probe: a run of the other's, which is tried against every event of the reference."""
-MOST_PROBES, FEWEST_PROBES, MOST_TRIALS = 48, 8, 500_000
-PRUNED_AFTER, BEAM = 6, 300
+MOST_PROBES, FEWEST_PROBES, MOST_TRIALS = 32, 8, 300_000
+ANCHORS, PRUNED_AFTER, BEAM = 3, 8, 300
 MISSED = 0.3
 STEP_COST = 15.0
 """In nats."""
 JITTERS = (4e-4, 3e-3, 2e-2)
 """As shares of the usual interval."""
+VARIATIONS = 2
+"""Successive intervals spread over about so many times their usual difference."""
 FEWEST_EVENTS = 4
 LEAST_PAIRED = 0.4
 """The share of the sparser list that must find partners, where the two overlap."""
+
+
+class Search(NamedTuple):
+    reference: Floats
+    jitter: float
+    spacing: float
+    """One over the density of chance partners."""
+    most_offset: float
+
+
+class Lines(NamedTuple):
+    """The best first."""
+
+    scores: Floats
+    offsets: Floats
+    partners: Floats
+    """(event, line): the reference's time, or NaN."""
 
 
 def match_events(reference: Floats, other: Floats, resolution: float, most_offset: float) -> Match:
@@ -32,28 +53,20 @@ def match_events(reference: Floats, other: Floats, resolution: float, most_offse
 
 
 def _matched(reference: Floats, other: Floats, resolution: float, most_offset: float) -> Match:
-    count = np.clip(MOST_TRIALS // len(reference), FEWEST_PROBES, MOST_PROBES)
-    # A probe fails if its first event was missed, so short lists get several that overlap.
-    count = min(count, max(4, 3 * len(other) // RUN))
-    starts = np.unique(
-        np.linspace(0, max(len(other) - RUN // 2, min(3, len(other) - FEWEST_EVENTS)), count).astype(int)
-    )
-    jitters = np.unique(np.maximum(np.multiply(JITTERS, _usual_gap(reference)), resolution))
-    trials = [[_probe(reference, other[at : at + RUN], jitter, most_offset) for at in starts] for jitter in jitters]
+    count = min(np.clip(MOST_TRIALS // len(reference), FEWEST_PROBES, MOST_PROBES), 2 * len(other) // RUN + 1)
+    starts = np.linspace(0, max(len(other) - RUN, 0), count).astype(int)
+    gap = _usual_gap(reference)
+    jitters = np.unique(np.maximum(np.multiply(JITTERS, gap), resolution))
+    # Among nearly even events, one that fits by chance makes the next likely to: they are as if this dense.
+    spacing = gap if most_offset < gap else VARIATIONS * np.median(np.abs(np.diff(reference, 2)))
+    searches = [Search(reference, jitter, min(gap, max(spacing, 8 * jitter)), most_offset) for jitter in jitters]
+    trials = [[_probe(search, other[at : at + RUN]) for at in starts] for search in searches]
     probes = min(trials, key=lambda probes: sum(np.log(probe.chance) for probe in probes))
     best = min(probes, key=lambda probe: probe.chance)
-    # Probes that share no events are separate witnesses, so the second best may vouch for the best.
-    tests = len(starts) * len(jitters)
-    chance = best.chance * tests
     if best.pairs is None:
         return NO_MATCH
-    offset, time = best.alternatives[0], best.pairs.other[0]
+    chance = best.chance * len(starts) * len(jitters)
     sure = [probe.pairs for probe in probes if probe.pairs and probability_of(probe.chance) >= SURE] or [best.pairs]
-    for probe, pairs in ((probe, probe.pairs) for probe in probes if probe.pairs):
-        apart = abs(pairs.other[0] - time)
-        is_separate = apart > np.ptp(best.pairs.other) + np.ptp(pairs.other)
-        if is_separate and abs(probe.alternatives[0] - offset) < MOST_SPEED_ERROR * apart:
-            chance = min(chance, best.chance * tests * min(1, probe.chance * tests))
     times, first = np.unique(np.concatenate([pairs.other for pairs in sure]), return_index=True)
     partners = np.concatenate([pairs.reference for pairs in sure])[first]
     guide = fit_map(Pairs(times, partners, np.zeros(len(times), int), resolution / 10))
@@ -85,42 +98,55 @@ def _likeliest_lines(evidence: Floats) -> Ints:
     return best_path(evidence.T, STEP_COST, STEP_COST)
 
 
-def _probe(reference: Floats, run: Floats, jitter: float, most_offset: float) -> Match:
-    """Pair the run's first event with each of the reference's, and extend a line through the partners that follow."""
-    offsets = reference - run[0]
-    if not len(offsets := offsets[np.abs(offsets) <= most_offset]):
+def _probe(search: Search, run: Floats) -> Match:
+    """A stray event is the start of few lines, among which one would win too easily. So several events start them."""
+    trials = [_lines(search, run, anchor) for anchor in range(ANCHORS)]
+    if not (trials := [trial for trial in trials if len(trial.scores)]):
         return NO_MATCH
-    density = 1 / _usual_gap(reference)
-    # For each hypothesis: its score, and the weighted sums of 1, t, t², y and ty, for a line y(t) about its offset.
-    sums = np.tile([[0], [1], [0], [(jitter / MOST_SPEED_ERROR) ** 2], [0], [0.0]], len(offsets))
+    winner = max(trials, key=lambda trial: trial.scores[0])
+    best, partners = winner.scores[0], winner.partners[:, 0]
+    hits = np.isfinite(partners)
+    # A line that finds the same partners is no rival.
+    rivals = [2 * (trial.partners == partners[:, None]).sum(0) < hits.sum() for trial in trials]
+    scores = [trial.scores[rival] for trial, rival in zip(trials, rivals, strict=True)]
+    # Where rivals fit nearly as well, as periodic pulses do, the luck of one missed event decides between them.
+    worth = np.log(search.spacing / (np.sqrt(2 * np.pi) * search.jitter * MISSED))
+    least_scale = max(1.0, worth * np.concatenate(scores).max(initial=0) / max(best, 1))
+    chance = max(chance_of_lead(best, rival_scores, least_scale) for rival_scores in scores)
+    alternatives = [
+        winner.offsets[0],
+        *winner.offsets[next(r for t, r in zip(trials, rivals, strict=True) if t is winner)][:4],
+    ]
+    return Match(chance, Pairs(run[hits], partners[hits], np.zeros(hits.sum(), int), 0.0), [*map(float, alternatives)])
+
+
+def _lines(search: Search, run: Floats, anchor: int) -> Lines:
+    """Pair one event of the run with each of the reference's, and fit a line through the partners that follow."""
+    reference, jitter, spacing, most_offset = search
+    offsets = reference - run[anchor]
+    offsets = offsets[np.abs(offsets) <= most_offset]
+    # For each line y(t) about its offset: its score, and the sums of 1, t, t², y and ty, with the speed's prior in t².
+    sums = np.tile(np.array([0, 1, 0, (jitter / MOST_SPEED_ERROR) ** 2, 0, 0])[:, None], len(offsets))
     partners = np.full((len(run), len(offsets)), np.nan)
-    partners[0] = offsets + run[0]
-    for index, elapsed in enumerate(run[1:] - run[0], 1):
-        if index == PRUNED_AFTER:
+    partners[anchor] = offsets + run[anchor]
+    for done, index in enumerate(np.delete(np.arange(len(run)), anchor)):
+        if done == PRUNED_AFTER:
             kept = np.argsort(-sums[0], kind="stable")[:BEAM]
             offsets, sums, partners = offsets[kept], sums[:, kept], partners[:, kept]
         score, count, t, tt, y, ty = sums
+        elapsed = run[index] - run[anchor]
         leverage = (elapsed - t / count) / (tt - t**2 / count)
         expected = run[index] + offsets + y / count + leverage * (ty - t * y / count)
-        variance = jitter**2 * (1 + 1 / count + leverage * (elapsed - t / count))
+        sd = jitter * np.sqrt(1 + 1 / count + leverage * (elapsed - t / count))
         nearest = _nearest(reference, expected)
-        ratio = (1 - MISSED) * normal_density(nearest - expected, np.sqrt(variance))
-        score += np.log(MISSED + ratio / density)
-        hit = ratio / density > MISSED
-        shift = nearest - run[index] - offsets
-        sums[1:] += hit * np.array(np.broadcast_arrays(1, elapsed, elapsed**2, shift, elapsed * shift))
+        ratio = (1 - MISSED) * normal_density(nearest - expected, sd) * spacing
+        score += np.log(MISSED + ratio)
+        hit = ratio > MISSED
+        sums[1:4] += hit * elapsed ** np.arange(3)[:, None]
+        sums[4:] += hit * (nearest - run[index] - offsets) * elapsed ** np.arange(2)[:, None]
         partners[index, hit] = nearest[hit]
     order = np.argsort(-sums[0], kind="stable")
-    best, hits = sums[0, order[0]], np.isfinite(partners[:, order[0]])
-    # A line that starts from a close neighbour, and then finds the same partners, is no rival.
-    shared = (partners[:, order] == partners[:, order[:1]]).sum(0)
-    rivals = order[2 * shared < hits.sum()]
-    # Where rivals fit nearly as well, as periodic pulses do, the luck of one missed event decides between them.
-    worth = np.log(1 / (np.sqrt(2 * np.pi) * jitter * density * MISSED))
-    least_scale = max(1.0, worth * sums[0, rivals].max(initial=0) / max(best, 1))
-    pairs = Pairs(run[hits], partners[hits, order[0]], np.zeros(hits.sum(), int), 0.0)
-    alternatives = offsets[[order[0], *rivals[:4]]].tolist()
-    return Match(chance_of_lead(best, sums[0, rivals], least_scale), pairs, alternatives)
+    return Lines(sums[0, order], offsets[order], partners[:, order])
 
 
 def _nearest(events: Floats, times: Floats) -> Floats:

@@ -14,7 +14,7 @@ from strode.io.limits import check_held
 from strode.io.tables import table_ending, table_writer
 from strode.io.writer import TableBlock
 from strode.sync.aligning import Alignment
-from strode.sync.device import Device, is_event_list, marker_onsets, row_times
+from strode.sync.device import SLOW_GAP, Device, is_event_list, marker_onsets, row_times
 from strode.sync.features import LONGEST_BRIDGED
 
 AVERAGED_FROM = 1.5
@@ -40,8 +40,8 @@ def write_stream(alignment: Alignment, name: str, source: Path, path: Path) -> l
 
 def merged(
     reference: Device, others: Mapping[str, Alignment], label: str, rate: float | None
-) -> tuple[pd.DataFrame, int]:
-    """On the rows of the reference's longest stream, or on an even grid. Also counts the markers that lie outside.
+) -> tuple[pd.DataFrame, bool]:
+    """On the rows of the reference's longest stream, or on an even grid. Also says whether any marker lies outside.
 
     `label`, and the keys of `others`, go before the names of their inputs' columns.
     """
@@ -58,16 +58,16 @@ def merged(
     grid = row_times(base) if rate is None else start + np.arange(rows) / rate
     parts = [base._layout.stream.cells()] if rate is None else []
     parts.append(pd.DataFrame({"time_est": grid}))
-    order, outside = np.argsort(grid, kind="stable"), 0
+    order, outside = np.argsort(grid, kind="stable"), False
     sources = [(label, None, reference), *((key, result, result._devices[1]) for key, result in others.items())]
     for key, result, device in sources:
         for name, timing in device.timings.items():
             if rate is None and timing is base:
                 continue
             prefix = ".".join(filter(None, [key, name])) + "."
-            for column, cells, missed in _columns(timing, result, grid[order]):
-                parts.append(pd.DataFrame({prefix + column: cells[np.argsort(order)]}))
-                outside += missed
+            columns = list(_columns(timing, result, grid[order]))
+            parts += [pd.DataFrame({prefix + column: cells[np.argsort(order)]}) for column, cells, _ in columns]
+            outside |= any(missed for *_, missed in columns)
     table = pd.concat(parts, axis=1)
     return table.set_axis(unique_names(table.columns), axis=1), outside
 
@@ -77,11 +77,14 @@ def _columns(timing: Timing, result: Alignment | None, grid: Floats) -> Iterator
         return times if result is None else np.asarray(result.to_reference(times).time_est)
 
     times, stream = mapped(row_times(timing)), timing._layout.stream
+    if is_event_list(timing) and timing._layout.step > SLOW_GAP:
+        # Each row is an event, and nothing lies between two of them.
+        for name, cells in stream.cells().items():
+            yield str(name), *_on_nearest_rows(grid, times, cells.astype(object).fillna("").map(str).to_numpy())
+        return
     for name in timing._layout.markers:
         onsets = marker_onsets(timing, name)
         yield name, *_on_nearest_rows(grid, mapped(onsets.time.to_numpy()), onsets.text.to_numpy())
-    if is_event_list(timing):
-        yield "event", *_on_nearest_rows(grid, times, np.char.mod("%.6f", times))
     times, first = np.unique(times, return_index=True)
     if stream.frames is not None:
         yield "frame", np.rint(_interpolated(grid, times, first.astype(float))), 0
