@@ -18,7 +18,7 @@ FAULTY_STATUS = 3
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/tutorial.md", "docs/hints.md", "docs/paper.md", "docs/reproduction.md"]
+    "page", ["README.md", "docs/tutorial.md", "docs/sync.md", "docs/hints.md", "docs/paper.md", "docs/reproduction.md"]
 )
 def test_a_page_of_examples(page, tmp_path, monkeypatch, capsys):
     """A console block shows some lines of each answer. A text block is all that the Python before it printed."""

@@ -18,7 +18,7 @@ def truth(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(0)
     first, second = pulse_lists(rng, 100)
-    times = np.arange(10_200) / 100
+    times = np.arange(11_000) / 100
     trigger = np.isin(np.arange(len(times)), np.rint(100 * first.true_time)).astype(int)
     pd.DataFrame({"time_s": times, "counter": np.arange(len(times)) % 256, "trigger": trigger}).to_csv(
         "amp.csv", index=False

@@ -203,7 +203,7 @@ def align(reference: Device, other: Device, most_offset: float) -> Alignment:
     drift = 1e6 * float(1 / (1 + clock_map.drift.mean()) - 1)
     pace = f"runs {abs(drift):,.1f} ppm {'fast' if drift > 0 else 'slow'}"
     reason = (
-        f"add {offset:+,.4f} s at its start; its clock {pace}; by {by}, at {counted(len(clock_map.offset), 'place')}"
+        f"add {offset:+,.3f} s at its start; its clock {pace}; by {by}, at {counted(len(clock_map.offset), 'place')}"
     )
     known |= {"offset": offset, "drift_ppm": drift, "events": _steps(clock_map), "notes": (*notes, DELAY_NOTE)}
     return Alignment(**known, verdict=ALIGNED, reason=reason, by=by, _map=clock_map, _unmatched=unmatched)

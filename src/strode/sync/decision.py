@@ -22,6 +22,8 @@ class Pairs(NamedTuple):
     """Counts the steps before each."""
     resolution: float
     """The seconds to which the pairs' errors may all be alike, however many there are."""
+    bias: float = 0.0
+    """The standard deviation, in seconds, of a further error that they share, from the shapes of unlike signals."""
     cuts: tuple[tuple[float, float], ...] = ()
     """Where the content places the steps more closely than the pairs do: the other's times between which each lies."""
 

@@ -58,7 +58,7 @@ class ClockMap:
             offset[rows] = np.interp(at, knots, self.offset[known]) + beyond * np.interp(at, knots, self.drift[known])
             carried = np.interp(at, knots, self.offset_sd[known]) + np.abs(beyond) * self.drift_sd
             sd[rows] = np.sqrt(carried**2 + self.wander * np.abs(beyond) ** 3 / 3 + self.pairs.resolution**2)
-        return offset, sd
+        return offset, np.hypot(sd, self.pairs.bias)
 
     def offsets(self, times: Floats) -> tuple[Floats, Floats, Floats]:
         """The estimate and its 90% interval. Where a step may have come or not, the interval holds both."""

@@ -60,11 +60,16 @@ def match_signals(reference: Signal, other: Signal, most_offset: float) -> Match
     # A grid of half or twice the step reads another octave, so it is a second witness.
     seconds = [_chance_on(*grids[step], guide) for step in (best_step / 2, best_step * 2) if step in grids]
     best = best._replace(chance=min(1.0, best.chance * min(seconds, default=1.0) * len(searched)))
+    maps = [guide]
     for step in steps[steps <= best_step]:
-        finer = _refined(reference.features(step), other.features(step), guide)
-        if finer and _error(finer) < _error(guide):
-            guide = finer
-    return best._replace(pairs=guide.pairs._replace(cuts=_cuts(*grids[best_step], guide)))
+        if finer := _refined(reference.features(step), other.features(step), guide):
+            maps.append(finer)
+            guide = min(guide, finer, key=_error)
+    # Each grid sees other parts of the signals' shapes, so their disagreement measures what no window can average out.
+    times = guide.pairs.other
+    apart = [np.median(each.offsets(times)[0] - guide.offset) for each in maps[-3:] if each is not guide]
+    bias = float(np.sqrt(np.mean(np.square(apart)))) if apart else guide.scatter
+    return best._replace(pairs=guide.pairs._replace(bias=bias, cuts=_cuts(*grids[best_step], guide)))
 
 
 def shared_traces(reference: Signal, other: Signal, guide: ClockMap) -> list[tuple[Floats, Floats]]:
