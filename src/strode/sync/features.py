@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -49,7 +49,7 @@ class Signal:
         self.start, self.span = float(times[0]), float(times[-1] - times[0])
         self.step = max(float(np.median(np.diff(times))), self.span / (MOST_STRETCH * len(times)))
         grid = self.start + self.step * np.arange(round(self.span / self.step) + 1)
-        channels = np.zeros((len(names), len(grid)), np.float32)
+        channels: Any = np.zeros((len(names), len(grid)), np.float32)
         # The axes of one sensor share a scale, so that their norm does not depend on how it is mounted.
         stems = [re.sub(r"(?i)[wxyz]$|^[wxyz][_ .-]|[wxyz](?= ?[(\[])|\d+$", "", name) for name in names]
         self.groups = [np.flatnonzero(np.array(stems) == stem) for stem in dict.fromkeys(stems)]
@@ -129,7 +129,7 @@ def novelty(features: Features) -> Features:
     starts = np.arange(0, features.length + hop, hop)
     stretches = sliding_window_view(padded, CYCLE_WINDOW, 1)
     windows = stretches[:, starts + reach]
-    products = 0
+    products: Any = 0
     for channel, window in zip(padded, windows, strict=True):
         products = products + fft.rfft(sliding_window_view(channel, size)[starts]) * fft.rfft(window, size).conj()
     likeness = fft.irfft(products, size)[:, : 2 * reach + 1]

@@ -43,7 +43,7 @@ class ClockMap:
         after = np.flatnonzero(np.diff(self.pairs.segment))
         if len(after) == len(self.pairs.cuts):
             return np.sort(np.reshape(self.pairs.cuts, (-1, 2)), axis=0)
-        return np.c_[self.pairs.other[after], self.pairs.other[after + 1]]
+        return np.column_stack([self.pairs.other[after], self.pairs.other[after + 1]])
 
     def segment_at(self, times: Floats) -> Ints:
         return np.searchsorted(self.steps.mean(1), times)

@@ -70,7 +70,7 @@ def _matched(reference: Floats, other: Floats, resolution: float, most_offset: f
     times, first = np.unique(np.concatenate([pairs.other for pairs in sure]), return_index=True)
     partners = np.concatenate([pairs.reference for pairs in sure])[first]
     guide = fit_map(Pairs(times, partners, np.zeros(len(times), int), resolution / 10))
-    return Match(min(chance, 1.0), guide and paired(reference, other, guide, resolution), best.alternatives)
+    return Match(min(chance, 1.0), paired(reference, other, guide, resolution) if guide else None, best.alternatives)
 
 
 def paired(reference: Floats, other: Floats, guide: ClockMap, resolution: float, slack: float = 0.0) -> Pairs | None:
@@ -151,7 +151,7 @@ def _lines(search: Search, run: Floats, anchor: int) -> Lines:
 
 def _nearest(events: Floats, times: Floats) -> Floats:
     after = np.searchsorted(events, times).clip(1, len(events) - 1)
-    return np.where(times - events[after - 1] < events[after] - times, events[after - 1], events[after])
+    return np.asarray(events[after - (times - events[after - 1] < events[after] - times)])
 
 
 def _usual_gap(events: Floats) -> float:

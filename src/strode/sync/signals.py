@@ -26,6 +26,8 @@ PEAK = 6
 """Lags that are nearer than this belong to one peak."""
 CERTAIN, DOUBTFUL_SEGMENT = 1e-10, 0.2
 """At the first chance, no finer grid is searched. At the second, a stretch between steps is left unmatched."""
+LEAST_BIAS = 20
+"""In resolutions, which makes a fifth of a step: how far apart unlike signals peaked in simulations."""
 CUT_MARGIN = 6.0
 """In nats, and wide, since neighbouring rows are no separate witnesses."""
 FINE_REACH, FINE_PEAK, CLEAR_PEAK, LEAST_CLEAR = 32, 3, 3.0, 0.3
@@ -69,6 +71,7 @@ def match_signals(reference: Signal, other: Signal, most_offset: float) -> Match
     times = guide.pairs.other
     apart = [np.median(each.offsets(times)[0] - guide.offset) for each in maps[-3:] if each is not guide]
     bias = float(np.sqrt(np.mean(np.square(apart)))) if apart else guide.scatter
+    bias = float(np.hypot(bias, LEAST_BIAS * guide.pairs.resolution))
     return best._replace(pairs=guide.pairs._replace(bias=bias, cuts=_cuts(*grids[best_step], guide)))
 
 
@@ -143,7 +146,7 @@ def _search(reference: Features, other: Features, most_offset: float) -> Match:
     best = NO_MATCH
     for probe in sorted(_probes(reference, other, most_offset), key=lambda probe: probe.chance)[:FOLLOWED_PROBES]:
         best = best._replace(alternatives=best.alternatives or probe.alternatives)
-        line = np.polyval(np.polyfit(probe.rows, probe.places, 1), np.arange(other.length))
+        line: Floats = np.polyval(np.polyfit(probe.rows, probe.places, 1), np.arange(other.length))
         rows, places = probe.rows, line
         for _ in range(2):
             if (guide := fit_map(_followed(reference, other, rows, places, line))) is None:
@@ -222,7 +225,7 @@ def _followed(reference: Features, other: Features, rows: Ints, places: Floats, 
     scores = fft.irfft(products.sum(0), size)[:, : 2 * reach + 1] * _is_inside(reference, centres, width, reach)
     spread = np.sqrt(np.square(scores).sum(1) / np.count_nonzero(scores, 1).clip(min=1)) + TINY
     heights, known = scores / spread[:, None], (predicted * theirs).sum((1, 2)) / spread
-    known = known[theirs.any(1).all(1) & scores.any(1)]
+    known = known[np.all(theirs.any(1), axis=1) & scores.any(1)]
     usual = np.clip(np.mean(known) if len(known) else 0, 1, 4)
     evidence = np.logaddexp(np.log(UNMATCHED), np.log(1 - UNMATCHED) + usual * (heights - usual / 2)) * (scores != 0)
     evidence = np.minimum(evidence, STRONG + np.log1p((evidence - STRONG).clip(min=0)))
