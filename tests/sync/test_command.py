@@ -45,7 +45,7 @@ def test_the_merged_table_keeps_every_marker(truth):
     marked = table[table["log.label"] != ""]
     assert "; ".join(marked["log.label"]).split("; ") == list(pd.read_csv("log.csv").label)
     assert np.median(np.abs(marked.time_est.to_numpy()[:, None] - truth.to_numpy()).min(1)) < 0.01
-    assert table["amp.trigger"].str.count("1").sum() == pd.read_csv("amp.csv").trigger.sum()
+    assert table["amp.trigger"].sum() == pd.read_csv("amp.csv").trigger.sum()
 
 
 def test_an_unrelated_input_is_unsure_and_gets_no_file(truth):

@@ -60,8 +60,8 @@ def _figure(result: Alignment) -> Figure:
         ("after", "After", pairs.other[len(pairs.other) // 3], aligned, OURS),
     )
     for name, title, centre, placed, colour in views:
-        _draw(panels[name], traces[0], middle - half, middle + half, lambda times: times - origin, TRUTH, None)
-        _draw(panels[name], traces[1], centre - half, centre + half, placed, colour, None)
+        _draw(panels[name], traces[0], middle - half, middle + half, lambda times: times - origin, TRUTH, "")
+        _draw(panels[name], traces[1], centre - half, centre + half, placed, colour, "")
         titled(panels[name], title)
     for name in "whole", "before", "after":
         panels[name].set_xlabel("seconds since the reference's start")
@@ -93,7 +93,7 @@ def _draw(
     stop: float,
     placed: Placed,
     colour: str,
-    label: str | None,
+    label: str,
 ) -> None:
     """Events as ticks, a whole signal as its activity, and a trace as it is."""
     panel.set_yticks([])

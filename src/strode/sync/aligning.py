@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from strode.data import Floats
 from strode.data.recording import counted
 from strode.data.table import listed
 from strode.data.timing import DATE_COLUMN
@@ -230,13 +229,16 @@ def _with_events(reference: Device, other: Device, clock_map: ClockMap, by: str)
     return clock_map, by
 
 
-def extent(part: Events | Content) -> Floats:
-    return part.times[[0, -1]] if isinstance(part, Events) else part.signal.start + np.array([0, part.signal.span])
+def extent(part: Events | Content) -> tuple[float, float]:
+    if isinstance(part, Events):
+        return part.times[0], part.times[-1]
+    return part.signal.start, part.signal.start + part.signal.span
 
 
 def _overlap(attempt: Attempt, clock_map: ClockMap) -> tuple[float, float]:
     """On the other's clock."""
-    theirs, ours = extent(attempt.reference) - clock_map.offset[[0, -1]], extent(attempt.other)
+    theirs = np.subtract(extent(attempt.reference), clock_map.offset[[0, -1]])
+    ours = extent(attempt.other)
     return max(theirs[0], ours[0]), min(theirs[1], ours[1])
 
 

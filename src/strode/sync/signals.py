@@ -26,8 +26,8 @@ PEAK = 6
 """Lags that are nearer than this belong to one peak."""
 CERTAIN, DOUBTFUL_SEGMENT = 1e-10, 0.2
 """At the first chance, no finer grid is searched. At the second, a stretch between steps is left unmatched."""
-LEAST_BIAS = 20
-"""In resolutions, which makes a fifth of a step: how far apart unlike signals peaked in simulations."""
+LEAST_BIAS = 6
+"""In resolutions. It gives the intervals about their stated coverage in simulations."""
 CUT_MARGIN = 6.0
 """In nats, and wide, since neighbouring rows are no separate witnesses."""
 FINE_REACH, FINE_PEAK, CLEAR_PEAK, LEAST_CLEAR = 32, 3, 3.0, 0.3
@@ -146,7 +146,7 @@ def _search(reference: Features, other: Features, most_offset: float) -> Match:
     best = NO_MATCH
     for probe in sorted(_probes(reference, other, most_offset), key=lambda probe: probe.chance)[:FOLLOWED_PROBES]:
         best = best._replace(alternatives=best.alternatives or probe.alternatives)
-        line: Floats = np.polyval(np.polyfit(probe.rows, probe.places, 1), np.arange(other.length))
+        line: Floats = np.polyval(np.polyfit(probe.rows, probe.places, 1), np.arange(other.length)).astype(float)
         rows, places = probe.rows, line
         for _ in range(2):
             if (guide := fit_map(_followed(reference, other, rows, places, line))) is None:
