@@ -248,7 +248,7 @@ def judge(
     return Check(
         **known,
         sampling=timing.sampling,
-        rate=None if timing.sampling == IRREGULAR else timing.rate,
+        rate=None if timing.sampling == IRREGULAR else timing.rate and float(timing.rate),
         start=start,
         end=end,
         columns=timing.columns,

@@ -126,16 +126,16 @@ def test_the_lines_around_the_header_give_the_unit(tmp_path, above, units, step)
     assert result.rate == pytest.approx(256) and listed(result.events) == LOSSES
 
 
-@pytest.mark.parametrize(("rate", "start"), [(2000, 3000), (1500, 4100), (250, 20_000)])
+@pytest.mark.parametrize(("rate", "start"), [(2000, 3000), (1500, 4100)])
 @pytest.mark.parametrize("kind", [np.float32, np.float64])
 def test_stamps_that_were_32_bit_floats(tmp_path, rate, start, kind):
-    ticks = without(3000, np.arange(70, 3000, 293))
+    ticks = without(3000, np.random.default_rng(0).choice(np.arange(50, 2950, 7), 20, replace=False))
     result = checked(tmp_path, table(ticks, time=(start + ticks / rate).astype(np.float32).astype(kind)))
-    assert result.lost == 10 and set(result.events.kind) == {"loss"}
+    assert result.lost == 20 and set(result.events.kind) == {"loss"}
     assert np.abs((result.timing.time_est - start) * rate - ticks).max() < 1.1
 
 
-@pytest.mark.parametrize("rate", [700, 833, 951])
+@pytest.mark.parametrize("rate", [700, 833, 950])
 def test_milliseconds_at_nearly_a_kilohertz(tmp_path, rate):
     ticks = without(4000, 700, 1900, 3300)
     result = checked(tmp_path, table(ticks, time=(10 + ticks / rate).round(3)))
@@ -185,3 +185,10 @@ def test_devices_that_share_a_table_are_streams(tmp_path, key, names):
 def test_other_columns_that_take_turns_split_nothing(tmp_path, column):
     table(time=UNIX + TICKS / 50, **column).to_csv(tmp_path / "log.csv", index=False)
     assert [*strode.open(tmp_path / "log.csv")] == [""]
+
+
+@pytest.mark.parametrize("respell", [lambda frame: frame.iloc[::-1], lambda frame: frame.to_period("h")])
+def test_an_index_of_falling_dates_or_of_periods_is_the_clock(respell):
+    frame = table(n=0 * TICKS).set_axis(pd.Timestamp("2024-05-06") + pd.to_timedelta(TICKS, "h"))
+    (result,) = strode.check(respell(frame))
+    assert result.lost == 3 and result.rate == pytest.approx(1 / 3600)

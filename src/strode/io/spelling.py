@@ -131,7 +131,7 @@ def _fields(dates: pd.DatetimeIndex) -> dict[str, Any]:
     fields |= {"hour elapsed": 24 * days + hour, "minute": minute, "second": second, "year short": year % 100}
     if len(days) and days.min() < 365:
         fields = {name: values for name, values in fields.items() if name.split()[0] not in ("year", "month", "day")}
-    fields |= {"day elapsed": days, "day of year": np.asarray(dates.dayofyear), "date": date}
+    fields |= {"day elapsed": days, "day of year": np.asarray(dates.day_of_year), "date": date}
     fields |= {"date to the minute": date * 10**4 + clock // 100, "date to the second": date * 10**6 + clock}
     fields |= {"date in ms": (date * 10**6 + clock) * 1000 + fraction // 10**6, "clock to the second": clock}
     return fields | {"fraction": fraction}
