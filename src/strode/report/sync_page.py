@@ -1,6 +1,7 @@
 """The page of `strode sync`: what was matched, before and after, and the offset through time."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -34,7 +35,7 @@ def _figure(result: Alignment) -> Figure:
     if clock_map is None:
         panel = figure.subplots()
         for part, colour, label in (reference, TRUTH, "reference"), (other, EVEN, "this input"):
-            _draw(panel, part, *extent(part), lambda times, part=part: times - extent(part)[0], colour, label)
+            _draw(panel, part, *extent(part), partial(np.add, -extent(part)[0]), colour, label)
         titled(panel, "Not aligned: each from its own start")
         panel.set_xlabel("seconds")
         return unframed(figure)
