@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -46,6 +47,8 @@ def joined(device: str) -> Iterator[None]:
     finally:
         _rank.reset(token)
         distributed.destroy_process_group()
+        # A finished network may still hold the group, whose threads abort the process if they run on into its exit.
+        gc.collect()
 
 
 def process_count() -> int:

@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -47,10 +48,11 @@ class Contents:
 
     def __init__(self, path: Path, every: bool) -> None:
         require_device_library("HDF5 files", "h5py")
-        # Importing it gives HDF5 the filters that it lacks, such as Blosc.
+
         require_device_library("HDF5 files", "hdf5plugin")
         import h5py
 
+        _register_filters()
         self.broken: list[str] = []
         self.external: list[str] = []
         self.variables: dict[str, Any] = {}
@@ -152,3 +154,13 @@ def _coding(attributes: Any) -> Coding:
         offset=float(single("add_offset", "iuf", 0)),
         missing=single("_FillValue", "iuf", single("missing_value", "iuf", None)),
     )
+
+
+@cache
+def _register_filters() -> None:
+    """Filters such as Blosc. They replace any that netCDF4 has put on the path, which suit only its own HDF5."""
+    import hdf5plugin
+
+    # A filter that an open dataset is using cannot be replaced, and need not be.
+    with suppress(RuntimeError):
+        hdf5plugin.register()
