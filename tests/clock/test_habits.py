@@ -170,7 +170,16 @@ def test_overlapping_downloads_are_duplicates_however_they_were_rounded(length, 
 
 def test_repeated_stamps_with_other_readings_are_a_step():
     ticks = np.arange(1000)
-    assert listed(checked(table(ticks, dates(300 * (ticks - 12 * (ticks >= 600))))).events) == [("step", 600, -3600)]
+    result = checked(table(ticks, dates(300 * (ticks - 12 * (ticks >= 600)))))
+    assert listed(result.events) == [("step", 600, -3600)]
+    assert list(result.timing.datetime_est) == list(dates(300 * ticks))
+
+
+def test_with_no_signal_a_count_that_comes_again_shows_an_overlap():
+    ticks = np.r_[np.arange(500), np.arange(700)]
+    assert listed(checked(pd.DataFrame({"time": dates(900 * ticks), "RECORD": ticks})).events) == [
+        ("duplicate", 500, 500)
+    ]
 
 
 def test_pauses_copies_and_summer_time_hold_across_blocks(monkeypatch):

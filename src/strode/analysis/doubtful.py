@@ -27,6 +27,8 @@ from strode.priors.registry import candidates
 
 ASKED_ROWS = 16
 """The content is asked about so many gaps on each side of one in doubt, since a fault may show a little late."""
+SNAPPED = 0.98
+"""Stamps whose resolution is this share of the period lie on its ticks."""
 UNSEEN_LOSSES = 2.3
 """Where none was seen, a count that is 90% sure not to be passed."""
 
@@ -75,6 +77,8 @@ def place_doubtful(block: Block, doubt: Flags, content: Content) -> Piece:
     events = row_events(line, arrangement, filler, arrived.take(arrangement.order), bool(witnesses))
     if not any(event.is_likely for event in events if event.kind != "filler"):
         segments = _on_even_stamps(segments, block)
+    if clock and clock.date is not None and clock.resolution >= max(1, SNAPPED * line.step):
+        segments = _on_schedule(segments, clock.resolution)
     segments, events = as_arrived(segments, events, arrangement.order, bool(hints["reorder"]))
     steps = float(np.nansum(line.gaps.value) / line.step) + len(asked) - len(rows)
     if screened:
@@ -89,6 +93,14 @@ def place_doubtful(block: Block, doubt: Flags, content: Content) -> Piece:
     return Piece(
         segments, events, line.step, steps, witnesses, noticed, gaps.information, parameters, (*content.notes, *notes)
     )
+
+
+def _on_schedule(segments: Segments, resolution: float) -> Segments:
+    """Dates on a round schedule are exact, so a time that is next to one is that one."""
+    shift = np.rint(segments.time / resolution) * resolution - segments.time
+    if np.abs(shift).max() > (1 - SNAPPED) * resolution or np.any(segments.filler):
+        return segments
+    return replace(segments, time=segments.time + shift, gap=segments.gap + np.diff(shift, prepend=0), off_path=0.0)
 
 
 def _on_even_stamps(segments: Segments, block: Block) -> Segments:

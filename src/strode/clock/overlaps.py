@@ -14,6 +14,8 @@ def stored_twice(seconds: Floats, values: Floats, counter: Floats | None, is_fir
     """Flags on the copies. Unless the block `is_first`, a run's twins may begin before it."""
     copies = np.zeros(len(seconds), bool)
     behind = np.append(False, seconds[1:] <= np.fmax.accumulate(seconds)[:-1])
+    # With no signal, a count that comes again with its stamp shows the copy.
+    values = counter[:, None] if counter is not None and not values.size else values
     if not behind.any() or not values.size:
         return copies
     fresh = np.flatnonzero(~behind & np.isfinite(seconds))
