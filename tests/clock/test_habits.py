@@ -304,3 +304,9 @@ def test_a_set_point_may_stand_still_for_hours():
     values = np.random.default_rng(0).normal(20, 1, 1000).round(3)
     values[400:700] = values[400]
     assert checked(pd.DataFrame({"level": values, "time": dates(60 * np.arange(1000))})).verdict == "sound"
+
+
+def test_bursts_under_stamps_in_whole_seconds():
+    rows = np.arange(2000)
+    result = checked(table(rows, dates(rows // 200 * 300 + rows % 200 // 10)))
+    assert (result.sampling, result.rate, result.verdict) == ("bursts", pytest.approx(10, rel=1e-3), "sound")

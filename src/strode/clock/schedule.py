@@ -18,7 +18,7 @@ CYCLE_TOLERANCE, MOST = 0.03, 0.7
 
 
 class Pause(NamedTuple):
-    """In seconds. The `length` is what the gap has beyond one period."""
+    """In seconds. The `length` is what the gap has beyond an ordinary rise."""
 
     length: float
     cycle: float
@@ -30,6 +30,8 @@ class Schedule(NamedTuple):
     period: float
     pauses: tuple[Pause, ...]
     """Longest first. A weekend and a night are two."""
+    rise: float
+    """Of the stamps, between rows that do not share one. It is the period, unless they are coarser than that."""
 
     @property
     def burst_ticks(self) -> int:
@@ -37,7 +39,7 @@ class Schedule(NamedTuple):
 
     def paused(self, seconds: Floats) -> Floats:
         """The seconds of planned pause before each row. The rest of a gap is lost samples, or whole lost bursts."""
-        surplus = np.nan_to_num(np.diff(seconds, prepend=np.nan)) - self.period
+        surplus = np.nan_to_num(np.diff(seconds, prepend=np.nan)) - self.rise
         rows = np.flatnonzero(surplus > max(self.pauses[-1].length / 2, (LEAST_PAUSE_TICKS - 1) * self.period))
         left, has_paused = surplus[rows], np.zeros(len(rows), bool)
         for length, cycle, _ in self.pauses:
@@ -70,7 +72,8 @@ def find_schedule(seconds: Floats, is_long: Flags) -> Schedule | None:
     rises, span = np.diff(seconds), np.nanmax(seconds) - np.nanmin(seconds)
     within = rises[~is_long & (rises >= 0)]
     period = float(within[within < 1.5 * np.median(within[within > 0])].mean())
-    lengths, ends = rises[is_long] - period, seconds[1:][is_long]
+    rise = float(np.median(within[within > 0])) if np.mean(within == 0) > SHARED_STAMPS else period
+    lengths, ends = rises[is_long] - rise, seconds[1:][is_long]
     pauses = []
     while lengths.sum() > LEAST_PAUSED_SHARE * span:
         # The length at which half the paused time is reached.
@@ -85,4 +88,4 @@ def find_schedule(seconds: Floats, is_long: Flags) -> Schedule | None:
                 is_exact = np.mean(np.abs(lengths[is_like] - length) < MOST_MISFIT * period) >= MOST
                 pauses.append(Pause(length, cycle, bool(is_exact)))
         lengths, ends = lengths[~is_like], ends[~is_like]
-    return Schedule(period, tuple(sorted(pauses, reverse=True))) if pauses else None
+    return Schedule(period, tuple(sorted(pauses, reverse=True)), rise) if pauses else None
