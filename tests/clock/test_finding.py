@@ -126,7 +126,7 @@ def test_the_lines_around_the_header_give_the_unit(tmp_path, above, units, step)
     assert result.rate == pytest.approx(256) and listed(result.events) == LOSSES
 
 
-@pytest.mark.parametrize(("rate", "start"), [(2000, 3000), (1500, 4100)])
+@pytest.mark.parametrize(("rate", "start"), [(2000, 3000), (1500, 4100), (250, 20_000)])
 @pytest.mark.parametrize("kind", [np.float32, np.float64])
 def test_stamps_that_were_32_bit_floats(tmp_path, rate, start, kind):
     ticks = without(3000, np.random.default_rng(0).choice(np.arange(50, 2950, 7), 20, replace=False))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from strode.clock.stamps import periodic_size
+from strode.clock.stamps import SHARED_STAMPS, periodic_size
 from strode.clock.ticks import MOST_MISFIT
 from strode.data import Floats, Ints
 
@@ -10,8 +10,6 @@ LAGS = (2, 4, 16, 64, 256)
 LEAST_VARIANCE_RATIO = 0.55
 """The variance of a sum of rises, over the sum of their variances. It is 1 for gaps at random. Delays cancel."""
 FEWEST_SUMS = 30
-MOST_EQUAL = 0.02
-"""The share of rows that may have the stamp of the row before. With more, the stamps are coarse or shared."""
 MOST_FALLING = 0.01
 WANDER_ROWS, MOST_WANDER = 8, 0.13
 """Over so many rows, a clock's phase bends by less than so many ticks. Gaps that vary by 5% at random reach that."""
@@ -24,7 +22,7 @@ LEAST_RATE_CHANGE, RATE_SPREADS = 0.01, 10.0
 
 def is_irregular(rises: Floats) -> bool:
     """Whether the `rises` from row to row add up as the gaps themselves would, and not as noise on a steady clock."""
-    if np.mean(rises < 0) > MOST_FALLING or np.mean(rises == 0) > MOST_EQUAL:
+    if np.mean(rises < 0) > MOST_FALLING or np.mean(rises == 0) > SHARED_STAMPS:
         return False
     # A delay that a packet shares makes an odd rise at each packet's edge, and cancels only over many packets.
     is_odd = np.abs(rises - np.median(rises)) > MOST_MISFIT * np.median(rises)

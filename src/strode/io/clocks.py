@@ -18,10 +18,15 @@ LEAST_FORWARD = 0.58
 STRAIGHTNESS = 0.9995
 
 
+def spaced(name: str) -> str:
+    """With a space where a capital begins a word, as in UnixTimeMillis."""
+    return re.sub("(?<=[a-z])(?=[A-Z])", " ", name)
+
+
 def words_in(name: str) -> set[str]:
     """T1 is a tariff or a thermometer, so a capital letter keeps its digits."""
-    spaced = re.sub(r"(?<![A-Za-z])[A-Z][0-9]+", " ", re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
-    return set(re.findall("[a-z]+", spaced.lower()))
+    plain = re.sub(r"(?<![A-Za-z])[A-Z][0-9]+", " ", spaced(name))
+    return set(re.findall("[a-z]+", plain.lower()))
 
 
 def is_clock(name: str, values: Floats, sequence: Ints) -> bool:

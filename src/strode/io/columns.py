@@ -155,9 +155,6 @@ class Columns:
             self._values[name] = None if cells.dtype.kind in "mM" else to_numbers(cells, name)
         return self._values[name]
 
-    def is_clock(self, name: str, values: Floats) -> bool:
-        return is_clock(name, values, self.sequence)
-
     def reversed(self) -> Self:
         """With each sequence's rows in the opposite order."""
         other = copy(self)

@@ -39,8 +39,8 @@ def interleaved_streams(stream: Stream, options: ReadOptions) -> Streams | None:
         return None
     taken = {str(name).strip().casefold() for name in chain(stream.roles.markers, options.columns or ())}
     probe = stream.source.cells(0, min(stream.rows, PROBED_ROWS), range(len(stream.columns)))
-    keys = [name for name, cells in zip(stream.columns, probe, strict=True) if 1 < _distinct(cells) <= MOST_DEVICES]
     if not (key := _sharing_dates(stream, probe, taken)):
+        keys = [name for name, cells in zip(stream.columns, probe, strict=True) if 1 < _distinct(cells) <= MOST_DEVICES]
         if not (keys := [name for name in keys if name.casefold() not in taken]):
             return None
         head = stream.cells(0, JUDGED_ROWS).set_axis(list(stream.columns), axis=1)

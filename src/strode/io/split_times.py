@@ -11,6 +11,7 @@ import pandas as pd
 
 from strode.data import Floats
 from strode.errors import StrodeError
+from strode.io.clocks import spaced
 from strode.io.columns import Columns
 from strode.io.dates import parse_dates
 from strode.io.numbers import EMPTY_WORDS
@@ -74,7 +75,7 @@ def splits_in(table: Columns, names: Sequence[str]) -> Iterator[Split]:
         if spelling := _spelling(table.column(name)):
             spelled.setdefault(spelling, name)
             continue
-        words = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower().replace("of year", ""))
+        words = re.findall(r"[^\W\d_]+", spaced(name).lower().replace("of year", ""))
         for field, word in ((field, word) for field in FIELDS for word in words if word in FIELDS[field].words):
             # The fields of one time have the rest of their names in common, as UTC_Year and UTC_Day do.
             group = groups.setdefault(" ".join(other for other in words if other != word), {})

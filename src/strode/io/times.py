@@ -9,6 +9,7 @@ import pyarrow
 
 from strode.data import Floats, Ints, Readings, known_pairs
 from strode.errors import StrodeError
+from strode.io.clocks import spaced
 from strode.io.dates import compact_format, fits_format, parse_dates, past_midnight
 from strode.io.numbers import EMPTY_WORDS, to_numbers
 
@@ -141,7 +142,7 @@ def guess_unit(
     readings: Readings, name: str, sequence: Ints, seconds_per_row: float | None, strict: bool = True
 ) -> tuple[str | float, str]:
     """The unit of a column of plain numbers, as a name or in seconds, and the grounds for it."""
-    words = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
+    words = re.findall(r"[^\W\d_]+", spaced(name))
     if unit := next(filter(UNITS.__contains__, map(unit_named, reversed(words))), None):
         return unit, "by the column's name"
     earlier, later = known_pairs(readings.seconds, sequence)

@@ -16,7 +16,7 @@ from strode.clock.ticks import thinned
 from strode.data import Floats, Ints, Stream, known_pairs
 from strode.data.timing import DATE_COLUMN, OUTPUT_COLUMNS
 from strode.errors import NewestFirst, StrodeError
-from strode.io.clocks import COUNT_WORDS, TIME_WORDS, words_in
+from strode.io.clocks import COUNT_WORDS, TIME_WORDS, is_clock, words_in
 from strode.io.columns import Columns
 from strode.io.dates import AmbiguousDates
 from strode.io.numbers import to_numbers
@@ -155,7 +155,7 @@ def _is_clock(name: str, numbers: Floats, table: Columns) -> bool:
         return False
     rises = np.diff(numbers[np.isfinite(numbers)])
     is_named = bool(words_in(name) & (TIME_WORDS | COUNT_WORDS))
-    return (is_named and (rises > 0).sum() > 2 * (rises < 0).sum()) or table.is_clock(name, numbers)
+    return (is_named and (rises > 0).sum() > 2 * (rises < 0).sum()) or is_clock(name, numbers, table.sequence)
 
 
 def _counting_share(name: str, table: Columns) -> float:
