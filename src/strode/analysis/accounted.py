@@ -51,7 +51,7 @@ class Accounted(NamedTuple):
             jump=parts.jump + steps[parts.row],
             pause=pauses[parts.row],
         )
-        events = [event._replace(row=int(rows[event.row])) for event in piece.events]
+        events = [event.among(rows) for event in piece.events]
         events += [Event(int(rows[row]), "step", steps[row], 1.0) for row in np.flatnonzero(steps)]
         notes = ("the dates follow summer time; time goes on from before each change",) * bool(steps.any())
         if self.setting and whole.start < self.setting[0] < whole.stop:

@@ -5,15 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from strode.data import Flags, Floats, Ints, Recording
+from strode.data import Flags, Ints, Recording
 from strode.data.events import Arrangement, Event, runs_of
 from strode.data.segments import Segments, least_lift
 from strode.inference.filler import FillerAssignment
 from strode.inference.intervals import Estimate
 from strode.inference.timeline import Timeline
-
-LEAST_SURE = 0.7
-"""Where the content alone speaks, it must be this sure of one loss before any counts. Signals have odd moments."""
 
 
 def row_segments(
@@ -51,14 +48,13 @@ def row_segments(
     )
 
 
-def row_events(
-    line: Timeline, arrangement: Arrangement, filler: FillerAssignment, recording: Recording, is_counted: bool
-) -> list[Event]:
-    """On the rows in their true order. `is_counted` says that a clock would show a single lost sample."""
+def row_events(line: Timeline, arrangement: Arrangement, filler: FillerAssignment, recording: Recording) -> list[Event]:
+    """On the rows in their true order."""
     timed, is_filler = _with_copies(arrangement, filler)
     rows = np.flatnonzero(timed)
-    steps = [event._replace(is_likely=event.probability > 0.5) for event in line.events]
-    events = [event._replace(row=int(rows[event.row])) for event in (*_losses(line, is_counted), *steps)]
+    events = [
+        event._replace(is_likely=event.is_likely and event.probability > 0.5).among(rows) for event in line.events
+    ]
     # A line with no signal that takes no time, such as one for a marker, is no fault.
     has_signal = ~np.asarray(np.isnan(recording.values).all(1))
     copies = [event._replace(is_likely=bool(has_signal[event.row])) for event in runs_of(~timed, "duplicate")]
@@ -76,7 +72,7 @@ def as_arrived(segments: Segments, events: list[Event], order: Ints, reorder: bo
         return replace(segments, early=early, late=late), events
     fields: dict[str, Any] = {name: array[place] for name, array in segments.arrays().items() if name != "row"}
     # A run of swapped rows is named by the first to arrive.
-    events = [event if event.kind == "order" else event._replace(row=int(order[event.row])) for event in events]
+    events = [event if event.kind == "order" else event.among(order) for event in events]
     return replace(segments, **fields, moved=order - segments.row), events
 
 
@@ -95,18 +91,3 @@ def _with_copies(arrangement: Arrangement, filler: FillerAssignment) -> tuple[Fl
     timed[~arrangement.copies] = filler.timed
     is_filler[~arrangement.copies] = filler.filler
     return timed, is_filler
-
-
-def _losses(line: Timeline, is_counted: bool) -> list[Event]:
-    """The losses on the likeliest path, any others more likely than not, and gaps that may be of any length."""
-    if line.p_lost is None or line.lost_est is None:
-        return []
-    is_likely = line.p_lost > 0.5
-    rows = np.flatnonzero((line.lost_est > 0) | is_likely | line.open_ended)
-    sizes: Floats = np.where(line.open_ended, np.nan, line.lost_est.clip(min=1))
-    if is_counted and len(taken := np.flatnonzero(line.lost_est)):
-        # A loss that a clock counts is likely, though perhaps at another row nearer to it than to any other.
-        is_likely[taken] |= np.add.reduceat(line.p_lost, np.append(0, (taken[:-1] + taken[1:]) // 2 + 1)) > 0.5
-    elif not is_counted and line.p_lost.max() < LEAST_SURE:
-        is_likely &= line.open_ended
-    return [Event(row, "loss", sizes[row], line.p_lost[row], is_likely=is_likely[row]) for row in rows.tolist()]

@@ -11,6 +11,7 @@ from strode.analysis.settings import Settings
 from strode.clock.hints.registry import Trait
 from strode.clock.schedule import Schedule
 from strode.content.fitting import fit_sources
+from strode.content.habits import against_habits
 from strode.content.model import Model
 from strode.content.screen import MOST_OPEN_SHARE, Screen
 from strode.data import TABLE, Flags, Readings, Recording, Singles, Timing
@@ -131,6 +132,8 @@ class Content:
             evidence[shown] = model.evidence(
                 replace(model.signal(recording.stretches(shown)), context=context), progress
             )
+        if model.grid.lattice and model.used and recording.kind == TABLE:
+            evidence[asked] = against_habits(evidence[asked], model.grid)
         evidence[~asked] = 0
         return evidence
 

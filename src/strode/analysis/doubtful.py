@@ -7,11 +7,13 @@ import numpy as np
 from strode.analysis.assembly import as_arrived, row_events, row_segments, with_cleared_rows
 from strode.analysis.content import Content
 from strode.analysis.dataset import Block
+from strode.analysis.losses import with_losses
+from strode.analysis.reading import read_gaps
 from strode.clock.hints.base import Hints
 from strode.clock.hints.registry import Trait
 from strode.clock.straight import straight_pieces
 from strode.data import Flags, Ints, Recording
-from strode.data.events import Arrangement, widened
+from strode.data.events import Arrangement
 from strode.data.piece import Piece
 from strode.data.segments import Segments
 from strode.errors import StrodeError
@@ -25,8 +27,6 @@ from strode.inference.timeline import Timeline, timeline_from_gaps, timeline_fro
 from strode.priors.drops import Drops
 from strode.priors.registry import candidates
 
-ASKED_ROWS = 16
-"""The content is asked about so many gaps on each side of one in doubt, since a fault may show a little late."""
 SNAPPED = 0.98
 """Stamps whose resolution is this share of the period lie on its ticks."""
 UNSEEN_LOSSES = 2.3
@@ -46,8 +46,8 @@ def place_doubtful(block: Block, doubt: Flags, content: Content) -> Piece:
     screened = None if hints.that(Trait.POSITIONS) else content.screened(recording)
     doubt, power = screened or (doubt[arrangement.kept], 1.0)
     suspects = recording.suspected_filler
-    asked = widened(doubt | suspects, ASKED_ROWS)
-    evidence = content.evidence(recording.without(suspects), asked[~suspects])
+    reading = read_gaps(content, recording, doubt, is_screened=bool(screened))
+    asked, evidence = reading.asked, reading.evidence
 
     # Filler either stands in for a lost sample and takes up time, or was sent twice and takes none.
     content.settings.budget.progress("Placing the rows", 0.0)
@@ -65,34 +65,50 @@ def place_doubtful(block: Block, doubt: Flags, content: Content) -> Piece:
     # The law is fitted to these rows, and with the evidence gives the posterior of each gap.
     first = np.diff(sequence, prepend=-1) > 0
     laws = candidates(model.law)
-    law = fit_law(laws[:2] if screened else laws, filler.evidence, first, model.grid, cleared=len(asked) - len(rows))
-    gaps = GapPosterior(filler.evidence, sequence, law.chain(model.grid), model.grid, model.calibration.information)
+    cleared = len(asked) - len(rows)
+    law = reading.law or fit_law(laws[:2] if screened else laws, filler.evidence, first, model.grid, cleared)
+    by_tones = reading.tones.noticed if reading.tones else 0.0
+    information = max(model.calibration.information, by_tones)
+    chain = law.chain(model.grid)
+    gaps = GapPosterior(filler.evidence, sequence, chain, model.grid, information, rows[timed], bool(reading.tones))
     line, notes = _with_hints(gaps, hints, recording.input_rows[timed], recording is not block.recording)
     vague = gaps.vague & asked[rows][timed]
     witnesses = hints.showing_losses(line, sequence)
+    line = with_losses(line, gaps, bool(witnesses) or _is_clocked(hints, sequence), bool(witnesses))
 
     arrived = recording if screened else block.recording
     clock = hints["anchors"] or hints["stamps"]
     segments = row_segments(line, arrangement, filler, vague, arrived.sequence, clock.origin if clock else 0.0)
-    events = row_events(line, arrangement, filler, arrived.take(arrangement.order), bool(witnesses))
+    events = row_events(line, arrangement, filler, arrived.take(arrangement.order))
     if not any(event.is_likely for event in events if event.kind != "filler"):
         segments = _on_even_stamps(segments, block)
     if clock and clock.date is not None and clock.resolution >= max(1, SNAPPED * line.step):
         segments = _on_schedule(segments, clock.resolution)
     segments, events = as_arrived(segments, events, arrangement.order, bool(hints["reorder"]))
-    steps = float(np.nansum(line.gaps.value) / line.step) + len(asked) - len(rows)
+    steps = float(np.nansum(line.gaps.value) / line.step) + cleared
     if screened:
         seen = float(np.sum(segments.p_lost)) + UNSEEN_LOSSES
-        unseen = min(MOST_LOST, seen * (1 / max(power * gaps.information, 1e-12) - 1) / len(asked))
+        unseen = min(MOST_LOST, seen * (1 / max(power * gaps.information, by_tones, 1e-12) - 1) / len(asked))
         segments = with_cleared_rows(segments, rows, unseen)
-        events = [event._replace(row=int(rows[event.row])) for event in events]
+        events = [event.among(rows) for event in events]
 
     notes += _notes(recording, arrangement, hints, vague[np.cumsum(filler.timed) - 1], line)
     noticed = model.calibration.noticed and model.calibration.noticed * power
+    if reading.tones:
+        noticed = max(noticed or 0, by_tones)
+        notes.append(reading.tones.describe(1 / line.step if hints.that(Trait.SECONDS) else None))
     parameters = law.describe() if screened or asked.all() else None
     return Piece(
         segments, events, line.step, steps, witnesses, noticed, gaps.information, parameters, (*content.notes, *notes)
     )
+
+
+def _is_clocked(hints: Hints, sequence: Ints) -> bool:
+    """Whether some hint speaks of where the rows are. Stamps on one straight line do not."""
+    if (given := set(hints.that(Trait.POSITIONS))) != {"stamps"}:
+        return bool(given)
+    pieces = straight_pieces(hints["stamps"], sequence)
+    return pieces is None or bool(pieces[-1] != sequence[-1])
 
 
 def _on_schedule(segments: Segments, resolution: float) -> Segments:
@@ -106,9 +122,12 @@ def _on_schedule(segments: Segments, resolution: float) -> Segments:
 def _on_even_stamps(segments: Segments, block: Block) -> Segments:
     """Even stamps may have been computed, but they stand where the content calls no loss. Its doubt stays."""
     stamps, sequence = block.hints["stamps"], block.recording.sequence
-    if stamps is None or set(block.hints.that(Trait.POSITIONS)) != {"stamps"} or np.isnan(stamps.seconds).any():
-        return segments
-    if (pieces := straight_pieces(stamps, sequence)) is None or pieces[-1] != sequence[-1] or not np.any(segments.tick):
+    if (
+        stamps is None
+        or _is_clocked(block.hints, sequence)
+        or np.isnan(stamps.seconds).any()
+        or not np.any(segments.tick)
+    ):
         return segments
     first = np.searchsorted(sequence, sequence)
     time, gap = stamps.seconds, np.where(np.isnan(segments.gap), np.nan, np.diff(stamps.seconds, prepend=0))

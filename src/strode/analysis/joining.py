@@ -91,9 +91,8 @@ class Joiner:
         noticed = [piece.noticed for piece in asked if piece.noticed is not None]
         witnesses = [piece.witnesses for piece in pieces]
         clocks = tuple(dict.fromkeys(name for names in witnesses for name in names)) if all(witnesses) else ()
-        grounds = Grounds(
-            clocks, min(noticed, default=None), (*hints.values,), is_steady and dataset.stream.steady, information
-        )
+        is_even, suspected = is_steady and dataset.stream.steady, self._store.expected_losses
+        grounds = Grounds(clocks, min(noticed, default=None), (*hints.values,), is_even, information, suspected)
 
         notes = [*dataset.notes, *(note for piece in pieces for note in piece.notes)]
         notes += [f"empty cells count as unobserved ({self._empty_cells:,} of them)"] * bool(self._empty_cells)
@@ -148,10 +147,14 @@ def _times(segments: Segments, events: list[Event]) -> list[float]:
 
 def _table(events: list[Event], layout: Layout) -> pd.DataFrame:
     """In the order of the input's rows, which it names."""
-    rows, kinds, sizes, probabilities, times, likely = (
+    rows, kinds, sizes, probabilities, times, likely, earlier, later = (
         zip(*events, strict=True) if events else [()] * len(Event._fields)
     )
-    input_rows = layout.input_rows(np.array(rows, np.int64))
+    places = np.array(rows, np.int64)
+    input_rows = layout.input_rows(places)
+    ends = [
+        layout.input_rows(end) for end in (places - np.array(earlier, np.int64), places + np.array(later, np.int64))
+    ]
     order = np.argsort(input_rows, kind="stable")
     columns = {
         "row": input_rows,
@@ -159,6 +162,8 @@ def _table(events: list[Event], layout: Layout) -> pd.DataFrame:
         "kind": np.array(kinds, str),
         "size": np.array(sizes, float),
         "probability": np.array(probabilities, float),
+        "row_low": np.minimum(*ends),
+        "row_high": np.maximum(*ends),
         "is_likely": np.array(likely, bool),
     }
     return pd.DataFrame({name: column[order] for name, column in columns.items()}, copy=False)

@@ -93,7 +93,10 @@ def _write(job: Job, checks: list["Check"], usable: list["Check"]) -> None:
         if job.events and usable:
             names = [{"file": result.file, "stream": result.stream} if len(usable) > 1 else {} for result in usable]
             events = pd.concat([result.events.assign(**name) for result, name in zip(usable, names, strict=True)])
-            write_table(events.astype({"row": int}), drafts.enter_context(whole_file(job.events)))
+            write_table(
+                events.astype({"row": int, "row_low": int, "row_high": int}),
+                drafts.enter_context(whole_file(job.events)),
+            )
         if job.report:
             from strode.report.study import study_page
 

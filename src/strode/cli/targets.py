@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -102,6 +102,10 @@ def _without_ending(path: Path) -> Path:
     return path if path.is_dir() else path.with_name(path.name.removesuffix(table_ending(path) or path.suffix))
 
 
+def _are_event_columns(names: Iterable[str]) -> bool:
+    return {"row", "kind", "probability"} <= {*names} <= {*EVENT_COLUMNS, "stream"}
+
+
 def _check_only_results_are_replaced(target: Target) -> None:
     """The user did not type these names, so a file that has one may be their own."""
     if not (existing := [path for path in target.written if path.is_file()]):
@@ -109,7 +113,7 @@ def _check_only_results_are_replaced(target: Target) -> None:
     # A video is known by the list of frames beside it.
     is_result = _are_result_columns(column_names(target.table))
     for path in existing:
-        is_ours = {*column_names(path)} - {"stream"} == {*EVENT_COLUMNS} if path == target.events else is_result
+        is_ours = _are_event_columns(column_names(path)) if path == target.events else is_result
         if not (_is_report(path) if path == target.report else is_ours):
             raise StrodeError(f"{path} exists and is no earlier result; remove it, or write somewhere else")
 

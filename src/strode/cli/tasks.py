@@ -125,7 +125,10 @@ class Retime(Task):
             return start + int(np.argmax(timing._true_order(start, min(len(timing), row + reach + 1)) == row))
 
         rows = [row if kind == "order" else place(row) for row, kind in zip(events.row, events.kind, strict=True)]
-        return events.assign(row=rows).sort_values("row", kind="stable")
+        shift = np.array(rows) - events.row
+        return events.assign(row=rows, row_low=events.row_low + shift, row_high=events.row_high + shift).sort_values(
+            "row", kind="stable"
+        )
 
 
 @dataclass(frozen=True)

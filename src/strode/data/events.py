@@ -6,7 +6,7 @@ import numpy as np
 
 from strode.data.types import Flags, Ints
 
-EVENT_COLUMNS = ("row", "time", "kind", "size", "probability")
+EVENT_COLUMNS = ("row", "time", "kind", "size", "probability", "row_low", "row_high")
 RUN_KINDS = ("filler", "duplicate", "order")
 """Their size is a count of rows. The others happen between two rows."""
 MOST_DISPLACED = 2048
@@ -23,6 +23,14 @@ class Event(NamedTuple):
     time: float = np.nan
     is_likely: bool = True
     """Whether it counts towards the verdict."""
+    earlier: int = 0
+    later: int = 0
+    """With `earlier`, the rows by which a loss may lie to either side. Its probability covers that span."""
+
+    def among(self, rows: Ints) -> "Event":
+        """Renumbered, where `rows` gives each old row's new number."""
+        low, row, high = rows[[self.row - self.earlier, self.row, self.row + self.later]].tolist()
+        return self._replace(row=row, earlier=max(0, row - low), later=max(0, high - row))
 
 
 class Arrangement(NamedTuple):

@@ -39,6 +39,7 @@ UNITS = ((DAY, "days"), (3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"))
 SLOWEST_HERTZ = 0.02
 """A slower rate is told as the time between rows."""
 FEWEST_UNPLACED = 2.0
+SURE = 0.975
 
 
 class Dial(NamedTuple):
@@ -93,7 +94,7 @@ def summarise(timing: Timing) -> str:
 
 def headline(findings: Findings) -> str:
     """The grounds for the verdict, as one clause."""
-    events, (clocks, noticed, _, steady, _) = findings
+    events, (clocks, noticed, _, steady, _, suspected) = findings
     if findings.verdict == FAULTY:
         return "; ".join(_total(kind, findings.sizes(kind)) for kind in dict.fromkeys(events["kind"].tolist()))
     if not steady:
@@ -101,6 +102,8 @@ def headline(findings: Findings) -> str:
     if findings.verdict == SOUND:
         shown_by = _clocks(findings.grounds) if clocks else f"the signal at {noticed:.0%} of places"
         return f"no fault was found, and a lost sample would show in {shown_by}"
+    if (noticed or 0) >= LEAST_NOTICED:
+        return f"no fault is sure, but the signal hints at a loss in {counted(max(1, round(suspected)), 'place')}"
     places = f"at only {noticed:.0%} of places" if noticed else "neither in the signal nor in any clock"
     return f"no fault was found, but a lost sample {'would' if noticed is not None else 'may'} show {places}"
 
@@ -128,11 +131,11 @@ def event_lines(timing: Timing, events: pd.DataFrame) -> list[tuple[str, str]]:
     lines, dial, template = [], Dial.of(timing), timing._layout.template
     is_newest_first = template.is_permuted and template.by is None
     start, beside = ("Up to", "After") if is_newest_first else ("From", "Before")
-    for row, time, kind, size, probability in events.itertuples(index=False):
-        doubt = f" ({probability:.0%} sure)" if probability > 0.5 else " (here or on a row nearby)"
-        doubt *= probability <= 0.99
-        place = template.describe_row(row)
-        where = f"{start if kind in RUN_WORDS else beside} {place}"
+    for row, time, kind, size, probability, low, high in events.itertuples(index=False):
+        doubt = f" ({probability:.0%} sure)" * (probability <= SURE)
+        where = f"{start if kind in RUN_WORDS else beside} {template.describe_row(row)}"
+        if low < high:
+            where += f" or another from {template.describe_row(low)} to {template.describe_row(high)}"
         lines.append(
             (where + f", at {dial.moment(time)}" * (timing.rate is not None), happened(timing, kind, size) + doubt)
         )
@@ -230,7 +233,7 @@ def trust(timing: Timing) -> list[str]:
     alone = "" if grounds.noticed is None else f"the signal alone would show it at {grounds.noticed:.0%} of places"
     clocks = f"it would show in {_clocks(grounds)}" if grounds.clocks else "no clock would show it"
     lines.append(f"If one more sample were lost: {', and '.join(filter(None, [clocks, alone]))}.")
-    unplaced = timing._segments.expected_losses - events.probability[events.kind == "loss"].sum()
+    unplaced = grounds.suspected - events.probability[events.kind == "loss"].sum()
     if not grounds.clocks and (carried or 0) >= WEAK and (events.kind == "loss").any() and unplaced >= FEWEST_UNPLACED:
         lines.append(
             f"About {unplaced:,.0f} more places may have lost samples, each too faintly to be named. "
@@ -240,7 +243,7 @@ def trust(timing: Timing) -> list[str]:
 
 
 def advice(timing: Timing) -> list[str]:
-    clocks, noticed, given, steady, _ = timing._findings.grounds
+    clocks, noticed, given, steady, *_ = timing._findings.grounds
     ideas = [] if timing.rate else ["--rate would put the times in seconds"]
     if not steady:
         return ideas + ["--stamps or --anchors would stop the times from drifting"] * (

@@ -137,7 +137,7 @@ class Timing:
 
     @property
     def lost_est(self) -> Ints | None:
-        """How many are missing, on the jointly likeliest path. None unless the law is drops."""
+        """How many are missing, on the likeliest path of whole ticks. None unless the law is drops."""
         return self._columns["lost_est"] if self.sampling != IRREGULAR else None
 
     @property
@@ -207,7 +207,8 @@ class Timing:
         events = self._findings.events
         # A break lies between two rows, and must fall inside any epoch that holds both.
         is_run = events.kind.isin(RUN_KINDS)
-        first, rows = events.row.where(is_run, events.row - 1), events["size"].where(is_run, 1)
+        first = events.row.where(is_run, events.row_low - 1)
+        rows = events["size"].where(is_run, events.row_high - first)
         return mne.Annotations([*first / rate], [*rows / rate], [f"BAD_{kind}" for kind in events.kind])
 
     def _part(self, start: int, stop: int) -> "Timing":
@@ -216,9 +217,8 @@ class Timing:
             return self
         events = self._events[self._events.row.between(start, stop - 1)]
         layout = self._layout._replace(stream=self._layout.stream.part(start, stop))
-        return replace(
-            self, _layout=layout, _events=events.assign(row=events.row - start), _span=self._span[start:stop]
-        )
+        rows = {name: events[name].clip(start, stop - 1) - start for name in ("row", "row_low", "row_high")}
+        return replace(self, _layout=layout, _events=events.assign(**rows), _span=self._span[start:stop])
 
     def _true_order(self, start: int, stop: int) -> Ints:
         """The input row that belongs in the place of each of those. Rows change places only within their sequence."""

@@ -9,6 +9,7 @@ from strode.data.types import Floats
 
 SOUND, FAULTY, UNSURE, UNUSABLE = "sound", "faulty", "unsure", "unusable"
 LEAST_NOTICED = 0.75
+MOST_SUSPECTED = 0.5
 WEAK = 0.05
 """With less information, the content says next to nothing."""
 
@@ -26,11 +27,13 @@ class Grounds(NamedTuple):
     """Without a steady clock, a loss cannot be told from a long gap."""
     information: float | None
     """What the content tells of timing, from 0 to 1. None if the clock left it nothing to answer."""
+    suspected: float = 0.0
+    """The places at which samples are expected to have been lost, whether or not any is sure."""
 
 
 class Findings(NamedTuple):
     events: pd.DataFrame
-    """Those that are more likely than not. Where a clock counts a loss, it is here even if its row is in doubt."""
+    """Those that count towards the verdict."""
     grounds: Grounds
 
     @property
@@ -45,5 +48,6 @@ class Findings(NamedTuple):
     def verdict(self) -> str:
         if len(self.events):
             return FAULTY
-        clocks, noticed, _, steady, _ = self.grounds
-        return SOUND if steady and (clocks or (noticed or 0) >= LEAST_NOTICED) else UNSURE
+        grounds = self.grounds
+        is_cleared = (grounds.noticed or 0) >= LEAST_NOTICED and grounds.suspected < MOST_SUSPECTED
+        return SOUND if grounds.steady and (grounds.clocks or is_cleared) else UNSURE

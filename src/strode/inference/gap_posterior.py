@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from strode.data import Flags, Floats, Grid, Ints, Singles
+from strode.inference.spans import REACH
 from strode.priors.law import Chain
 from strode.support.numerics import log_chances
 
@@ -21,9 +22,26 @@ FEW_STATES = 2
 
 
 class GapPosterior:
-    """`pmfs` (row, bin) is the posterior of the gap before each row, given the content and the law alone."""
+    """`pmfs` (row, bin) is the posterior of the gap before each row, given the content and the law alone.
 
-    def __init__(self, evidence: Singles, sequence: Ints, chain: Chain, grid: Grid, information: float) -> None:
+    `rows` are their numbers in the recording, if some are left out between them. `is_joint` says that the evidence
+    knows of losses that are sure but could be in any of several gaps, as a tone's does.
+    """
+
+    def __init__(
+        self,
+        evidence: Singles,
+        sequence: Ints,
+        chain: Chain,
+        grid: Grid,
+        information: float,
+        rows: Ints | None = None,
+        is_joint: bool = False,
+    ) -> None:
+        rows = np.arange(len(sequence)) if rows is None else rows
+        # Sequences lie so far apart that no span of rows reaches from one to the next.
+        self.places: Ints = rows + sequence * (2 * rows[-1] + 4 * REACH)
+        self.is_joint = is_joint
         self.evidence = evidence
         self.sequence = sequence
         self.grid = grid
@@ -93,9 +111,14 @@ def likeliest_bins(evidence: Singles, first: Flags, chain: Chain) -> Ints:
     if states == 1:
         return bins.ravel()
     scores[first] = log_chances(chain.initial)
-    free = np.zeros(states)
-    path = (_scan(scores, free, _max_sum) + _scan(scores[::-1].mT, free, _max_sum)[::-1]).argmax(1)
+    path = likeliest_states(scores)
     return np.asarray(bins[np.arange(len(scores)), path[:-1], path[1:]])
+
+
+def likeliest_states(scores: Floats) -> Ints:
+    """(row + 1,): the path of states with the greatest sum of `scores` (row, state before, state after)."""
+    free = np.zeros(scores.shape[1])
+    return np.asarray((_scan(scores, free, _max_sum) + _scan(scores[::-1].mT, free, _max_sum)[::-1]).argmax(1))
 
 
 def _row_matrices(likelihood: Floats, first: Flags, chain: Chain) -> Floats:

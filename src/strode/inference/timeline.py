@@ -13,6 +13,7 @@ from strode.inference.intervals import Z_90, Estimate, gap_estimates, time_estim
 from strode.inference.position_model import Doubts, PositionModel, TimeScale
 from strode.inference.position_posterior import PositionPosterior, rising
 from strode.inference.positions import LEAST_CHANCE
+from strode.inference.spans import reach_of, spans_around, suspected_rows
 
 LEAST_GAP_CELLS = 0.05
 MOST_STRAY = 0.75
@@ -34,7 +35,7 @@ class Timeline(NamedTuple):
     jumps: Floats
     grid: Grid
     events: tuple[Event, ...] = ()
-    """The steps and changes of rate that hints found."""
+    """The steps and changes of rate that hints found, and in the end the losses too."""
 
 
 def timeline_from_gaps(gaps: GapPosterior, rate: float | None) -> Timeline:
@@ -46,12 +47,31 @@ def timeline_from_gaps(gaps: GapPosterior, rate: float | None) -> Timeline:
         kept, lost = pmfs[:, 1].astype(np.float64), pmfs[:, 2:].sum(1, dtype=np.float64)
         p_lost, lost_est = lost / (kept + lost).clip(min=1e-300), (gaps.likeliest() - 1).clip(min=0)
         ticks = np.asarray(pd.Series(lost_est + 1).groupby(gaps.sequence).cumsum() - 1)
-    times = time_estimates(lengths.value, variances, gaps.sequence, p_lost, gaps.information)
+    doubted = p_lost
+    if p_lost is not None and gaps.is_joint:
+        variances, doubted = _one_loss_to_a_span(gaps, p_lost, lengths.value - 1, variances)
+    times = time_estimates(lengths.value, variances, gaps.sequence, doubted, gaps.information)
     unit = step / grid.unit(lengths.value)
     times, lengths = (Estimate(*(part * unit for part in estimate)) for estimate in (times, lengths))
     path, doubts = times.value if ticks is None else step * ticks, _beyond_the_grid(gaps.too_long, grid)
     line = Timeline(times, lengths, path, ticks, p_lost, lost_est, step, np.isinf(doubts.longer), 0 * path, grid)
     return _with_doubts(line, doubts, False, gaps.sequence)
+
+
+def _one_loss_to_a_span(gaps: GapPosterior, p_lost: Floats, lost: Floats, variances: Floats) -> tuple[Floats, Floats]:
+    """The variance that each gap adds to the time, and the chance of the loss that it is a part of.
+
+    A loss that is sure, at a row that is not, leaves the time in doubt only within its span.
+    """
+    rows = suspected_rows(p_lost, gaps.places)
+    spans = spans_around(rows, p_lost, gaps.places, reach_of(p_lost, gaps.places), is_joint=True)
+    members, span = spans.members()
+    means = lost[members] / np.bincount(span, p_lost[members]).clip(min=1)[span]
+    earlier = pd.Series(means).groupby(span).cumsum().to_numpy() - means
+    variances, chances = variances.copy(), p_lost.copy()
+    variances[members] -= 2 * means * earlier
+    chances[members] = spans.probability[span]
+    return variances, chances
 
 
 def timeline_from_positions(model: PositionModel) -> Timeline:
