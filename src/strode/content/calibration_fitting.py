@@ -13,15 +13,15 @@ from strode.priors.drops import Drops
 from strode.priors.law import logit
 from strode.support.numerics import log_chances, softmax
 from strode.training.maximising import maximise
-from strode.training.thinning import MOST_SPANNED, HiddenRowTest, hide_rows, span_log_chance, span_score
+from strode.training.thinning import HIDDEN_SHARE, MOST_SPANNED, HiddenRowTest, hide_rows, span_log_chance, span_score
 
 LONG_ROWS = 50_000
 STARTING_LOSSES = (0.03, 0.3)
 """Started too low, the fit can settle on blaming the sources for losses that are real."""
 CORRECTION_WEIGHT = (0.4, 0.15)
 """The mean and standard deviation of the prior on the weight of a source that only corrects another."""
-LEADING_BIAS_SD = 0.15
-"""Weak evidence cannot tell a bias from a high loss rate, and a true likelihood needs little."""
+LEADING_BIAS_SD = (0.15, 0.5)
+"""In a brief test, and in a sparse one. Weak evidence cannot tell a bias from a high loss rate."""
 SHARE_SD = 0.5
 """Thinning shows whole multiples of a gap and little of its fine scale, so shares move only on strong grounds."""
 CONTINUOUS_TOTAL = 1.1
@@ -32,16 +32,23 @@ FALSE_PASS_CHANCE = 0.001
 FEWEST_HIDDEN_ROWS = 5
 BRIEF_COPIES, BRIEF_GAPS = 5, (600, 4_000)
 """A test so brief is enough to temper a leading source, which is nearly calibrated already."""
+SPARSE_SHARE, SPARSE_LENGTH = 0.03, 3
+"""Losses look otherwise amid many others, so a longer test that hides fewer rows counts the real ones better."""
 USEFUL_COPIES = 4
 """A row can be asked about in only so many different ways."""
 
 
 def hidden_row_test(
-    sources: Mapping[str, EvidenceSource], signal: Signal, held: Flags, grid: Grid, seed: int
+    sources: Mapping[str, EvidenceSource], signal: Signal, held: Flags, grid: Grid, seed: int, is_brief: bool = True
 ) -> HiddenRowTest:
-    if leader_of(list(sources.values()), grid):
-        return hide_rows(signal, held, seed, int(np.clip(BRIEF_COPIES * held.sum(), *BRIEF_GAPS)))
-    return hide_rows(signal, held, seed)
+    if not leader_of(list(sources.values()), grid):
+        return hide_rows(signal, held, seed)
+    gaps = int(np.clip(BRIEF_COPIES * held.sum(), *BRIEF_GAPS))
+    return (
+        hide_rows(signal, held, seed, gaps)
+        if is_brief
+        else hide_rows(signal, held, seed, SPARSE_LENGTH * gaps, SPARSE_SHARE)
+    )
 
 
 def calibrate(
@@ -104,11 +111,11 @@ def _fit_on_lattice(
 
     The recording's own loss rate is fitted too, since its losses look like hidden rows that are not there.
     """
-    leader = leader_of(sources, grid)
+    leader, is_sparse = leader_of(sources, grid), test.share < HIDDEN_SHARE
     priors = [CORRECTION_WEIGHT if leader not in (None, source) else source.lattice_weight for source in sources]
-    usual, spread = np.array([*priors, (0.0, LEADING_BIAS_SD if leader else 1.0)]).T
+    usual, spread = np.array([*priors, (0.0, LEADING_BIAS_SD[is_sparse] if leader else 1.0)]).T
     features = np.concatenate([stacked, np.broadcast_to(grid.points > 1, stacked[:1].shape)])
-    repeats = max(1.0, test.copies / USEFUL_COPIES)
+    repeats = max(1.0, test.copies / USEFUL_COPIES / (SPARSE_LENGTH if is_sparse else 1))
     # A true likelihood may be tempered, and never sharpened. Its weight stays above 0, since corrections need it read.
     limits = [[1e-3, 1.0] if source is leader else [0.0, 1.0 if leader else 3.0] for source in sources]
     assumed = Drops(STARTING_LOSSES[0])

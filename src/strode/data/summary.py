@@ -40,6 +40,7 @@ SLOWEST_HERTZ = 0.02
 """A slower rate is told as the time between rows."""
 FEWEST_UNPLACED = 2.0
 SURE = 0.975
+ENDLESS = "with no upper end, since neither the signal nor a clock can measure the longest gap"
 
 
 class Dial(NamedTuple):
@@ -198,7 +199,7 @@ def extent(timing: Timing) -> list[str]:
     start, last = _ends(timing)
     duration = last.time_est - start.time_est
     shortest, widest = max(0.0, last.time_low - start.time_high), last.time_high - start.time_low
-    bounds = f"{shortest:.6g} to {widest:.6g}" if np.isfinite(widest) else f"from {shortest:.6g}, with no upper end"
+    bounds = f"{shortest:.6g} to {widest:.6g}" if np.isfinite(widest) else f"from {shortest:.6g}, {ENDLESS}"
     details = [
         words.format(timing.law_parameters[k]) for k, words in PARAMETER_WORDS.items() if k in timing.law_parameters
     ]

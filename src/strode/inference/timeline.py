@@ -14,6 +14,7 @@ from strode.inference.position_model import Doubts, PositionModel, TimeScale
 from strode.inference.position_posterior import PositionPosterior, rising
 from strode.inference.positions import LEAST_CHANCE
 from strode.inference.spans import reach_of, spans_around, suspected_rows
+from strode.priors.drops import longest_excess
 
 LEAST_GAP_CELLS = 0.05
 MOST_STRAY = 0.75
@@ -53,7 +54,7 @@ def timeline_from_gaps(gaps: GapPosterior, rate: float | None) -> Timeline:
     times = time_estimates(lengths.value, variances, gaps.sequence, doubted, gaps.information)
     unit = step / grid.unit(lengths.value)
     times, lengths = (Estimate(*(part * unit for part in estimate)) for estimate in (times, lengths))
-    path, doubts = times.value if ticks is None else step * ticks, _beyond_the_grid(gaps.too_long, grid)
+    path, doubts = times.value if ticks is None else step * ticks, _beyond_the_grid(gaps.too_long, gaps)
     line = Timeline(times, lengths, path, ticks, p_lost, lost_est, step, np.isinf(doubts.longer), 0 * path, grid)
     return _with_doubts(line, doubts, False, gaps.sequence)
 
@@ -94,7 +95,7 @@ def timeline_from_positions(model: PositionModel) -> Timeline:
     jumps = 0 * time + scale.jumps
     seen = transitions.running(posterior.observed.astype(float)) - posterior.observed
     spanned = (seen > 0) & (seen < np.bincount(transitions.sequence, posterior.observed)[transitions.sequence])
-    doubts = model.doubts or _beyond_the_grid(model.gaps.too_long & ~spanned, transitions.grid)
+    doubts = model.doubts or _beyond_the_grid(model.gaps.too_long & ~spanned, model.gaps)
     open_ended, path = np.isinf(doubts.longer), scale.seconds(path)
     line = Timeline(times, gaps, path, ticks, p_lost, lost_est, step, open_ended, jumps, transitions.grid, model.events)
     return _with_doubts(line, doubts, model.pinned, transitions.sequence)
@@ -169,6 +170,8 @@ def _with_doubts(line: Timeline, doubts: Doubts, is_pinned: Flags | bool, sequen
     return line._replace(times=times, gaps=gaps, p_lost=p_lost)
 
 
-def _beyond_the_grid(too_long: Flags, grid: Grid) -> Doubts:
+def _beyond_the_grid(too_long: Flags, gaps: GapPosterior) -> Doubts:
     """The content can count lost ticks only so far, and past that says only that the gap is long."""
-    return Doubts.none(len(too_long))._replace(longer=np.where(too_long & grid.lattice, np.inf, 0))
+    is_long = too_long & gaps.grid.lattice
+    excess = longest_excess(gaps.pmfs[:, gaps.grid.losses].sum(0, dtype=np.float64)) if is_long.any() else 0.0
+    return Doubts.none(len(too_long))._replace(longer=np.where(is_long, excess, 0))

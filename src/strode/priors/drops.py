@@ -4,11 +4,14 @@ import numpy as np
 
 from strode.data import Floats, Grid
 from strode.data.grid import pmf_from_survival
+from strode.data.types import LEVELS
 from strode.priors.law import Chain, GapLaw, RenewalLaw, logit
 from strode.support.numerics import sigmoid
 
 OUTAGE_SHARE = 0.02
 """This share of losses has P(at least n lost) = 1 / n, so that no length is ruled out."""
+PRIOR_SINGLES = 10
+"""Before bursts are taken to be a recording's habit, they must outweigh so many single losses."""
 
 
 class Drops(RenewalLaw):
@@ -57,3 +60,17 @@ def _pmf(loss: float, burst: float, grid: Grid) -> Floats:
     lost = grid.points[2:] - 1
     at_least = (1 - OUTAGE_SHARE) * burst ** (lost - 1) + OUTAGE_SHARE / lost
     return pmf_from_survival(np.concatenate([np.ones(2), loss * at_least]))
+
+
+def longest_excess(counts: Floats) -> float:
+    """The samples by which a loss in the last bin may pass it, with 95% chance. `counts` are the losses in each bin.
+
+    That is finite only if the measured losses are bursts so long that one in the last bin is surely another.
+    An outage could be of any length.
+    """
+    most, measured = len(counts), counts[:-1].sum()
+    samples = counts @ np.arange(1, most + 1) - counts[-1]
+    burst = 1 - (measured + PRIOR_SINGLES) / (samples + PRIOR_SINGLES + 1e-9)
+    are_bursts = 2 * LEVELS[0] * burst ** (most - 1) > OUTAGE_SHARE / most
+    is_usual = counts[2:-1].sum() > max(counts[-1], measured / 2)
+    return float(np.ceil(np.log(LEVELS[0]) / np.log(burst))) if are_bursts and is_usual else np.inf

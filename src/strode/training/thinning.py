@@ -89,6 +89,8 @@ class HiddenRowTest:
     origins: Ints
     """For each asked row, its place in the recording."""
     chances: Floats
+    share: float = HIDDEN_SHARE
+    """Of the rows, that were hidden."""
 
     @property
     def copies(self) -> float:
@@ -96,9 +98,11 @@ class HiddenRowTest:
         return len(self.origins) / len(np.unique(self.origins))
 
 
-def hide_rows(signal: Signal, held: Flags, seed: int, gaps: int = TESTED_GAPS) -> HiddenRowTest:
-    """About so many `gaps` are asked about, if the held rows allow."""
-    chances = span_chances(HIDDEN_SHARE)
+def hide_rows(
+    signal: Signal, held: Flags, seed: int, gaps: int = TESTED_GAPS, share: float = HIDDEN_SHARE
+) -> HiddenRowTest:
+    """About so many `gaps` are asked about, if the held rows allow, and that `share` of the rows is hidden."""
+    chances = span_chances(share)
     is_shown = widened(held, CONTEXT_ROWS)
     shown = np.flatnonzero(is_shown)
     copies = int(np.clip(round(gaps / held.sum()), 2, MOST_COPIES))
@@ -111,7 +115,7 @@ def hide_rows(signal: Signal, held: Flags, seed: int, gaps: int = TESTED_GAPS) -
     spans = rows[asked] - rows[asked - 1]
     # The spans as they came out: a short sequence has no room for long ones.
     counts = np.bincount(spans - 1, minlength=MOST_SPANNED) + chances
-    return HiddenRowTest(thinned, asked, spans, rows[asked], counts / counts.sum())
+    return HiddenRowTest(thinned, asked, spans, rows[asked], counts / counts.sum(), share)
 
 
 def _draws(chances: Floats, count: int, seed: int) -> Ints:

@@ -16,7 +16,7 @@ In a reversal, the source of the tones changes sign and nothing is lost. At a br
 """
 KINDS = np.eye(BREAK + 1)
 _SIZES = np.arange(1, LONG)
-USUAL_SHARES = np.r_[0, 1 / (_SIZES * (_SIZES + 1)), 1 / LONG, 0.15, 0]
+USUAL_SHARES = np.r_[0, 1 / (_SIZES * (_SIZES + 1)), 1 / LONG, 0.05, 0]
 """How common each kind is beside all losses together, before any is seen. One loss in n takes n samples or more."""
 
 

@@ -23,7 +23,7 @@ WANDERS = np.array([3e-6, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2])
 """In radians squared a row."""
 MOST_WANDER = 3e-4
 """A line that forgets its phase sooner is a resonance or a rhythm, and no clock."""
-SLIPS = 0.1
+SLIPS = 0.05
 """A phase that wanders by itself also leaps, as where its line fades. So many leaps come with each radian squared."""
 STEP_NATS = 0.5
 """Rows are gathered into steps that say about so much."""
