@@ -18,6 +18,7 @@ from strode.data import TABLE, Flags, Readings, Recording, Singles, Timing
 from strode.data.events import widened
 from strode.data.timing import source_of
 from strode.errors import StrodeError
+from strode.inference.gap_posterior import likelihoods
 from strode.inference.law_fitting import fit_law
 from strode.io.atomic import check_outputs
 from strode.priors.drops import Drops
@@ -32,6 +33,7 @@ FEWEST_SCREENED_ROWS = 20_000
 FEWEST_UNTRAINED_ROWS, PLAIN = 1_000_000, 0.98
 """With so much information already, training would cost memory and gain nothing."""
 PILOT_ROWS = 4_000
+SELDOM, OFTEN_NATS = MOST_OPEN_SHARE, 4.0
 Fit = Callable[["Content"], Model]
 
 
@@ -152,7 +154,10 @@ class Content:
         model, pilot = self.calibrated, self.real.spread(PILOT_ROWS, PILOT_ROWS // 4)
         evidence = self.evidence(pilot, np.ones(len(pilot.values), bool))
         law = fit_law([Drops()], evidence, np.diff(pilot.sequence, prepend=-1) > 0, model.grid)
-        return law.describe()["loss"] > 8 * MOST_OPEN_SHARE
+        rate, burst = law.describe().values()
+        # Faint evidence fits some losses to any signal, so they must be plainly more than rare.
+        often, seldom = (np.log(likelihoods(evidence) @ Drops(loss, burst).pmf(model.grid)) for loss in (rate, SELDOM))
+        return bool(rate > 8 * SELDOM and (often - seldom).sum() > OFTEN_NATS)
 
     def loaded(self, start: int, stop: int) -> tuple[Recording, Readings | None]:
         return self.dataset.loaded(start, stop)

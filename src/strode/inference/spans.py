@@ -15,7 +15,8 @@ RAISED = 2.0
 LEAST_CHANCE = 1e-3
 COVERED = 0.98
 """The share of a loss's chance that its span holds."""
-SURE = 0.9
+SURE = 0.85
+"""Less sure claims of the content alone are more often a signal's own odd moments than they say."""
 
 
 class Spans(NamedTuple):

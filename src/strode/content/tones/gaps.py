@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from strode.content.tones.lines import Phasors
-from strode.content.tones.phase import ANY_TURN, HARMONICS, turns
+from strode.content.tones.phase import ANY_TURN, HARMONICS, turns, wander
 from strode.data import Floats, Ints
 from strode.data.grid import LONGEST_COUNTED_GAP
 
@@ -18,12 +18,15 @@ KINDS = np.eye(BREAK + 1)
 _SIZES = np.arange(1, LONG)
 USUAL_SHARES = np.r_[0, 1 / (_SIZES * (_SIZES + 1)), 1 / LONG, 0.05, 0]
 """How common each kind is beside all losses together, before any is seen. One loss in n takes n samples or more."""
+TURN_VARIANCE = 0.02
+"""In radians squared. Neither the frequency nor the phase's bin is exact."""
 
 
 def kernels_of(frequency: float) -> Phasors:
     """(kind, harmonic): how each kind of gap turns a tone of that frequency."""
     kernels = turns(np.r_[frequency * np.arange(LONG + 1), np.pi, 0])
-    kernels[LONG] = 0.1 * kernels[LONG] + 0.9 * ANY_TURN
+    kernels[1:] *= wander(TURN_VARIANCE)
+    kernels[LONG] = (kernels[LONG] + LONG * ANY_TURN) / (LONG + 1)
     kernels[BREAK] = ANY_TURN
     return kernels
 

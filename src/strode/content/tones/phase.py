@@ -6,13 +6,13 @@ The phase is held on a circle of bins. A step is a circular convolution, so each
 import numpy as np
 
 from strode.content.tones.lines import Phasors
-from strode.data import Floats
+from strode.data import Floats, Singles
 
 BINS = 32
 HARMONICS = np.arange(BINS // 2 + 1)
 CIRCLE = np.exp(2j * np.pi * np.arange(BINS) / BINS)
-CHUNK_STEPS, MARGIN_STEPS = 1024, 384
-"""Chunks are followed side by side, which keeps the loop short. Each first finds its phase over the margin."""
+CHUNK_STEPS, PASSES = 512, 3
+"""Chunks are followed side by side, which keeps the loop short. Each pass starts them where their neighbours ended."""
 ANY_TURN = (HARMONICS == 0).astype(complex)
 LEAST_CHANCE = 1e-13
 """Of a bin. The Fourier transform's rounding errors lie below it."""
@@ -33,7 +33,7 @@ def wander(variance: Floats | float) -> Floats:
 
 def log_likelihood(readings: Phasors, kernels: Phasors) -> Floats:
     """(...,), from `readings` (step, ...) and `kernels` (step, ..., harmonic), with no phase favoured at the start."""
-    return np.asarray((np.log(_filter(readings, kernels)[1]) + np.abs(readings)).sum(0))
+    return np.asarray((np.log(_filter(_likelihoods(readings), kernels, ANY_TURN)[1]) + np.abs(readings)).sum(0))
 
 
 def turn_spectra(readings: Phasors, kernels: Phasors) -> Phasors:
@@ -43,16 +43,18 @@ def turn_spectra(readings: Phasors, kernels: Phasors) -> Phasors:
     """
     count = len(readings)
     chunks = -(-count // CHUNK_STEPS)
-    length, margin = -(-count // chunks), MARGIN_STEPS * (chunks > 1)
-    steps = np.arange(-margin, length)[:, None] + length * np.arange(chunks)
+    steps = np.arange(chunks * -(-count // chunks)).reshape(chunks, -1).T
     # The backward pass is a forward pass over the reversed chain.
-    both = np.stack([steps, chunks * length - 1 - steps], 1)
-    inside = (both >= 0) & (both < count)
-    into = kernels[(both + np.arange(2)[:, None]).clip(0, count - 1)]
+    both = np.stack([steps, steps.size - 1 - steps], 1)
+    likelihoods = _likelihoods(np.pad(readings, (0, steps.size - count))[both])
+    into = kernels[(both + np.arange(2)[:, None]).clip(max=count - 1)]
     into[:, 1] = into[:, 1].conj()
-    spectra = _filter(readings[both.clip(0, count - 1)] * inside, into)[0][margin:]
+    starts = np.tile(ANY_TURN, (2, chunks, 1))
+    for _ in range(min(chunks, PASSES)):
+        spectra = _filter(likelihoods, into, starts)[0]
+        starts[:, 1:] = spectra[-1, :, :-1]
     forwards, backwards = spectra.transpose(1, 2, 0, 3).reshape(2, -1, len(HARMONICS))
-    joined = np.roll(forwards[:count], 1, axis=0) * backwards[::-1][:count].conj()
+    joined = np.vstack([ANY_TURN, forwards[: count - 1]]) * backwards[::-1][:count].conj()
     joined[:, 1:-1] *= 2
     return np.asarray(joined)
 
@@ -62,12 +64,16 @@ def likelihoods_of(spectra: Phasors, kernels: Phasors) -> Floats:
     return np.asarray((spectra.view(float) @ kernels.conj().view(float).T).clip(min=LEAST_CHANCE))
 
 
-def _filter(readings: Phasors, kernels: Phasors) -> tuple[Phasors, Floats]:
-    """The spectrum of the phase's distribution after each step, and each step's likelihood over its greatest."""
+def _likelihoods(readings: Phasors) -> Singles:
+    """(..., bin), over the greatest that a phase could have."""
     parts = np.stack([readings.real, readings.imag, -np.abs(readings)], -1).astype(np.float32)
-    likelihoods = np.exp(parts @ np.array([CIRCLE.real, CIRCLE.imag, np.ones(BINS)], np.float32))
-    spectra, totals = np.empty((*readings.shape, len(HARMONICS)), complex), np.empty(readings.shape)
-    spectrum = np.broadcast_to(ANY_TURN, spectra.shape[1:])
+    return np.asarray(np.exp(parts @ np.array([CIRCLE.real, CIRCLE.imag, np.ones(BINS)], np.float32)))
+
+
+def _filter(likelihoods: Singles, kernels: Phasors, spectrum: Phasors) -> tuple[Phasors, Floats]:
+    """From the `spectrum` of the phase at the start: that after each step, and each step's likelihood."""
+    totals = np.empty(likelihoods.shape[:-1])
+    spectra = np.empty((*totals.shape, len(HARMONICS)), complex)
     for step, (kernel, likelihood) in enumerate(zip(kernels, likelihoods, strict=True)):
         chances = ((spectrum * kernel).view(float) @ _INVERSE + LEAST_CHANCE) * likelihood
         spectrum = (chances @ _FORWARD).view(complex)

@@ -26,7 +26,10 @@ RARE = 3e-4
 SWEEPS = 2
 PRIOR_LOSSES = 5.0
 """The usual shares of the kinds of gap weigh as much as so many losses."""
-LEAST_SUSPICION = 0.05
+LEAST_SUSPICION = 0.1
+LONE_MARGIN = 12
+"""In steps of the faintest tone. A run of suspects must hold every gap at which its loss could be."""
+MOST_LONE_LOSSES = 1.5
 
 
 class Tones(NamedTuple):
@@ -75,7 +78,7 @@ class Tones(NamedTuple):
         """The gaps near which some tone's phase turns."""
         beliefs = _at_breaks(self.breaks)
         expected = sum(tone.loss_chances(readings, beliefs) for tone, readings in self.tones)
-        return widened(moving_mean(np.asarray(expected), REACH) * 2 * REACH > LEAST_SUSPICION, REACH // 2) | self.breaks
+        return _suspects(np.asarray(expected)) | self.breaks
 
     def joined(self, evidence: Singles, asked: Flags, grid: Grid, law: GapLaw) -> tuple[Singles, Drops]:
         """The `evidence` (row, bin) with the tones' added on the `asked` rows, and the law under which it holds.
@@ -86,10 +89,12 @@ class Tones(NamedTuple):
         every = np.flatnonzero(asked | self.breaks)
         by_kind, prior = _by_kind(evidence[every], grid), _first_prior(law, grid)
         for _ in range(SWEEPS):
-            beliefs = Beliefs(every, _with_breaks(softmax(by_kind + log_chances(prior)), self.breaks[every]), prior)
+            before = Beliefs(every, _with_breaks(softmax(by_kind + log_chances(prior)), self.breaks[every]), prior)
+            beliefs = before
             for tone, readings in self.tones:
                 beliefs = tone.updated(readings, beliefs)
-            chances = beliefs.chances[~self.breaks[every]]
+            chances = (self._lone_losses(before, beliefs) if len(self.tones) > 1 else beliefs).chances
+            chances = chances[~self.breaks[every]]
             counts = chances.sum(0) * (USUAL_SHARES > 0)
             shares = counts + PRIOR_LOSSES * USUAL_SHARES
             prior = shares / shares.sum() * (counts.sum() + 0.5) / (len(asked) + 1)
@@ -102,11 +107,44 @@ class Tones(NamedTuple):
         evidence[rows, 1:] = ratios - ratios[:, :1]
         return evidence, fitted
 
+    def _lone_losses(self, before: Beliefs, after: Beliefs) -> Beliefs:
+        """The exact posterior in each short run of suspects, given that it holds one loss or none.
+
+        Tones that are heard in turn take the gaps as independent, so one may add a loss to mend another's guess.
+        """
+        turned = np.zeros(len(self.breaks))
+        turned[after.rows] = after.chances[:, 1:BREAK].sum(1)
+        margin = LONE_MARGIN * max(tone.stride for tone, _ in self.tones)
+        inside = np.flatnonzero((widened(_suspects(turned), margin) & ~self.breaks)[after.rows])
+        if not len(inside):
+            return after
+        run = np.cumsum(np.diff(after.rows[inside], prepend=-2 * margin) > margin) - 1
+        strongest, readings = self.tones[-1]
+        losses = np.bincount(run, strongest.updated(readings, before).chances[inside, 1:BREAK].sum(1))
+        is_lone = losses < MOST_LONE_LOSSES
+        inside, run = inside[is_lone[run]], run[is_lone[run]]
+        if not len(inside):
+            return after
+        lossless = before._replace(chances=before.chances.copy())
+        lossless.chances[inside] = KINDS[0]
+        odds = before.chances[inside, 1:] / before.chances[inside, :1].clip(min=1e-30)
+        for tone, readings in self.tones:
+            likelihoods = tone.likelihoods(readings, lossless)[inside]
+            odds *= likelihoods[:, 1:] / likelihoods[:, :1]
+        lost = odds / (1 + np.bincount(run, odds.sum(1)))[run, None]
+        chances = after.chances.copy()
+        chances[inside] = np.c_[(1 - lost.sum(1)).clip(min=1e-16), lost]
+        return after._replace(chances=chances)
+
     def describe(self, rate: float | None) -> str:
         cycles = sorted(tone.frequency / (2 * np.pi) for tone, _ in self.tones)
         listed = ", ".join(f"{cycle * (rate or 1):.3g}" for cycle in cycles)
         tones = "a steady tone" if len(cycles) == 1 else "steady tones"
         return f"the phase of {tones} at {listed} {'Hz' if rate else 'cycles a row'} served as a second clock"
+
+
+def _suspects(chances: Floats) -> Flags:
+    return np.asarray(moving_mean(chances, REACH) * 2 * REACH > LEAST_SUSPICION)
 
 
 def _steps(values: Floats, breaks: Flags) -> Floats:

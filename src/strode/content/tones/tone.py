@@ -6,15 +6,13 @@ from typing import Self
 import numpy as np
 
 from strode.content.tones.gaps import Beliefs, kernels_of
-from strode.content.tones.lines import BLOCK_ROWS, SHORT_SEGMENT, Line, Phasors, block_sums
+from strode.content.tones.lines import BLOCK_ROWS, Line, Phasors, block_sums
 from strode.content.tones.phase import ANY_TURN, likelihoods_of, log_likelihood, turn_spectra, wander
+from strode.content.tones.strength import strength_of
 from strode.data import Floats, Ints
 from strode.inference.gap_posterior import likeliest_states
 from strode.support.numerics import moving_mean
 
-STRENGTH_BLOCKS = 16
-LEAST_NOISE = 0.3
-"""As a share of the power. Other lines and the filter's ringing are no white noise, so no row is trusted further."""
 WINDOW_BLOCKS = 64
 OFFSETS = np.linspace(-0.5, 0.5, 33)
 """The frequencies that are tried in each window, in radians a block from the line's."""
@@ -22,7 +20,7 @@ CHANGE_NATS = 6.0
 WANDERS = np.array([3e-6, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2])
 """In radians squared a row."""
 MOST_WANDER = 3e-4
-"""A line that forgets its phase sooner is a resonance or a rhythm, and no clock."""
+"""A line that forgets its phase sooner is a resonance or a rhythm. One that also swells and fades gets half this."""
 SLIPS = 0.05
 """A phase that wanders by itself also leaps, as where its line fades. So many leaps come with each radian squared."""
 STEP_NATS = 0.5
@@ -38,7 +36,8 @@ class Tone:
     """In radians a tick."""
     carrier: Phasors
     """(row,): it takes the tone's own turning out of the line's mix, and weighs each row."""
-    wander: float
+    wander: Floats
+    """(row,): the variance that each row adds to the phase."""
     strength: float
     """The nats by which a usual row favours the true phase."""
     stride: int
@@ -52,7 +51,8 @@ class Tone:
         mixed, precision = line.read(steps)
         rows = np.arange(len(mixed))
         carrier = np.exp(-1j * line.frequency * rows)
-        carrier *= _gains(mixed * carrier, precision, line.frequency)
+        gains, unsteadiness = strength_of(mixed * carrier, precision, line.frequency)
+        carrier *= gains
         block = max(BLOCK_ROWS, 4 * least_stride)
         offsets = _offsets(*_windows(mixed * carrier, beliefs, line.frequency, block), block) / block
         carrier *= np.exp(
@@ -63,11 +63,12 @@ class Tone:
         scores = log_likelihood(
             readings[..., None] * np.ones(len(WANDERS)), kernels[:, :, None] * _drift(block * WANDERS)
         )
-        if (variance := WANDERS[scores.sum(0).argmax()]) > MOST_WANDER:
+        variance = WANDERS[scores.sum(0).argmax()]
+        if variance > MOST_WANDER or min(variance, unsteadiness.mean()) > MOST_WANDER / 2:
             return None
         strength = float(np.mean(np.abs(mixed * carrier) ** 2) / 2)
         stride = int(np.clip(STEP_NATS / (strength + 1e-9), least_stride, BLOCK_ROWS))
-        return cls(line, frequency, carrier, float(variance), strength, stride)
+        return cls(line, frequency, carrier, variance + unsteadiness, strength, stride)
 
     def readings(self, steps: Floats, kept: Ints | None = None) -> Phasors:
         """(row,). If `kept` is given, the `steps` are between those rows of the recording, with the rest hidden."""
@@ -76,10 +77,13 @@ class Tone:
             carrier = carrier[kept] * np.exp(1j * self.frequency * (kept - np.arange(len(kept))))
         return np.asarray(self.line.read(steps)[0] * carrier)
 
-    def updated(self, readings: Phasors, beliefs: Beliefs) -> Beliefs:
-        """The posterior of each of the beliefs' rows, given this tone as well."""
+    def likelihoods(self, readings: Phasors, beliefs: Beliefs) -> Floats:
+        """(row, kind), up to a factor: for each of the beliefs' rows, with every other gap summed out."""
         spectra, others, step = self._followed(readings, beliefs)
-        chances = beliefs.chances * likelihoods_of(spectra[step] * others, kernels_of(self.frequency))
+        return likelihoods_of(spectra[step] * others, kernels_of(self.frequency))
+
+    def updated(self, readings: Phasors, beliefs: Beliefs) -> Beliefs:
+        chances = beliefs.chances * self.likelihoods(readings, beliefs)
         return beliefs._replace(chances=chances / chances.sum(1, keepdims=True))
 
     def loss_chances(self, readings: Phasors, beliefs: Beliefs) -> Floats:
@@ -92,7 +96,10 @@ class Tone:
     def _followed(self, readings: Phasors, beliefs: Beliefs) -> tuple[Phasors, Phasors, Ints]:
         """The likelihood of each step's turn, and the last two of what `Beliefs.by_step` gives."""
         delayed = np.pad(readings, (max(0, -self.delay), max(0, self.delay)))[max(0, self.delay) :][: len(readings)]
-        sums, drift = _gathered(self.weight * delayed, self.stride), _drift(self.stride * self.wander)
+        sums, drift = (
+            _gathered(self.weight * delayed, self.stride),
+            _drift(block_sums(self.wander[: len(readings)], self.stride)),
+        )
         kernels, others, step = beliefs.by_step(kernels_of(self.frequency), self.stride, len(sums))
         return turn_spectra(sums, kernels * drift) * drift, others, step
 
@@ -107,19 +114,6 @@ def _gathered(readings: Phasors, stride: int) -> Phasors:
 
 def _drift(variance: Floats | float) -> Floats:
     return np.asarray(wander(variance) * np.exp(SLIPS * np.asarray(variance)[..., None] * (ANY_TURN.real - 1)))
-
-
-def _gains(phasors: Phasors, precision: Floats, frequency: float) -> Floats:
-    """(row,): twice the line's amplitude over the noise near its frequency. Only the line persists between blocks."""
-    sums, weights = block_sums(phasors, BLOCK_ROWS), block_sums(precision, BLOCK_ROWS)
-    lagged = np.append(0, sums[1:] * sums[:-1].conj())
-    persisting = np.hypot(*(moving_mean(part, STRENGTH_BLOCKS) for part in (lagged.real, lagged.imag)))
-    power = persisting / moving_mean(weights * np.roll(weights, 1), STRENGTH_BLOCKS)
-    noise = moving_mean(np.abs(sums) ** 2 / weights - power * weights, STRENGTH_BLOCKS)
-    noise = np.maximum(noise, 1 - 2 * power * weights / BLOCK_ROWS).clip(min=LEAST_NOISE)
-    # At half the rate, a line falls on its own mirror image.
-    images = 1 + (np.pi - frequency < np.pi / SHORT_SEGMENT)
-    return np.asarray(2 * np.sqrt(power) / noise / images).repeat(BLOCK_ROWS)[: len(phasors)]
 
 
 def _windows(readings: Phasors, beliefs: Beliefs, frequency: float, block: int) -> tuple[Phasors, Phasors]:

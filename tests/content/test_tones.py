@@ -1,0 +1,138 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+
+import strode
+from strode.content.tones import phase
+from strode.content.tones.gaps import KINDS, Beliefs, chances_of, kernels_of
+from strode.content.tones.source import Tones
+from strode.data import Lattice
+from strode.priors.drops import Drops
+
+GRID = Lattice.of()
+
+
+def humming(rows, *tones, seed=0):
+    """Rough noise in two channels, with tones of the given cycles a row and amplitude, which wander a little."""
+    rng = np.random.default_rng(seed)
+    values = lfilter([1], [1, -0.7], rng.standard_normal((rows, 2)), axis=0)
+    ticks = np.arange(rows) + 0.3 * np.sin(np.arange(rows) / 2000)
+    return values + sum(
+        size * np.cos(2 * np.pi * cycles * ticks[:, None] + rng.uniform(0, 6, 2)) for cycles, size in tones
+    )
+
+
+def without(values, losses):
+    """And the first row after each loss."""
+    kept = np.delete(np.arange(len(values)), [row + extra for row, size in losses.items() for extra in range(size)])
+    return values[kept], np.searchsorted(kept, list(losses))
+
+
+def by_tones_alone(values, breaks=None):
+    """Each gap's posterior, (row, samples lost)."""
+    breaks = np.arange(len(values)) == 0 if breaks is None else breaks
+    flat = np.zeros((len(values), GRID.size), np.float32)
+    if (tones := Tones.of_evidence(values, breaks, flat, GRID, Drops(3e-4))) is None:
+        return None
+    evidence, law = tones.joined(flat, np.ones(len(values), bool), GRID, Drops(3e-4))
+    joint = np.exp(evidence[:, 1:].astype(float)) * law.pmf(GRID)[1:]
+    return joint / joint.sum(1, keepdims=True)
+
+
+@pytest.mark.parametrize("chunk", [512, 14])
+def test_the_chain_on_the_phase_equals_dense_matrix_products(chunk, monkeypatch):
+    monkeypatch.setattr(phase, "CHUNK_STEPS", chunk)
+    rng = np.random.default_rng(0)
+    readings = rng.standard_normal((40, 2)) @ [1, 1j]
+    turning = kernels_of(1.1)
+    kernels = rng.dirichlet(np.ones(len(turning)), 40) @ turning * phase.wander(0.01)
+
+    def total(kernels):
+        chances = np.full(phase.BINS, 1 / phase.BINS)
+        for kernel, reading in zip(np.fft.irfft(kernels), readings, strict=True):
+            chances = sum(np.roll(chances, turn) * chance for turn, chance in enumerate(kernel))
+            chances = chances * np.exp((reading * phase.CIRCLE.conj()).real)
+        return np.log(chances.sum())
+
+    assert phase.log_likelihood(readings[:, None], kernels[:, None]) == pytest.approx(total(kernels), abs=1e-4)
+    found = np.log(phase.likelihoods_of(phase.turn_spectra(readings, kernels), turning))
+    for step in (1, 13, 14, 39):
+        exact = [total(np.where(np.arange(40)[:, None] == step, kernel, kernels)) for kernel in turning[:4]]
+        np.testing.assert_allclose(np.diff(found[step, :4]), np.diff(exact), atol=1e-4)
+
+
+def test_a_step_turns_by_the_sum_of_its_gaps():
+    turning, rows = kernels_of(0.9), np.array([2, 3, 5, 17])
+    chances = np.random.default_rng(0).dirichlet(np.ones(len(KINDS)), len(rows))
+    beliefs = Beliefs(rows, chances, chances_of(0.01))
+    each = beliefs.on_every_row(18).chances @ turning
+    whole, others, step = beliefs.by_step(turning, 4, 5)
+    np.testing.assert_array_equal(step, [1, 1, 1, 4])
+    np.testing.assert_allclose(whole[1:], each[2:].reshape(4, 4, -1).prod(1))
+    np.testing.assert_allclose(others * each[rows], whole[step])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_tones_give_the_size_that_one_cannot(seed):
+    """The first has a period of 5 rows, so it takes 7 samples for 2, and cannot see 5 at all."""
+    values, after = without(humming(5000, (0.2, 0.8), (0.37, 0.6), seed=seed), {1200: 7, 2500: 5, 3900: 1})
+    posterior = by_tones_alone(values)
+    near = np.array([posterior[row - 32 : row + 33, 1:].sum(0) for row in after])
+    np.testing.assert_array_equal(near.argmax(1) + 1, [7, 5, 1])
+    assert (near.sum(1) > 0.9).all() and posterior[:, 1:].sum() < 4
+
+
+@pytest.mark.parametrize("damping", [0.95, 0.998, 0.9995])
+def test_a_resonance_is_no_clock(damping):
+    noise = np.random.default_rng(1).standard_normal((8000, 2))
+    ringing = lfilter([1], [1, -2 * damping * np.cos(1.0), damping**2], noise[:, :1], axis=0)
+    posterior = by_tones_alone(ringing / ringing.std() + 0.3 * noise[:, 1:])
+    assert posterior is None or np.convolve(posterior[:, 1:].sum(1), np.ones(65)).max() < 0.9
+
+
+@pytest.mark.parametrize("habit", ["fades", "reverses", "restarts"])
+def test_what_a_tone_does_by_itself_is_no_loss(habit):
+    values, rows = humming(6000, (0.2, 1.0), (0.3, 1.0)), np.arange(6000)
+    noise = humming(6000, (0.2, 0.0), (0.3, 0.0))
+    hum, breaks = values - noise, rows == 0
+    if habit == "reverses":
+        hum[3000:] *= -1
+    else:
+        hum[3000:] = np.roll(hum, 1, axis=0)[3000:]
+        hum[2600:3400] *= habit != "fades"
+        breaks[3000] = habit == "restarts"
+    assert np.convolve(by_tones_alone(noise + hum, breaks)[1:, 1:].sum(1), np.ones(65)).max() < 0.5
+
+
+@pytest.fixture(scope="module")
+def faint():
+    values, after = without(humming(5000, (60 / 256, 0.45)), {1500: 1, 3600: 1})
+    return pd.DataFrame(values, columns=["left", "right"]), after
+
+
+@pytest.fixture(scope="module")
+def timing(faint):
+    return strode.retime(faint[0], rate=256, gaps="drops", effort=0)
+
+
+def test_a_sure_loss_at_an_unsure_row_is_one_event(faint, timing):
+    events, after = timing.events, faint[1]
+    assert timing.verdict == "faulty" and events["size"].tolist() == [1, 1]
+    assert (events.row_low <= after).all() and (after <= events.row_high).all()
+    assert (events.probability > 0.9).all() and timing.p_lost.max() < 0.8
+    np.testing.assert_array_equal(np.flatnonzero(timing.lost_est), events.row)
+    assert f"or another from row {events.row_low[0] + 1:,} to row {events.row_high[0] + 1:,}" in timing.summary()
+    assert "a steady tone at 60 Hz" in timing.summary()
+
+
+def test_a_tone_holds_drift_down(timing):
+    assert timing.time_est[-1] * 256 == pytest.approx(4999, abs=1)
+    assert 4997 < timing.time_low[-1] * 256 <= 4999 <= timing.time_high[-1] * 256 < 5010
+
+
+def test_a_long_stream_is_screened_by_its_tone():
+    values, after = without(humming(40_000, (60 / 256, 0.8)), {9000: 1, 31_000: 2})
+    events = strode.retime(values, gaps="drops", effort=0).events
+    assert events["size"].tolist() == [1, 2]
+    assert (events.row_low <= after).all() and (after <= events.row_high).all()
