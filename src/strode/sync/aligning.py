@@ -1,10 +1,9 @@
 """Putting inputs on one clock: events first, then content, and the verdict."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,28 +16,18 @@ from strode.data.verdict import UNSURE, UNUSABLE
 from strode.errors import StrodeError, known_reason
 from strode.inputs import Input
 from strode.support.checks import check_positive
-from strode.sync.decision import SURE, Match, probability_of
-from strode.sync.device import Choices, Content, Device, Events, read_device
+from strode.sync.decision import SURE, probability_of
+from strode.sync.device import Choices, Device, read_device
+from strode.sync.evidence import Attempt, attempts, joined
 from strode.sync.mapping import ClockMap, fit_map
-from strode.sync.pulses import match_events, paired
-from strode.sync.signals import match_signals
 
 ALIGNED = "aligned"
 TIME_COLUMNS = ("time_est", "time_low", "time_high")
 STEP_COLUMNS = ("kind", "time", "time_low", "time_high", "size")
 DELAY_NOTE = "a constant physical delay between the two signals cannot be told from an offset, and is part of it"
-NEAR_PULSE = 10
-"""How far from where the content expects it a pulse may lie, in standard deviations of one window."""
 LEAST_UNMATCHED, UNMATCHED_GAPS, UNSEEN_STEP = 0.1, 5, 0.2
 """An end of the overlap is unmatched if it has no pair for this share of it, and so many usual gaps between pairs.
 A step could hide there, so its intervals are widened by the last share of its length."""
-
-
-class Attempt(NamedTuple):
-    stream: str
-    reference: Events | Content
-    other: Events | Content
-    match: Match
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -77,7 +66,7 @@ class Alignment:
             doubt = UNSEEN_STEP * (stop - start) * (seconds < first if start < first else seconds > last)
             low, high = low - doubt, high + doubt
         frame = pd.DataFrame(dict(zip(TIME_COLUMNS, (estimate, low, high), strict=True)))
-        clock = next(iter(self._devices[0].timings.values()))._layout.clock
+        clock = self._devices[0].longest.stamps
         dates = clock.dates(estimate - clock.origin) if clock else None
         return frame if dates is None else frame.assign(**{DATE_COLUMN: dates})
 
@@ -85,15 +74,16 @@ class Alignment:
         """`to_reference` for the input's rows from `start` up to `stop`. By default the `stream` is the matched one."""
         if self._map is None:
             return self.to_reference([])
-        timings, name = self._devices[1].timings, stream or self.stream or ""
-        if name not in timings:
-            raise StrodeError(f"there is no stream {name!r}; the streams are {listed([*timings])}")
-        rows = timings[name].to_frame(start, stop)
-        frame = self.to_reference(rows.time_est).set_axis(rows.index)
-        # Where no measured clock places a row, its doubt is that of an unseen loss, which the matching has ruled on.
-        if timings[name]._layout.grounds.clocks:
-            for end, sign in ("time_low", -1), ("time_high", 1):
-                frame[end] = frame.time_est + sign * np.hypot(frame[end] - frame.time_est, rows[end] - rows.time_est)
+        streams, name = self._devices[1].streams, stream or self.stream or ""
+        if name not in streams:
+            raise StrodeError(f"there is no stream {name!r}; the streams are {listed([*streams])}")
+        rows = pd.RangeIndex(streams[name].rows)[start:stop]
+        frame = self.to_reference(streams[name].times(start, stop)).set_axis(rows)
+        if (timing := streams[name].timing) is None:
+            return frame
+        own = timing.to_frame(start, stop)
+        for end, sign in ("time_low", -1), ("time_high", 1):
+            frame[end] = frame.time_est + sign * np.hypot(frame[end] - frame.time_est, own[end] - own.time_est)
         return frame
 
     def to_dict(self) -> dict[str, Any]:
@@ -157,9 +147,8 @@ def _read(data: Input, choices: Choices) -> Device | Alignment:
 
 
 def _check_names(devices: list[Device], choices: Choices) -> None:
-    streams = {name: None for device in devices for name in device.timings}
-    timings = [timing for device in devices for timing in device.timings.values()]
-    columns = {name: None for timing in timings for name in timing._layout.stream.columns}
+    streams = {name: None for device in devices for name in device.streams}
+    columns = {name: None for device in devices for each in device.streams.values() for name in each.stream.columns}
     for flag, wanted, known in ("--streams", choices.streams, streams), ("--columns", choices.columns, columns):
         if unknown := [name for name in wanted if name not in known]:
             raise StrodeError(
@@ -170,27 +159,21 @@ def _check_names(devices: list[Device], choices: Choices) -> None:
 def align(reference: Device, other: Device, most_offset: float) -> Alignment:
     known: dict[str, Any] = {"file": other.file, "_devices": (reference, other)}
     notes = [*other.notes, *(f"in the reference, {note}" for note in reference.notes)]
-    tests = len(reference.events) * len(other.events) + len(reference.contents) * len(other.contents)
-    if not tests:
-        has = ("only events", "only a signal") if other.events else ("only a signal", "only events")
-        reason = f"it has {has[0]} and the reference {has[1]}, so there is nothing to match"
-        return Alignment(**known, verdict=UNUSABLE, reason=reason)
-    attempts, clock_map = [], None
-    for attempt in _attempts(reference, other, most_offset):
-        attempts.append(attempt)
+    tried, clock_map = [], None
+    for attempt in attempts(reference, other, most_offset):
+        tried.append(attempt)
         pairs = attempt.match.pairs
-        if pairs and probability_of(attempt.match.chance * tests) >= SURE and (clock_map := fit_map(pairs)):
+        if pairs and probability_of(attempt.match.chance) >= SURE and (clock_map := fit_map(pairs)):
             break
-    best = attempts[-1] if clock_map else min(attempts, key=lambda attempt: attempt.match.chance)
-    probability = probability_of(best.match.chance * tests) if best.match.pairs else 0.0
-    by = " against ".join(dict.fromkeys([best.other.name, best.reference.name]))
-    known |= {"stream": best.stream or None, "probability": probability, "_attempt": best}
+    best = tried[-1] if clock_map else min(tried, key=lambda each: (each.match.chance, not each.match.alternatives))
+    by = best.name
+    probability = probability_of(best.match.chance) if best.match.pairs else 0.0
+    known |= {"stream": best.other.stream or None, "probability": probability, "_attempt": best}
     if clock_map is None:
-        alternatives = tuple(best.match.alternatives or next((a.match.alternatives for a in attempts), []))
+        alternatives = tuple(best.match.alternatives)
         reason = _why_unsure(alternatives, most_offset)
         return Alignment(**known, verdict=UNSURE, reason=reason, by=by, alternatives=alternatives, notes=tuple(notes))
-    if isinstance(best.other, Content):
-        clock_map, by = _with_events(reference, other, clock_map, by)
+    clock_map, by = joined(reference, other, best, clock_map)
 
     start = other.span[0]
     unmatched = _unmatched_ends(clock_map, *_overlap(best, clock_map))
@@ -208,37 +191,10 @@ def align(reference: Device, other: Device, most_offset: float) -> Alignment:
     return Alignment(**known, verdict=ALIGNED, reason=reason, by=by, _map=clock_map, _unmatched=unmatched)
 
 
-def _attempts(reference: Device, other: Device, most_offset: float) -> Iterator[Attempt]:
-    for (_, theirs), (stream, ours) in product(reference.events, other.events):
-        resolution = float(np.hypot(theirs.resolution, ours.resolution))
-        yield Attempt(stream, theirs, ours, match_events(theirs.times, ours.times, resolution, most_offset))
-    for (_, first), (stream, second) in product(reference.contents, other.contents):
-        yield Attempt(stream, first, second, match_signals(first.signal, second.signal, most_offset))
-
-
-def _with_events(reference: Device, other: Device, clock_map: ClockMap, by: str) -> tuple[ClockMap, str]:
-    """Content says which of some periodic pulses are partners, and they may then be the more exact."""
-    for (_, theirs), (_, ours) in product(reference.events, other.events):
-        resolution = float(np.hypot(theirs.resolution, ours.resolution))
-        pairs = paired(theirs.times, ours.times, clock_map, resolution, slack=NEAR_PULSE * clock_map.scatter)
-        finer = pairs and fit_map(pairs)
-        if not finer or finer.scatter > clock_map.scatter or len(finer.steps) != len(clock_map.steps):
-            continue
-        if np.ptp(finer.pairs.other) > (1 - 2 * LEAST_UNMATCHED) * np.ptp(clock_map.pairs.other):
-            return finer, f"{by}, and then {ours.name} against {theirs.name}"
-    return clock_map, by
-
-
-def extent(part: Events | Content) -> tuple[float, float]:
-    if isinstance(part, Events):
-        return part.times[0], part.times[-1]
-    return part.signal.start, part.signal.start + part.signal.span
-
-
 def _overlap(attempt: Attempt, clock_map: ClockMap) -> tuple[float, float]:
     """On the other's clock."""
-    theirs = np.subtract(extent(attempt.reference), clock_map.offset[[0, -1]])
-    ours = extent(attempt.other)
+    theirs = np.subtract(attempt.reference.extent, clock_map.offset[[0, -1]])
+    ours = attempt.other.extent
     return max(theirs[0], ours[0]), min(theirs[1], ours[1])
 
 

@@ -24,6 +24,8 @@ class Pairs(NamedTuple):
     """The seconds to which the pairs' errors may all be alike, however many there are."""
     bias: float = 0.0
     """The standard deviation, in seconds, of a further error that they share, from the shapes of unlike signals."""
+    least_step: float = 0.0
+    """Seconds. A smaller change of the offset may be one in the signals' shapes."""
     cuts: tuple[tuple[float, float], ...] = ()
     """Where the content places the steps more closely than the pairs do: the other's times between which each lies."""
 

@@ -2,34 +2,26 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from strode import pipeline
-from strode.analysis.dataset import Dataset
-from strode.analysis.settings import Settings
-from strode.clock.hints.base import Hints
-from strode.clock.hints.registry import Trait
-from strode.data import Floats, Ints, Stream, Timing
+from strode.data import Floats, Ints
 from strode.data.table import BLOCK_CELLS, listed, spans
-from strode.data.timing import source_of
-from strode.data.types import IRREGULAR
 from strode.errors import StrodeError
 from strode.inputs import Input, opened
+from strode.sync.beats import beats_of, is_rhythm
 from strode.sync.features import Signal
 from strode.sync.pulses import FEWEST_EVENTS
 from strode.sync.signals import FEWEST_STEPS
+from strode.sync.streams import ClockedStream
 
 MOST_ROWS, MOST_CELLS = 2**21, 2**24
 """A longer signal is averaged in bins as it is read."""
-SLOW_GAP = 0.2
-"""Seconds. Uneven rows that lie further apart are events, however like a steady clock they look."""
 SOUND_RATE = 8000
-RESTING = ("", "0", "0.0", "False", "false")
 
 
 class Choices(NamedTuple):
@@ -42,30 +34,48 @@ class Choices(NamedTuple):
 
 
 class Events(NamedTuple):
+    stream: str
     name: str
     times: Floats
-    resolution: float
+    resolution: float = 0.0
     """The standard deviation that sampling gives a time."""
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        return self.times[0], self.times[-1]
 
 
 class Content(NamedTuple):
+    stream: str
     name: str
     signal: Signal
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        return self.signal.start, self.signal.start + self.signal.span
 
 
 @dataclass
 class Device:
     file: str | None
-    timings: dict[str, Timing] = field(default_factory=dict)
-    events: list[tuple[str, Events]] = field(default_factory=list)
-    contents: list[tuple[str, Content]] = field(default_factory=list)
-    """Each with the name of its stream."""
+    streams: dict[str, ClockedStream] = field(default_factory=dict)
+    events: list[Events] = field(default_factory=list)
+    contents: list[Content] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property
     def span(self) -> tuple[float, float]:
-        ends = [row_times(timing, row, row + 1)[0] for timing in self.timings.values() for row in (0, len(timing) - 1)]
+        ends = [stream.times(row, row + 1)[0] for stream in self.streams.values() for row in (0, stream.rows - 1)]
         return float(min(ends)), float(max(ends))
+
+    @property
+    def longest(self) -> ClockedStream:
+        return max(self.streams.values(), key=lambda stream: stream.rows)
+
+    @cached_property
+    def rhythms(self) -> list[Events]:
+        beats = [Events(stream, f"the beats in {name}", beats_of(signal)) for stream, name, signal in self.contents]
+        return [events for events in (*self.events, *beats) if is_rhythm(events.times)]
 
 
 def read_device(data: Input, choices: Choices) -> Device:
@@ -75,108 +85,50 @@ def read_device(data: Input, choices: Choices) -> Device:
     names = [name for name in session if name in choices.streams] or list(session)
     for name in names:
         try:
-            device.timings[name] = _timing(session[name], choices, device.notes)
+            device.streams[name] = ClockedStream(session[name], choices.rate, choices.time_unit)
+            device.notes += [note for note in device.streams[name].notes if note not in device.notes]
         except StrodeError as error:
             if len(names) == 1:
                 raise
             device.notes.append(f"left out the stream {name!r}: {error}")
-    has_chosen = any({*choices.columns} & {*session[name].columns} for name in device.timings)
-    for name, timing in device.timings.items():
-        for part in _parts(timing, choices.columns if has_chosen else None):
+    has_chosen = any({*choices.columns} & {*session[name].columns} for name in device.streams)
+    for name, stream in device.streams.items():
+        for part in _parts(name, stream, choices.columns if has_chosen else None):
             if isinstance(part, Content):
-                device.contents.append((name, part))
+                device.contents.append(part)
             elif len(part.times) >= FEWEST_EVENTS:
-                device.events.append((name, part))
+                device.events.append(part)
     if not (device.events or device.contents):
         needs = f"it has nothing to match, which takes {FEWEST_EVENTS} events or {FEWEST_STEPS} rows of a signal"
         raise StrodeError("; ".join([needs, *device.notes]))
     return device
 
 
-def row_times(timing: Timing, start: int = 0, stop: int | None = None) -> Floats:
-    return np.asarray(timing.to_frame(start, stop)["time_est"].to_numpy())
+def _parts(key: str, stream: ClockedStream, chosen: Sequence[str] | None) -> Iterator[Events | Content]:
+    markers, names = (
+        [name for name in columns if chosen is None or name in chosen]
+        for columns in (stream.dataset.markers, stream.dataset.columns)
+    )
+    if stream.is_event_list and (chosen is None or not (markers or names)):
+        yield Events(key, "the rows' times", np.unique(stream.times()))
+    rounding = 0.0 if stream.is_event_list else stream.step / 12**0.5
+    for name in markers:
+        yield Events(key, f"the markers in {name!r}", np.unique(stream.markers(name).time), rounding)
 
-
-def is_event_list(timing: Timing) -> bool:
-    return timing.sampling == IRREGULAR
-
-
-def marker_onsets(timing: Timing, name: str) -> pd.DataFrame:
-    """The `time` and `text` of each marker in a column. One that is held over many rows counts once."""
-    stream = timing._layout.stream
-    if name in stream.annotations:
-        places, texts = stream.annotations[name].start.to_numpy(float), stream.annotations[name].text.to_numpy()
-    else:
-        found, last = [], ""
-        for span in spans(0, stream.rows, BLOCK_CELLS):
-            cells = stream.read(*span, [name]).iloc[:, 0]
-            codes, labels = pd.factorize(cells)
-            words = np.array([*(str(label).strip() for label in labels), ""], object)
-            begins = np.diff(codes, prepend=codes[0] - (words[codes[0]] != last)) != 0
-            rows = np.flatnonzero((begins | is_event_list(timing)) & ~np.isin(words, RESTING)[codes])
-            found.append(pd.Series(words[codes[rows]], span[0] + rows))
-            last = words[codes[-1]]
-        onsets = pd.concat(found)
-        places, texts = onsets.index.to_numpy(float), onsets.to_numpy()
-    times = np.empty(len(places))
-    for start, stop in spans(0, stream.rows, BLOCK_CELLS // 8):
-        if (here := (places.clip(0, stream.rows - 1) >= start) & (places.clip(0, stream.rows - 1) < stop)).any():
-            block = row_times(timing, start, stop + 1)
-            times[here] = np.interp(places[here] - start, np.arange(len(block)), block)
-    return pd.DataFrame({"time": times, "text": texts})
-
-
-def _timing(stream: Stream, choices: Choices, notes: list[str]) -> Timing:
-    is_bare_list = len(stream.columns) == 1 and stream.rate is None and stream.index is None and stream.frames is None
-    first = stream.read(0, FEWEST_STEPS).iloc[:, 0] if is_bare_list else None
-    given = {"stamps": stream.columns[0]} if first is not None and first.is_monotonic_increasing else {}
-    try:
-        dataset = Dataset(stream, Hints.of(given))
-    except StrodeError:
-        if not (given or choices.time_unit):
-            raise
-        dataset = None
-    if dataset is None or not dataset.hints.that(Trait.SECONDS):
-        if dataset is None or dataset.hints["stamps"] is not None:
-            dataset = Dataset(stream, Hints.of({**given, "time_unit": choices.time_unit or "s"}))
-            notes += ["nothing gives the times' unit, so they were read as seconds"] * (not choices.time_unit)
-        elif choices.rate:
-            dataset = Dataset(stream, Hints.of({"rate": choices.rate}))
-        else:
-            raise StrodeError("it has no column of times and declares no rate; give --rate")
-    are_events = not (dataset.columns or dataset.markers)
-    if stamps := dataset.block(0, min(stream.rows, FEWEST_STEPS)).hints["stamps"]:
-        gaps = np.abs(np.diff(stamps.seconds[np.isfinite(stamps.seconds)]))
-        are_events |= len(gaps) > 0 and np.median(gaps) > SLOW_GAP and np.ptp(gaps) > 0 and stream.frames is None
-    if are_events and stamps:
-        dataset = Dataset(replace(stream, steady=False), dataset.given)
-    return pipeline.analyse(dataset, replace(Settings.of("auto", 0, "cpu", 0.0, None), presumes_steady=True))
-
-
-def _parts(timing: Timing, chosen: Sequence[str] | None) -> Iterator[Events | Content]:
-    layout = timing._layout
-    if is_event_list(timing) and (chosen is None or not {*chosen} & {*layout.markers, *timing.columns}):
-        yield Events("the rows' times", np.unique(row_times(timing)), 0.0)
-    rounding = 0.0 if is_event_list(timing) else layout.step / 12**0.5
-    for name in layout.markers:
-        if chosen is None or name in chosen:
-            yield Events(f"the markers in {name!r}", np.unique(marker_onsets(timing, name).time), rounding)
-
-    names = [name for name in timing.columns if chosen is None or name in chosen]
-    if layout.stream.frames is not None:
-        yield from _sound(layout.stream.frames.paths, row_times(timing, 0, 1)[0])
-    if not names or len(timing) < FEWEST_STEPS:
+    if (frames := stream.stream.frames) is not None:
+        yield from (Content(key, "the sound", sound) for sound in _sound(frames.paths, stream.times(0, 1)[0]))
+    if not names or stream.rows < FEWEST_STEPS:
         return
-    size = 1 + max(len(timing) // MOST_ROWS, len(timing) * len(names) // MOST_CELLS)
-    times, values = _binned(_blocks(timing, names, size * (BLOCK_CELLS // (size * (len(names) + 8)) + 1)), size)
-    if layout.stream.frames is not None:
+    size = 1 + max(stream.rows // MOST_ROWS, stream.rows * len(names) // MOST_CELLS)
+    times, values = _binned(stream.blocks(names, size * (BLOCK_CELLS // (size * (len(names) + 8)) + 1)), size)
+    if frames is not None:
         # A change is measured from the frame before, so it belongs between the two.
-        yield Content("the motion", Signal((times[1:] + times[:-1]) / 2, values[1:], names))
+        yield Content(key, "the motion", Signal((times[1:] + times[:-1]) / 2, values[1:], names))
         return
     for name, channel in zip(names, values.T, strict=False):
         if len(edges := pulse_edges(times, channel)):
-            yield Events(f"the pulses in {name!r}", edges, size * layout.step / 12**0.5)
-    yield Content(listed(names, 3), Signal(times, values, [*names, "power"][: values.shape[1]]))
+            yield Events(key, f"the pulses in {name!r}", edges, size * stream.step / 12**0.5)
+    yield Content(key, listed(names, 3), Signal(times, values, [*names, "power"][: values.shape[1]]))
 
 
 def pulse_edges(times: Floats, channel: Floats) -> Floats:
@@ -199,14 +151,6 @@ def pulse_edges(times: Floats, channel: Floats) -> Floats:
     )
 
 
-def _blocks(timing: Timing, names: list[str], rows: int) -> Iterator[tuple[Floats, Floats]]:
-    places = [timing.columns.index(name) for name in names]
-    for start, stop in spans(0, len(timing), rows):
-        recording = source_of(timing).loaded(start, stop)[0]
-        times = timing.time_est[recording.input_rows] if recording.is_permuted else row_times(timing, start, stop)
-        yield times, recording.values[:, places]
-
-
 def _binned(blocks: Iterable[tuple[Floats, Floats]], size: int) -> tuple[Floats, Floats]:
     """The means of so many rows, in order of time. A last column then holds the power that the means leave out."""
     parts = []
@@ -220,7 +164,7 @@ def _binned(blocks: Iterable[tuple[Floats, Floats]], size: int) -> tuple[Floats,
     return times, np.concatenate([values for _, values in parts])[first]
 
 
-def _sound(paths: Sequence[Path], first_frame: float) -> Iterator[Content]:
+def _sound(paths: Sequence[Path], first_frame: float) -> Iterator[Signal]:
     if len(paths) == 1 and paths[0].is_file():
         from strode.io.video.sound import sound_track
 
@@ -232,4 +176,4 @@ def _sound(paths: Sequence[Path], first_frame: float) -> Iterator[Content]:
                 for span in spans(0, len(samples), size * 2**16)
             )
             times, values = _binned(blocks, size)
-            yield Content("the sound", Signal(times, values, ["sound", "power"][: values.shape[1]]))
+            yield Signal(times, values, ["sound", "power"][: values.shape[1]])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.ndimage import correlate1d, gaussian_filter1d, maximum_filter1d, mini
 
 from strode.data import Flags, Floats
 
-MOST_COMPONENTS, MOST_GROUPS, MOST_BANDS, MOST_FEATURES = 6, 3, 6, 8
+MOST_COMPONENTS, MOST_GROUPS, MOST_BANDS, MOST_FEATURES = 6, 3, 6, 12
 LONGEST_BRIDGED = 4
 """Steps of the signal. A longer gap is masked."""
 MOST_STRETCH = 8
@@ -19,6 +20,9 @@ MOST_STRETCH = 8
 SPECTRUM, SCALE = 64, 96
 """Grid steps over which the spectrum, and the running scale, are measured."""
 BINOMIAL = np.array([1, 4, 6, 4, 1]) / 16
+SOUND_STEP, SPECTRUM_STEP, SOUND_WINDOW = 3e-4, 1e-3, 0.012
+"""Seconds. A signal whose step is under the first is heard as sound, on grids coarser than the second."""
+SOUND_BANDS, HIGHEST_HEARD = 16, 8000
 TINY = 1e-20
 CYCLE_WINDOW, CYCLE_REACH, LOOKALIKES = 192, 1500, 6
 
@@ -32,6 +36,10 @@ class Features(NamedTuple):
     @property
     def length(self) -> int:
         return int(self.values.shape[1])
+
+    @property
+    def times(self) -> Floats:
+        return self.start + self.step * np.arange(self.length, dtype=float)
 
 
 class Octave(NamedTuple):
@@ -65,7 +73,7 @@ class Signal:
         self._octaves = [Octave(channels, channels[:0], gaps <= LONGEST_BRIDGED * self.step, self.step)]
 
     def features(self, step: float) -> Features:
-        channels, bands, known, fine_step = self._octave(max(0, int(np.log2(step / self.step) + 1e-9)))
+        channels, bands, known, fine_step = self.octave(step)
         width = 0.5 * step / fine_step
         smooth = gaussian_filter1d(channels, width, mode="nearest")
         slope = np.gradient(smooth, axis=1)
@@ -75,18 +83,40 @@ class Signal:
         if len(smooth) > MOST_COMPONENTS:
             smooth = np.linalg.eigh(slope @ slope.T)[1][:, -MOST_COMPONENTS:].T @ smooth
         pool = np.vstack([smooth, *norms, np.sqrt(gaussian_filter1d(bands, width, mode="nearest"))])
+        if self.step <= SOUND_STEP and fine_step >= SPECTRUM_STEP:
+            pool = np.vstack([pool[: len(smooth)], self._spectrogram(fine_step, width)])
         places = np.arange(0, len(known) - 1, step / fine_step)
         before = places.astype(int)
         pool = pool[:, before] + np.diff(pool)[:, before] * (places - before).astype(np.float32)
         return Features(_whitened(pool, minimum_filter1d(known[before], 5)), self.start, step)
 
+    def _spectrogram(self, step: float, width: float) -> Floats:
+        """(band, time): log power, on an octave's grid. Two microphones share it where echoes spoil their waveforms."""
+        finer = round(step / self.step) // self._hop
+        return np.asarray(gaussian_filter1d(self._log_power, width * finer, mode="nearest")[:, ::finer])
+
+    @property
+    def _hop(self) -> int:
+        return int(2 ** np.ceil(np.log2(SPECTRUM_STEP / self.step)))
+
+    @cached_property
+    def _log_power(self) -> Floats:
+        size = 2 * round(SOUND_WINDOW / self.step / 2) + 1
+        frames = sliding_window_view(np.pad(self._octaves[0].channels[0], size // 2), size)[:: self._hop]
+        power = np.abs(fft.rfft(frames * np.hanning(size).astype(np.float32))) ** 2
+        power = power[:, 1 : 1 + min(power.shape[1] - 1, int(HIGHEST_HEARD * SOUND_WINDOW))]
+        bands = np.array([band.sum(1) for band in np.array_split(power, SOUND_BANDS, 1)])
+        return np.asarray(np.log(bands + np.median(bands, 1, keepdims=True) + TINY))
+
     def activity(self, step: float) -> tuple[Floats, Floats]:
         """Times about so far apart, and how fast the channels change at each."""
-        channels, bands, _, step = self._octave(max(0, int(np.log2(step / self.step))))
+        channels, bands, _, step = self.octave(step)
         power = np.square(np.gradient(channels, axis=1)).sum(0) + bands.sum(0)
         return self.start + step * np.arange(len(power)), np.sqrt(power)
 
-    def _octave(self, depth: int) -> Octave:
+    def octave(self, step: float) -> Octave:
+        """The coarsest that is at least as fine as the `step`."""
+        depth = max(0, int(np.log2(step / self.step) + 1e-9))
         while len(self._octaves) <= depth:
             channels, bands, known, step = self._octaves[-1]
             smooth = correlate1d(channels, BINOMIAL, mode="nearest")
@@ -94,6 +124,12 @@ class Signal:
             bands = correlate1d(bands, BINOMIAL, mode="nearest")
             self._octaves.append(Octave(smooth[:, ::2].copy(), bands[:, ::2].copy(), known[::2], 2 * step))
         return self._octaves[depth]
+
+
+def spikes(times: Floats, heights: Floats, step: float) -> Floats:
+    """On a grid from the first time. Each height is shared between the two grid steps beside its time."""
+    rows, shares = np.divmod((times - times[0]) / step, 1)
+    return np.bincount(np.r_[rows, rows + 1].astype(int), np.r_[heights * (1 - shares), heights * shares]).astype(float)
 
 
 def _whitened(pool: Floats, known: Flags) -> Floats:

@@ -1,6 +1,7 @@
 """The map from one clock to another: the clock's own smoother, with the reference's times as its stamps."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter
@@ -16,6 +17,10 @@ OUTLIER, STEP = 4.5, 6.0
 """In standard deviations of one pair."""
 NEIGHBOURS = 3
 FEWEST_PAIRS = 3
+CRYSTAL = 1e-4
+"""The usual error of a crystal's speed. It seldom wanders by more in one recording."""
+JITTERS = (0.8, 1.0, 1.4, 2.0)
+"""As multiples of the scatter between neighbouring pairs."""
 LEAST_SCATTER = 1e-7
 """Seconds. Exact copies would otherwise divide by zero."""
 BENDS = np.append(0, np.logspace(-1, 4, 11))
@@ -84,19 +89,18 @@ def fit_map(pairs: Pairs) -> ClockMap | None:
     ticks = np.diff(pairs.other, prepend=pairs.other[0]) / scatter
     stamps = (pairs.reference - pairs.reference[0]) / scatter
     resets = np.diff(pairs.segment, prepend=-1) > 0
-    spread = np.append(MOST_SPEED_ERROR, np.zeros(len(ticks) - 1))
-    track = Track(stamps, ticks, np.zeros(len(ticks)), resets, np.ones(len(ticks)), spread)
-    noises = [
-        Noise(jitter, 0.0, 0.0, 3 * bend**2 / ticks.sum() ** 3, 0.0)
-        for bend in BENDS
-        for jitter in (0.8, 1.0, 1.25, 1.6, 2.0)
-    ]
-    likelihoods = np.array([log_likelihood(track, noise) for noise in noises])
-    weights = np.exp(likelihoods - likelihoods.max())
-    # The posterior's geometric mean, since few pairs cannot rule out a little wander.
-    parts = np.array([(noise.jitter, noise.wander**0.25) for noise in noises])
-    jitter, root = np.average(parts, 0, weights)
-    clock = smooth(track, Noise(jitter, 0.0, 0.0, root**4, 0.0))
+
+    def track(speed_error: float) -> Track:
+        spread = np.append(speed_error, np.zeros(len(ticks) - 1))
+        return Track(stamps, ticks, np.zeros(len(ticks)), resets, np.ones(len(ticks)), spread)
+
+    tracks = {speed_error: track(speed_error) for speed_error in (CRYSTAL, MOST_SPEED_ERROR)}
+    choices = np.array([*product(tracks, JITTERS, 3 * BENDS**2 / ticks.sum() ** 3)])
+    fits = np.array([log_likelihood(tracks[error], Noise(jitter, 0, 0, wander, 0)) for error, jitter, wander in choices])
+    fits -= np.sqrt(choices[:, 2] * ticks.sum()) / CRYSTAL
+    # Few pairs cannot rule out a little wander, so its root is averaged, and not its most likely value taken.
+    speed_error, jitter, root = np.average(choices ** [1, 1, 0.25], 0, np.exp(fits - fits.max()))
+    clock = smooth(track(speed_error), Noise(jitter, 0.0, 0.0, root**4, 0.0))
 
     wander, sd = root**4 / scatter, jitter * scatter
     centred = pairs.other - (np.bincount(pairs.segment, pairs.other) / np.bincount(pairs.segment))[pairs.segment]
@@ -124,7 +128,7 @@ def _tidied(pairs: Pairs) -> tuple[Pairs, float]:
     times, typical = times[kept], typical[kept]
     # Across a long gap, an error in the slope is no step.
     slack = np.diff(times) * MAD_TO_SD * np.median(np.abs(slopes - slope)) if len(slopes) else 0.0
-    segment = np.cumsum(np.append(False, np.abs(np.diff(typical)) > STEP * scatter + slack))[: len(times)]
+    segment = np.cumsum(np.append(False, np.abs(np.diff(typical)) > STEP * scatter + slack + pairs.least_step))[: len(times)]
     pairs = pairs.take(kept)._replace(segment=segment)
     return pairs.take(np.bincount(segment)[segment] >= FEWEST_PAIRS), scatter
 

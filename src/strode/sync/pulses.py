@@ -78,7 +78,7 @@ def paired(reference: Floats, other: Floats, guide: ClockMap, resolution: float,
     for _ in range(3):
         lines = np.array([guide.along(other, np.full(len(other), line)) for line in range(len(guide.steps) + 1)])
         expected, sd = other + lines[:, 0], np.hypot(lines[:, 1], guide.scatter) + slack / OUTLIER
-        partners = _nearest(reference, expected)
+        partners = nearest(reference, expected)
         ratios = normal_density(partners - expected, sd) * _usual_gap(reference)
         segments = _likeliest_lines(np.log(MISSED + (1 - MISSED) * ratios))
         chosen, expected, sd = (part[segments, np.arange(len(other))] for part in (partners, expected, sd))
@@ -138,18 +138,18 @@ def _lines(search: Search, run: Floats, anchor: int) -> Lines:
         leverage = (elapsed - t / count) / (tt - t**2 / count)
         expected = run[index] + offsets + y / count + leverage * (ty - t * y / count)
         sd = jitter * np.sqrt(1 + 1 / count + leverage * (elapsed - t / count))
-        nearest = _nearest(reference, expected)
-        ratio = (1 - MISSED) * normal_density(nearest - expected, sd) * spacing
+        found = nearest(reference, expected)
+        ratio = (1 - MISSED) * normal_density(found - expected, sd) * spacing
         score += np.log(MISSED + ratio)
         hit = ratio > MISSED
         sums[1:4] += hit * elapsed ** np.arange(3)[:, None]
-        sums[4:] += hit * (nearest - run[index] - offsets) * elapsed ** np.arange(2)[:, None]
-        partners[index, hit] = nearest[hit]
+        sums[4:] += hit * (found - run[index] - offsets) * elapsed ** np.arange(2)[:, None]
+        partners[index, hit] = found[hit]
     order = np.argsort(-sums[0], kind="stable")
     return Lines(sums[0, order], offsets[order], partners[:, order])
 
 
-def _nearest(events: Floats, times: Floats) -> Floats:
+def nearest(events: Floats, times: Floats) -> Floats:
     after = np.searchsorted(events, times).clip(1, len(events) - 1)
     return np.asarray(events[after - (times - events[after - 1] < events[after] - times)])
 

@@ -1,44 +1,40 @@
 """Matching two signals by their content: find one stretch, follow it through any steps, and test the whole path."""
 
+import os
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 from scipy.ndimage import maximum_filter1d
 
-from strode.data import Flags, Floats, Ints
-from strode.sync.decision import MOST_SPEED_ERROR, NO_MATCH, Match, Pairs, chance_of_lead
+from strode.data import Floats, Ints
+from strode.sync.decision import MOST_SPEED_ERROR, NO_MATCH, Match, chance_of_lead
 from strode.sync.features import TINY, Features, Signal, novelty
-from strode.sync.mapping import ClockMap, best_path, fit_map
+from strode.sync.following import PEAK, Path, cuts, followed, path_of
+from strode.sync.mapping import ClockMap, fit_map
 
 FEWEST_STEPS, MOST_SEARCHED, MOST_REFINED = 400, 2**16, 2**18
 """The lengths of grids."""
 PROBES, LONGEST_PROBE, FOLLOWED_PROBES = 6, 1200, 2
-WINDOWS, SHORTEST_WINDOW, LONGEST_WINDOW, FINE_WINDOW = 40, 48, 384, 96
-MOST_FOLLOWED = 1_000_000
-"""Windows times lags."""
-UNMATCHED = 0.2
-"""The chance that a window shows nothing at its true lag."""
-STEP_COST, MOVE_COST, STRONG = 6.0, 1.0, 3.0
-"""In nats. A step also pays for its size. Evidence beyond STRONG is compressed, since all shakes look alike."""
-PEAK = 6
-"""Lags that are nearer than this belong to one peak."""
-CERTAIN, DOUBTFUL_SEGMENT = 1e-10, 0.2
-"""At the first chance, no finer grid is searched. At the second, a stretch between steps is left unmatched."""
-LEAST_BIAS = 6
-"""In resolutions. It gives the intervals about their stated coverage in simulations."""
-CUT_MARGIN = 6.0
-"""In nats, and wide, since neighbouring rows are no separate witnesses."""
-FINE_REACH, FINE_PEAK, CLEAR_PEAK, LEAST_CLEAR = 32, 3, 3.0, 0.3
+NEAR_HALVES = 0.1
+OWN, SHOULDER, LOW_SHOULDER = 2, 4 * PEAK, 0.6
+"""The lags that a sharp peak spans each way, and a broad one; and a share of its height."""
+STEP_FREEDOM = 20
+"""Each step lets a path fit unrelated signals so many times as often."""
+CERTAIN, HOPELESS = 1e-8, 0.02
+"""At the first chance, no finer grid is searched. At the second, the map is not worth refining."""
+LEAST_BIAS = 0.05
+"""In grid steps."""
+LEAST_KEPT = 0.85
+"""A finer grid takes over only if its pairs span this share of the time that the coarser one's do."""
+DEBUG = os.environ.get("DEBUG")
 
 
 class Probe(NamedTuple):
-    """The best line for a stretch of the other: its step `rows[i]` is the reference's step `places[i]`."""
+    """The best line for a stretch of the other."""
 
     chance: float
-    rows: Ints
-    places: Floats
+    path: Path
     alternatives: list[float]
 
 
@@ -53,26 +49,32 @@ def match_signals(reference: Signal, other: Signal, most_offset: float) -> Match
     best, best_step, grids = NO_MATCH, finest, {}
     for step in searched:
         grids[step] = novelty(reference.features(step)), novelty(other.features(step))
-        if (match := _search(*grids[step], most_offset)).chance <= best.chance:
+        if (match := search(*grids[step], most_offset)).chance <= best.chance:
             best, best_step = match, step
+        if DEBUG: print(f"  search {step:.4f} {match.chance:.2g}", np.round(match.alternatives[:1],3), match.pairs and (len(match.pairs.other), match.pairs.segment[-1]))
         if best.chance < CERTAIN:
             break
-    if best.pairs is None or (guide := fit_map(best.pairs)) is None:
-        return best._replace(chance=1.0, pairs=None)
+    if best.pairs is None or best.chance > HOPELESS or (guide := fit_map(best.pairs)) is None:
+        return best._replace(chance=min(1.0, best.chance * len(searched)), pairs=None)
     # A grid of half or twice the step reads another octave, so it is a second witness.
-    seconds = [_chance_on(*grids[step], guide) for step in (best_step / 2, best_step * 2) if step in grids]
-    best = best._replace(chance=min(1.0, best.chance * min(seconds, default=1.0) * len(searched)))
-    maps = [guide]
-    for step in steps[steps <= best_step]:
-        if finer := _refined(reference.features(step), other.features(step), guide):
-            maps.append(finer)
-            guide = min(guide, finer, key=_error)
+    seconds = [_chance_of(*grids[step], guide) for step in (best_step / 2, best_step * 2) if step in grids]
+    chance = min(1.0, best.chance * min(seconds, default=1.0) * len(searched))
+    maps = []
+    chosen = witness = grids[best_step]
+    for step in steps[steps <= 2 * best_step]:
+        grid = grids.pop(step, None) or (novelty(reference.features(step)), novelty(other.features(step)))
+        if finer := fit_map(followed(*grid, path_of(*grid, guide))):
+            if DEBUG: print(f"  refine {step:.4f} n {len(finer.offset)} steps {len(finer.steps)} span {finer.pairs.other[[0,-1]]-other.start} scatter {finer.scatter/step:.2f} apart {np.median(finer.offset-guide.offsets(finer.pairs.other)[0])*1e3:.1f}")
+            if _span(finer) > LEAST_KEPT * _span(guide):
+                maps.append(finer)
+                if _error(finer) < _error(guide):
+                    guide, chosen = finer, grid
     # Each grid sees other parts of the signals' shapes, so their disagreement measures what no window can average out.
-    times = guide.pairs.other
-    apart = [np.median(each.offsets(times)[0] - guide.offset) for each in maps[-3:] if each is not guide]
-    bias = float(np.sqrt(np.mean(np.square(apart)))) if apart else guide.scatter
-    bias = float(np.hypot(bias, LEAST_BIAS * guide.pairs.resolution))
-    return best._replace(pairs=guide.pairs._replace(bias=bias, cuts=_cuts(*grids[best_step], guide)))
+    times, step = guide.pairs.other, chosen[0].step
+    near = [each for each in maps if 0 < abs(np.log2(each.pairs.least_step / step)) < 1.5]
+    apart = [np.median(each.offsets(times)[0] - guide.offset) for each in near] or [step]
+    bias = float(np.sqrt(np.mean(np.square(apart)) + (LEAST_BIAS * step) ** 2 + _breadth(*witness, guide) ** 2))
+    return best._replace(chance=chance, pairs=guide.pairs._replace(bias=bias, cuts=cuts(*chosen, guide)))
 
 
 def shared_traces(reference: Signal, other: Signal, guide: ClockMap) -> list[tuple[Floats, Floats]]:
@@ -80,31 +82,14 @@ def shared_traces(reference: Signal, other: Signal, guide: ClockMap) -> list[tup
     step = max(2 * reference.step, 2 * other.step, 8 * guide.scatter, max(reference.span, other.span) / MOST_REFINED)
     step = min(step, min(reference.span, other.span) / FEWEST_STEPS)
     first, second = reference.features(step), other.features(step)
-    times = [part.start + step * np.arange(part.length) for part in (first, second)]
+    times = first.times, second.times
     partners = [np.interp(times[1] + guide.offsets(times[1])[0], times[0], row, 0, 0) for row in first.values]
     left, _, right = np.linalg.svd(partners @ second.values.T)
     return [(times[0], left[:, 0] @ first.values), (times[1], right[0] @ second.values)]
 
 
-def _cuts(reference: Features, other: Features, guide: ClockMap) -> tuple[tuple[float, float], ...]:
-    """The span that holds each step, from how well each row on its own fits the line before and the line after."""
-    times = other.start + np.arange(other.length) * other.step
-
-    def partners(rows: Ints, segments: Ints) -> Floats:
-        places = np.rint((times[rows] + guide.along(times[rows], segments)[0] - reference.start) / other.step)
-        inside = (places >= 0) & (places < reference.length)
-        return np.asarray(reference.values[:, places.clip(0, reference.length - 1).astype(int)] * inside)
-
-    along = partners(np.arange(other.length), guide.segment_at(times))
-    predicted = along @ other.values.T @ other.values / max(1, along.any(0).sum())
-    cuts, doubt = [], np.median(np.diff(guide.pairs.other))
-    for before, (start, stop) in enumerate(guide.steps):
-        rows = np.flatnonzero((times > start - doubt) & (times < stop + doubt))
-        early, late = (partners(rows, np.full(len(rows), side)) for side in (before, before + 1))
-        fits = np.cumsum((predicted[:, rows] * (early - late)).sum(0))
-        likely = times[rows[fits >= fits.max() - CUT_MARGIN]]
-        cuts.append((likely[0] - PEAK * other.step, likely[-1] + PEAK * other.step))
-    return tuple(cuts)
+def _span(guide: ClockMap) -> float:
+    return float(np.ptp(guide.pairs.other))
 
 
 def _error(guide: ClockMap) -> float:
@@ -130,11 +115,12 @@ class _Correlator:
         overlap = fft.irfft(self.energy * fft.rfft(np.square(laid).sum(0)).conj(), self.size)
         return np.asarray(total / (overlap + 0.05 * overlap.max() + TINY))
 
-    def chance(self, rows: Ints, places: Floats) -> float:
-        """That the path would lead the same path at every other lag by so much."""
-        scores = np.roll(self.scores(rows, places), PEAK)
-        peaks = _peaks(scores)
-        return chance_of_lead(scores[PEAK - 2 : PEAK + 3].max(), scores[peaks[peaks > 2 * PEAK]], TINY)
+
+def _lead(scores: Floats, top: int, peaks: Ints) -> float:
+    """The chance of the lead at `top`. The low peaks on its own shoulders are no rivals."""
+    apart = np.abs(peaks - top)
+    is_own = (apart <= PEAK) | ((apart <= SHOULDER) & (scores[peaks] < LOW_SHOULDER * scores[top]))
+    return chance_of_lead(scores[top], scores[peaks[~is_own]], TINY)
 
 
 def _peaks(scores: Floats) -> Ints:
@@ -142,169 +128,76 @@ def _peaks(scores: Floats) -> Ints:
     return peaks[np.argsort(-scores[peaks], kind="stable")]
 
 
-def _search(reference: Features, other: Features, most_offset: float) -> Match:
-    best = NO_MATCH
-    for probe in sorted(_probes(reference, other, most_offset), key=lambda probe: probe.chance)[:FOLLOWED_PROBES]:
-        best = best._replace(alternatives=best.alternatives or probe.alternatives)
-        line: Floats = np.polyval(np.polyfit(probe.rows, probe.places, 1), np.arange(other.length)).astype(float)
-        rows, places = probe.rows, line
-        for _ in range(2):
-            if (guide := fit_map(_followed(reference, other, rows, places, line))) is None:
-                break
-            segments, places = _path(reference, other, guide)
-            rows = np.arange(other.length)
-            line = places - np.append(0, np.cumsum(np.diff(places) * np.diff(segments)))
+def search(reference: Features, other: Features, most_offset: float) -> Match:
+    """On one grid."""
+    probes = sorted(_probes(reference, other, most_offset), key=lambda probe: probe.chance)
+    best = NO_MATCH._replace(alternatives=probes[0].alternatives if probes else [])
+    for probe in probes[:FOLLOWED_PROBES]:
+        guide = fit_map(followed(reference, other, probe.path))
+        guide = guide and fit_map(followed(reference, other, path_of(reference, other, guide)))
         if guide is None:
             continue
-        whole = _Correlator(reference, other, int(np.ptp(places)) + 1)
-        kept = np.ones(segments[-1] + 1, bool)
-        if len(kept) > 1:
-            parts = (segments == segment for segment in range(len(kept)))
-            kept = np.array([whole.chance(rows[part], places[part]) < DOUBTFUL_SEGMENT for part in parts])
-        if kept.any() and (chance := whole.chance(rows[kept[segments]], places[kept[segments]])) < best.chance:
-            best = Match(chance, guide.pairs.take(kept[guide.pairs.segment]), probe.alternatives)
+        chance = _chance_of(reference, other, guide) * STEP_FREEDOM ** len(guide.steps)
+        if chance < best.chance:
+            best = Match(chance, guide.pairs, probe.alternatives)
+        if best.chance < CERTAIN:
+            break
     return best
 
 
-def _chance_on(reference: Features, other: Features, guide: ClockMap) -> float:
-    places = _path(reference, other, guide)[1]
-    return _Correlator(reference, other, int(np.ptp(places)) + 1).chance(np.arange(other.length), places)
+def _chance_of(reference: Features, other: Features, guide: ClockMap) -> float:
+    """That the path would lead the same path at every other lag by so much."""
+    scores = _path_scores(reference, other, guide)
+    return _lead(scores, SHOULDER - OWN + int(scores[SHOULDER - OWN : SHOULDER + OWN + 1].argmax()), _peaks(scores))
+
+
+def _breadth(reference: Features, other: Features, guide: ClockMap) -> float:
+    """In seconds. Where one foot lands as the other lifts, say, the signals are alike over many lags."""
+    scores, lags = _path_scores(reference, other, guide), np.arange(-SHOULDER, SHOULDER + 1)
+    near = scores[: len(lags)] - np.median(scores[scores > scores.mean() / 2])
+    weights = (near - near.max() / 3).clip(min=0)
+    return float(other.step * np.sqrt(weights @ (lags * (abs(lags) > OWN)) ** 2 / (weights.sum() + TINY)))
+
+
+def _path_scores(reference: Features, other: Features, guide: ClockMap) -> Floats:
+    """At each lag from -SHOULDER on, along a parallel line for each segment. A freer path would flatter itself."""
+    times, pairs = other.times, guide.pairs
+    counts = np.bincount(pairs.segment)
+    middle, partner = (np.bincount(pairs.segment, side) / counts for side in (pairs.other, pairs.reference))
+    segments = guide.segment_at(times)
+    lines = partner[segments] + (1 + guide.drift.mean()) * (times - middle[segments])
+    places = (lines - reference.start) / other.step
+    correlator = _Correlator(reference, other, int(np.ptp(places)) + 1)
+    return np.roll(correlator.scores(np.arange(other.length), places), SHOULDER)
 
 
 def _probes(reference: Features, other: Features, most_offset: float) -> list[Probe]:
-    width = min(other.length // 3, LONGEST_PROBE)
-    correlator = _Correlator(reference, other, width + PEAK + 1)
+    """Short ones at every speed, and long ones, which show a fainter likeness, at the usual speed."""
+    width, half = min(other.length // 3, LONGEST_PROBE), other.length // 2
     turns = round(MOST_SPEED_ERROR * width / 3)
     speeds = 1 + MOST_SPEED_ERROR * np.arange(-turns, turns + 1) / (turns + 0.5)
+    short, long = (_Correlator(reference, other, longest + PEAK + 1) for longest in (width, other.length))
+    starts = np.linspace(0, other.length - width, PROBES).astype(int)
+    probes = [_probe(short, np.arange(start, start + width), speeds, most_offset) for start in starts]
+    for span in (0, other.length), (0, half), (half, other.length):
+        probes.append(_probe(long, np.arange(*span), np.ones(1), most_offset))
+    # Two faint halves that lie near each other may have a step between them.
+    first, second = probes[-2:]
+    if first and second and PEAK < abs(first.path.places[0] - second.path.places[0]) < NEAR_HALVES * other.length:
+        path = Path(np.where(first.path.known, first.path.places, second.path.places), np.ones(other.length, bool))
+        probes.append(Probe(first.chance * second.chance * NEAR_HALVES, path, first.alternatives))
+    return [*filter(None, probes)]
+
+
+def _probe(correlator: _Correlator, rows: Ints, speeds: Floats, most_offset: float) -> Probe | None:
+    reference, other = correlator.reference, correlator.other
     shifts = np.arange(correlator.size)
     shifts[reference.length :] -= correlator.size
-    probes = []
-    for start in np.linspace(0, other.length - width, PROBES).astype(int):
-        rows = np.arange(start, start + width)
-        by_speed = np.array([correlator.scores(rows, speed * (rows - start)) for speed in speeds])
-        scores, offsets = by_speed.max(0), reference.start - other.start + (shifts - start) * other.step
-        peaks = _peaks(scores)
-        if len(allowed := peaks[np.abs(offsets[peaks]) <= most_offset]):
-            top = allowed[0]
-            chance = chance_of_lead(scores[top], scores[allowed[1:]], TINY)
-            places = shifts[top] + speeds[by_speed[:, top].argmax()] * (rows - start)
-            probes.append(Probe(chance, rows, places, offsets[allowed[:5]].tolist()))
-    return probes
-
-
-def _path(reference: Features, other: Features, guide: ClockMap) -> tuple[Ints, Floats]:
-    """Each step's segment, and its place in the reference along parallel lines. A freer path would flatter itself."""
-    times, pairs = other.start + np.arange(other.length) * other.step, guide.pairs
-    counts = np.bincount(pairs.segment)
-    middle, partner = (np.bincount(pairs.segment, side) / counts for side in (pairs.other, pairs.reference))
-    along = pairs.other - middle[pairs.segment]
-    speed = np.clip(along @ (pairs.reference - partner[pairs.segment]) / (along @ along), 0.99, 1.01)
-    segments = guide.segment_at(times)
-    return segments, (partner[segments] + speed * (times - middle[segments]) - reference.start) / other.step
-
-
-def _followed(reference: Features, other: Features, rows: Ints, places: Floats, line: Floats) -> Pairs:
-    """The likeliest path of lags about a `line`, if the signals are coupled as they are on `rows` at their `places`."""
-    width = int(np.clip(other.length // WINDOWS, SHORTEST_WINDOW, LONGEST_WINDOW))
-    count = other.length // width
-    starts, reach = np.arange(count) * width, min(MOST_FOLLOWED // (2 * count), reference.length // 3)
-    partners = np.zeros((len(reference.values), other.length), np.float32)
-    rows = rows[(places[rows] >= 0) & (places[rows] < reference.length - 1)]
-    partners[:, rows] = reference.values[:, np.rint(places[rows]).astype(int)]
-    theirs, windows = (
-        part[:, : count * width].reshape(len(part), count, width).transpose(1, 0, 2)
-        for part in (partners, other.values)
-    )
-    # Each window is predicted by the coupling in all the others, or it would find the lag that it was given.
-    couplings = theirs @ windows.transpose(0, 2, 1)
-    predicted = (couplings.sum(0) - couplings) @ windows
-
-    centres = np.rint(line[starts + width // 2]).astype(int) - width // 2
-    size = fft.next_fast_len(width + 2 * reach, real=True)
-    products = _spectra_near(reference, centres - reach, size) * fft.rfft(predicted.transpose(1, 0, 2), size).conj()
-    scores = fft.irfft(products.sum(0), size)[:, : 2 * reach + 1] * _is_inside(reference, centres, width, reach)
-    spread = np.sqrt(np.square(scores).sum(1) / np.count_nonzero(scores, 1).clip(min=1)) + TINY
-    heights, known = scores / spread[:, None], (predicted * theirs).sum((1, 2)) / spread
-    known = known[np.all(theirs.any(1), axis=1) & scores.any(1)]
-    usual = np.clip(np.mean(known) if len(known) else 0, 1, 4)
-    evidence = np.logaddexp(np.log(UNMATCHED), np.log(1 - UNMATCHED) + usual * (heights - usual / 2)) * (scores != 0)
-    evidence = np.minimum(evidence, STRONG + np.log1p((evidence - STRONG).clip(min=0)))
-    path = best_path(evidence, MOVE_COST, STEP_COST + np.log(reach))
-    found = centres - reach + _summits(np.exp(heights.clip(-30, 30)), path, 1)
-    return _pairs(reference, other, starts, found, width).take(
-        maximum_filter1d(evidence, 3)[np.arange(count), path] > 0
-    )
-
-
-def _spectra_near(reference: Features, firsts: Ints, size: int) -> Floats:
-    """(feature, window, frequency), with zeros beyond the reference's ends."""
-    padded = np.pad(reference.values, ((0, 0), (size, size)))
-    return np.asarray(
-        fft.rfft(sliding_window_view(padded, size, 1)[:, (firsts + size).clip(0, reference.length + size)])
-    )
-
-
-def _is_inside(reference: Features, places: Ints, width: int, reach: int) -> Flags:
-    lags = places[:, None] + np.arange(-reach, reach + 1)
-    return (lags >= 0) & (lags <= reference.length - width)
-
-
-def _scores_near(reference: Features, other: Features, starts: Ints, places: Ints) -> Floats:
-    """(window, lag): the sum of squared cross-covariances, about each short window's place in the reference."""
-    size, lags = FINE_WINDOW + 2 * FINE_REACH, 2 * FINE_REACH + 1
-    spectra = _spectra_near(reference, places - FINE_REACH, size)
-    scores = np.zeros((len(starts), lags), np.float32)
-    for windows in sliding_window_view(other.values, FINE_WINDOW, 1)[:, starts]:
-        scores += np.square(fft.irfft(spectra * fft.rfft(windows, size).conj(), size)[..., :lags]).sum(0)
-    return np.asarray(scores * _is_inside(reference, places, FINE_WINDOW, FINE_REACH))
-
-
-def _refined(reference: Features, other: Features, guide: ClockMap) -> ClockMap | None:
-    """Short windows, each measured near where the guide expects it. None if too few show a clear peak there."""
-    starts = np.arange(0, other.length - FINE_WINDOW + 1, FINE_WINDOW)
-    times = other.start + (starts + FINE_WINDOW / 2) * other.step
-
-    def scored(windows: Ints, segments: Ints) -> tuple[Ints, Floats]:
-        shifts = (guide.along(times[windows], segments)[0] + other.start - reference.start) / other.step
-        places = starts[windows] + np.rint(shifts).astype(int)
-        return places, _scores_near(reference, other, starts[windows], places)
-
-    segments = guide.segment_at(times)
-    places, scores = scored(np.arange(len(starts)), segments)
-
-    def measured(places: Ints, scores: Floats) -> tuple[Floats, Floats]:
-        near = np.abs(np.arange(scores.shape[1]) - FINE_REACH) <= FINE_PEAK
-        heights = (scores[:, near].max(1) - scores[:, ~near].mean(1)) / (scores[:, ~near].std(1) + TINY)
-        heights[~scores.all(1)] = np.nan
-        return places - FINE_REACH + _summits(scores, np.full(len(places), FINE_REACH), FINE_PEAK), heights
-
-    doubt = 2 * np.median(np.diff(guide.pairs.other))
-    for before, (start, stop) in enumerate(guide.steps):
-        near = np.flatnonzero((times > start - doubt) & (times < stop + doubt))
-        early, late = (measured(*scored(near, np.full(len(near), side)))[1] for side in (before, before + 1))
-        gains = np.log1p(np.nan_to_num(early).clip(min=0)) - np.log1p(np.nan_to_num(late).clip(min=0))
-        segments[near] = before + (np.arange(len(near)) >= np.append(0, gains.cumsum()).argmax())
-        places[near], scores[near] = scored(near, segments[near])
-    found, heights = measured(places, scores)
-    if (clear := heights > CLEAR_PEAK).sum() < LEAST_CLEAR * np.isfinite(heights).sum():
+    by_speed = np.array([correlator.scores(rows, speed * (rows - rows[0])) for speed in speeds])
+    scores, offsets = by_speed.max(0), reference.start - other.start + (shifts - rows[0]) * other.step
+    peaks = _peaks(scores)
+    if not len(allowed := peaks[np.abs(offsets[peaks]) <= most_offset]):
         return None
-    # Beyond the guide's own pairs, a chance peak would hide that nothing matched there.
-    clear &= (times > guide.pairs.other[0] - doubt) & (times < guide.pairs.other[-1] + doubt)
-    finer = fit_map(_pairs(reference, other, starts, found, FINE_WINDOW).take(clear))
-    return finer if finer and len(finer.steps) >= len(guide.steps) else None
-
-
-def _summits(scores: Floats, lags: Ints, reach: int) -> Floats:
-    """For each window, the top of the parabola through its best score within `reach` of its lag."""
-    rows = np.arange(len(scores))[:, None]
-    near = (lags[:, None] + np.arange(-reach, reach + 1)).clip(1, scores.shape[1] - 2)
-    top = near[rows[:, 0], scores[rows, near].argmax(1)]
-    left, middle, right = np.log(scores[rows, top[:, None] + [-1, 0, 1]] + TINY).T
-    return np.asarray(top + ((right - left) / np.maximum(2 * (2 * middle - left - right), 1e-6)).clip(-1, 1))
-
-
-def _pairs(reference: Features, other: Features, starts: Ints, places: Floats, width: int) -> Pairs:
-    times = other.start + (starts + width / 2) * other.step
-    partners = reference.start + (places + width / 2) * other.step
-    # Interpolation errs by about this share of a step, and alike in every window.
-    return Pairs(times, partners, np.zeros(len(times), int), 0.01 * other.step)
+    top, elapsed = allowed[0], np.arange(other.length) - rows[0]
+    path = Path(shifts[top] + speeds[by_speed[:, top].argmax()] * elapsed, (elapsed >= 0) & (elapsed < len(rows)))
+    return Probe(_lead(scores, top, allowed), path, offsets[allowed[:5]].tolist())
