@@ -18,7 +18,7 @@ from strode.inputs import Input
 from strode.support.checks import check_positive
 from strode.sync.decision import SURE, probability_of
 from strode.sync.device import Choices, Device, read_device
-from strode.sync.evidence import Attempt, attempts, joined
+from strode.sync.evidence import Attempt, attempts, joined, overlap
 from strode.sync.mapping import ClockMap, fit_map
 
 ALIGNED = "aligned"
@@ -175,8 +175,8 @@ def align(reference: Device, other: Device, most_offset: float) -> Alignment:
         return Alignment(**known, verdict=UNSURE, reason=reason, by=by, alternatives=alternatives, notes=tuple(notes))
     clock_map, by = joined(reference, other, best, clock_map)
 
-    start = other.span[0]
-    unmatched = _unmatched_ends(clock_map, *_overlap(best, clock_map))
+    start = other.extent[0]
+    unmatched = _unmatched_ends(clock_map, *overlap(reference, other, clock_map))
     notes += [
         f"nothing matched from {first:,.1f} to {last:,.1f} s on its clock, where a step would not have shown"
         for first, last in unmatched
@@ -189,13 +189,6 @@ def align(reference: Device, other: Device, most_offset: float) -> Alignment:
     )
     known |= {"offset": offset, "drift_ppm": drift, "events": _steps(clock_map), "notes": (*notes, DELAY_NOTE)}
     return Alignment(**known, verdict=ALIGNED, reason=reason, by=by, _map=clock_map, _unmatched=unmatched)
-
-
-def _overlap(attempt: Attempt, clock_map: ClockMap) -> tuple[float, float]:
-    """On the other's clock."""
-    theirs = np.subtract(attempt.reference.extent, clock_map.offset[[0, -1]])
-    ours = attempt.other.extent
-    return max(theirs[0], ours[0]), min(theirs[1], ours[1])
 
 
 def _unmatched_ends(clock_map: ClockMap, start: float, stop: float) -> tuple[tuple[float, float], ...]:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
-from scipy.ndimage import correlate1d, gaussian_filter1d, maximum_filter1d, median_filter
+from scipy.ndimage import correlate1d, gaussian_filter1d, maximum_filter1d
 from scipy.special import softmax
 
 from strode.data import Floats, Ints
@@ -84,8 +84,9 @@ def _beat_for_beat(reference: Floats, other: Floats, guide: ClockMap) -> ClockMa
     partners = np.full(len(pairs.other), np.nan)
     for segment in np.flatnonzero(np.bincount(pairs.segment) >= FEWEST_BEATS / 2):
         rows = pairs.segment == segment
-        sizes = [np.std(_unforetold(delays, DELAY_ORDER)) for delays in slipped[:, rows] - pairs.other[rows]]
-        chances = softmax(-rows.sum() * np.log(np.add(sizes, LEAST_SCATTER)))
+        errors = np.array([_unforetold(delays, DELAY_ORDER) for delays in slipped[:, rows] - pairs.other[rows]])
+        sizes = np.sqrt(np.square(errors).sum(1) / np.count_nonzero(errors, 1).clip(min=1))
+        chances = softmax(-rows.sum() * np.log(sizes + LEAST_SCATTER))
         partners[rows] = slipped[chances.argmax(), rows] if chances.max() > SURE_BEAT else np.nan
     return fit_map(pairs._replace(reference=partners).take(np.isfinite(partners)))
 
@@ -105,10 +106,14 @@ def _surprises(beats: Floats, step: float) -> Features:
 
 def _unforetold(series: Floats, order: int) -> Floats:
     """The errors of an autoregression, which takes out breathing too. A missed or stray beat gets 0."""
-    changes, rows = series - median_filter(series, TREND, mode="reflect"), np.arange(len(series))
-    is_usual = np.abs(changes) <= 2 * CLIPPED * MAD_TO_SD * np.median(np.abs(changes))
-    series = np.interp(rows, rows[is_usual], series[is_usual])
-    series -= np.polyval(np.polyfit(rows, series, 1), rows)
+    rows = np.arange(len(series))
+
+    def level(values: Floats) -> Floats:
+        return np.asarray(values - np.polyval(np.polyfit(rows, values, 1), rows))
+
+    changes = np.abs(level(series) - np.median(level(series)))
+    is_usual = changes <= 2 * CLIPPED * MAD_TO_SD * np.median(changes)
+    series = level(np.interp(rows, rows[is_usual], series[is_usual]))
     runs = sliding_window_view(series - gaussian_filter1d(series, TREND), order + 1)
     weighted = runs
     for _ in range(2):

@@ -30,7 +30,10 @@ class Pairs(NamedTuple):
     """Where the content places the steps more closely than the pairs do: the other's times between which each lies."""
 
     def swapped(self) -> "Pairs":
-        return self._replace(other=self.reference, reference=self.other, cuts=())
+        offsets, lasts = self.reference - self.other, np.flatnonzero(np.diff(self.segment))
+        moved = (np.add(cut, offsets[last : last + 2]) for cut, last in zip(self.cuts, lasts, strict=False))
+        cuts = tuple((min(cut), max(cut)) for cut in moved)
+        return self._replace(other=self.reference, reference=self.other, cuts=cuts)
 
     def take(self, kept: np.ndarray) -> "Pairs":
         segment = np.unique(self.segment[kept], return_inverse=True)[1]

@@ -64,7 +64,7 @@ class Device:
     notes: list[str] = field(default_factory=list)
 
     @property
-    def span(self) -> tuple[float, float]:
+    def extent(self) -> tuple[float, float]:
         ends = [stream.times(row, row + 1)[0] for stream in self.streams.values() for row in (0, stream.rows - 1)]
         return float(min(ends)), float(max(ends))
 

@@ -30,6 +30,7 @@ WEAKEST, STRONGEST = 1.5, 4.0
 """The bounds on the height that a true lag is expected to have, in standard deviations of a wrong one's."""
 STRONG = 3.0
 """In nats. Evidence beyond it is compressed, since all shakes look alike."""
+NEIGHBOURING_LAGS = 400
 CONFIRMED = 0.9
 CUT_MARGIN = 6.0
 """In nats, and wide, since neighbouring rows are no separate witnesses."""
@@ -79,6 +80,8 @@ def followed(reference: Features, other: Features, path: Path) -> Pairs:
     pull = np.abs(usual * scores + COHERENCE)
     evidence = (np.log(i0e(pull) / i0e(COHERENCE)) + pull - COHERENCE - usual**2 / 2) * (heights > 0)
     evidence = np.minimum(evidence, STRONG + np.log1p((evidence - STRONG).clip(min=0)))
+    # Where the wrong cycles of a gait fit too, a fit says less.
+    evidence -= np.log(uniform_filter1d(np.exp(evidence), NEIGHBOURING_LAGS).clip(min=1)) * (heights > 0)
     # The speed is known to about one lag over the known stretch.
     move = min(MOST_MOVE, width / (2 * path.known.sum() + 1))
     shared, silent = lag_posterior(evidence, move).transpose(1, 0, 2)

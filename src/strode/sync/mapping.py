@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter
 
 from strode.clock.noise import Noise
-from strode.clock.smoother import Track, log_likelihood, smooth
+from strode.clock.smoother import Track, log_likelihood
 from strode.data import Floats, Ints
 from strode.sync.decision import MOST_SPEED_ERROR, Pairs
 
@@ -17,8 +17,8 @@ OUTLIER, STEP = 4.5, 6.0
 """In standard deviations of one pair."""
 NEIGHBOURS = 3
 FEWEST_PAIRS = 3
-CRYSTAL = 1e-4
-"""The usual error of a crystal's speed. It seldom wanders by more in one recording."""
+CRYSTAL, CRYSTAL_ODDS = 1e-4, 4
+"""The usual error of a crystal's speed, which seldom wanders by more; and the odds that two clocks are so alike."""
 JITTERS = (0.8, 1.0, 1.4, 2.0)
 """As multiples of the scatter between neighbouring pairs."""
 LEAST_SCATTER = 1e-7
@@ -41,6 +41,11 @@ class ClockMap:
     """The variance that the slope gains in a second."""
     scatter: float
     """The standard deviation of one pair, in seconds."""
+
+    @property
+    def error(self) -> float:
+        """Of the mean offset, in seconds, if the pairs' errors are independent."""
+        return float(self.scatter / np.sqrt(len(self.offset)))
 
     @property
     def steps(self) -> Floats:
@@ -85,29 +90,66 @@ def fit_map(pairs: Pairs) -> ClockMap | None:
     pairs, scatter = _tidied(pairs)
     if len(pairs.other) < FEWEST_PAIRS:
         return None
-    # The smoother counts in ticks, and here a tick is the scatter of one pair.
-    ticks = np.diff(pairs.other, prepend=pairs.other[0]) / scatter
-    stamps = (pairs.reference - pairs.reference[0]) / scatter
-    resets = np.diff(pairs.segment, prepend=-1) > 0
-
-    def track(speed_error: float) -> Track:
-        spread = np.append(speed_error, np.zeros(len(ticks) - 1))
-        return Track(stamps, ticks, np.zeros(len(ticks)), resets, np.ones(len(ticks)), spread)
-
-    tracks = {speed_error: track(speed_error) for speed_error in (CRYSTAL, MOST_SPEED_ERROR)}
-    choices = np.array([*product(tracks, JITTERS, 3 * BENDS**2 / ticks.sum() ** 3)])
+    ticks = np.ptp(pairs.other) / scatter
+    tracks = {speed_error: _track(pairs, scatter, speed_error) for speed_error in (CRYSTAL, MOST_SPEED_ERROR)}
+    choices = np.array([*product(tracks, JITTERS, 3 * BENDS**2 / ticks**3)])
     fits = np.array([log_likelihood(tracks[error], Noise(jitter, 0, 0, wander, 0)) for error, jitter, wander in choices])
-    fits -= np.sqrt(choices[:, 2] * ticks.sum()) / CRYSTAL
+    fits += np.log(CRYSTAL_ODDS) * (choices[:, 0] == CRYSTAL) - np.sqrt(choices[:, 2] * ticks) / CRYSTAL
     # Few pairs cannot rule out a little wander, so its root is averaged, and not its most likely value taken.
-    speed_error, jitter, root = np.average(choices ** [1, 1, 0.25], 0, np.exp(fits - fits.max()))
-    clock = smooth(track(speed_error), Noise(jitter, 0.0, 0.0, root**4, 0.0))
+    parts = np.c_[np.log(choices[:, :2]), choices[:, 2] ** 0.25]
+    log_error, log_jitter, root = np.average(parts, 0, np.exp(fits - fits.max()))
+    errors = np.full(len(pairs.other), scatter * np.exp(log_jitter))
+    return _smoothed(pairs, errors, np.exp(log_error), root**4 / scatter)
 
-    wander, sd = root**4 / scatter, jitter * scatter
-    centred = pairs.other - (np.bincount(pairs.segment, pairs.other) / np.bincount(pairs.segment))[pairs.segment]
-    # A line's slope, and the Kalman filter's steady state under wander.
-    drift_variance = sd**2 / (centred @ centred) + 2**0.5 * wander**0.75 * (sd**2 * ticks.mean() * scatter) ** 0.25
-    offset = pairs.reference[0] + clock.time * scatter - pairs.other
-    return ClockMap(pairs, offset, np.sqrt(clock.variance) * scatter, clock.period - 1, drift_variance**0.5, wander, sd)
+
+def joint_map(events: ClockMap, content: ClockMap) -> ClockMap:
+    """One posterior from both sets of pairs. The content's share a bias, which the events measure."""
+    times, first, last = events.pairs.other, *events.pairs.other[[0, -1]]
+    is_shared = (times > content.pairs.other[0]) & (times < content.pairs.other[-1])
+    if is_shared.sum() < FEWEST_PAIRS:
+        return min(events, content, key=lambda each: -np.ptp(each.pairs.other))
+    apart = np.median((content.offsets(times)[0] - events.offset)[is_shared])
+    variances = [each.error**2 + each.pairs.resolution**2 + each.pairs.bias**2 for each in (events, content)]
+    share = variances[0] / sum(variances)
+
+    # Among the events their own steps hold, and the content may place each more closely.
+    steps = [step for step in content.steps if step[1] < first or step[0] > last]
+    for start, stop in events.steps:
+        inside = [step.clip(start, stop) for step in content.steps if step[0] < stop and step[1] > start]
+        steps.append(inside[0] if len(inside) == 1 else np.array([start, stop]))
+    edges = np.sort(np.ravel(steps))
+    is_clear = np.searchsorted(edges, content.pairs.other) % 2 == 0
+    other = np.r_[times, content.pairs.other[is_clear]]
+    reference = np.r_[events.pairs.reference, content.pairs.reference[is_clear] - apart] + share * apart
+    errors = np.repeat([events.scatter, content.scatter], [len(times), is_clear.sum()])
+    other, order = np.unique(other, return_index=True)
+    segment = np.unique(np.searchsorted(edges.reshape(-1, 2).mean(1), other), return_inverse=True)[1]
+    cuts = tuple(zip(edges[::2], edges[1::2], strict=True))
+    pairs = Pairs(other, reference[order], segment, events.pairs.resolution, share * content.pairs.bias, cuts=cuts)
+    return _smoothed(pairs, errors[order], MOST_SPEED_ERROR, max(events.wander, content.wander))
+
+
+def _track(pairs: Pairs, tick: float, speed_error: float) -> Track:
+    """The smoother counts in ticks, and here one is about the error of a pair."""
+    ticks, zeros = np.diff(pairs.other, prepend=pairs.other[0]) / tick, np.zeros(len(pairs.other))
+    resets = np.diff(pairs.segment, prepend=-1) > 0
+    stamps = (pairs.reference - pairs.reference[0]) / tick
+    return Track(stamps, ticks, zeros, resets, zeros + 1, np.append(speed_error, zeros[1:]))
+
+
+def _smoothed(pairs: Pairs, errors: Floats, speed_error: float, wander: float) -> ClockMap:
+    """`errors` are the pairs' standard deviations, in seconds."""
+    from strode.clock.sweeps import PERIOD, PERIOD_VARIANCE, TIME, TIME_VARIANCE, kalman_filter, rts_smoother
+
+    tick = float(errors.mean())
+    track, noise = _track(pairs, tick, speed_error), Noise(1.0, 0.0, 0.0, float(wander * tick), 0.0)
+    states = np.zeros((2, len(errors), 5))
+    states[1, :, TIME] = track.stamps
+    kalman_filter(track, noise.mixture(), noise, np.stack([track.stamps, (tick / errors) ** 2]), states)
+    rts_smoother(track.ticks, states)
+    offset = pairs.reference[0] + states[1, :, TIME] * tick - pairs.other
+    offset_sd, drift_sd = np.sqrt(states[1].T[[TIME_VARIANCE, PERIOD_VARIANCE]].clip(min=0))
+    return ClockMap(pairs, offset, offset_sd * tick, states[1, :, PERIOD] - 1, drift_sd.max(), wander, tick)
 
 
 def _tidied(pairs: Pairs) -> tuple[Pairs, float]:

@@ -1,6 +1,6 @@
 """Matching two signals by their content: find one stretch, follow it through any steps, and test the whole path."""
 
-import os
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ from scipy import fft
 from scipy.ndimage import maximum_filter1d
 
 from strode.data import Floats, Ints
-from strode.sync.decision import MOST_SPEED_ERROR, NO_MATCH, Match, chance_of_lead
+from strode.sync.decision import MOST_SPEED_ERROR, NO_MATCH, SURE, Match, chance_of_lead, probability_of
 from strode.sync.features import TINY, Features, Signal, novelty
 from strode.sync.following import PEAK, Path, cuts, followed, path_of
 from strode.sync.mapping import ClockMap, fit_map
@@ -17,17 +17,19 @@ FEWEST_STEPS, MOST_SEARCHED, MOST_REFINED = 400, 2**16, 2**18
 """The lengths of grids."""
 PROBES, LONGEST_PROBE, FOLLOWED_PROBES = 6, 1200, 2
 NEAR_HALVES = 0.1
+"""As a share of the length."""
 OWN, SHOULDER, LOW_SHOULDER = 2, 4 * PEAK, 0.6
 """The lags that a sharp peak spans each way, and a broad one; and a share of its height."""
 STEP_FREEDOM = 20
 """Each step lets a path fit unrelated signals so many times as often."""
-CERTAIN, HOPELESS = 1e-8, 0.02
-"""At the first chance, no finer grid is searched. At the second, the map is not worth refining."""
+CERTAIN = 1e-8
+"""At this chance, no finer grid is searched."""
 LEAST_BIAS = 0.05
 """In grid steps."""
 LEAST_KEPT = 0.85
 """A finer grid takes over only if its pairs span this share of the time that the coarser one's do."""
-DEBUG = os.environ.get("DEBUG")
+Grid = tuple[Features, Features]
+"""The reference's features and the other's, at one step."""
 
 
 class Probe(NamedTuple):
@@ -42,39 +44,60 @@ def match_signals(reference: Signal, other: Signal, most_offset: float) -> Match
     # Probes are best drawn from the shorter signal, where most have partners.
     if other.span > 1.5 * reference.span:
         return match_signals(other, reference, most_offset).swapped()
-    finest = max(reference.step, other.step, max(reference.span, other.span) / MOST_REFINED)
-    steps = finest * 2.0 ** np.arange(20)[::-1]
-    steps = steps[steps * FEWEST_STEPS <= min(reference.span, other.span)]
+    steps = _steps(reference, other)
     searched = steps[(steps * MOST_SEARCHED >= reference.span) | (steps == steps[:1])]
-    best, best_step, grids = NO_MATCH, finest, {}
+    best, best_step, grids = NO_MATCH, 0.0, {}
     for step in searched:
-        grids[step] = novelty(reference.features(step)), novelty(other.features(step))
+        grids[step] = _grid(reference, other, step)
         if (match := search(*grids[step], most_offset)).chance <= best.chance:
             best, best_step = match, step
-        if DEBUG: print(f"  search {step:.4f} {match.chance:.2g}", np.round(match.alternatives[:1],3), match.pairs and (len(match.pairs.other), match.pairs.segment[-1]))
         if best.chance < CERTAIN:
             break
-    if best.pairs is None or best.chance > HOPELESS or (guide := fit_map(best.pairs)) is None:
-        return best._replace(chance=min(1.0, best.chance * len(searched)), pairs=None)
+    if best.pairs is None or (guide := fit_map(best.pairs)) is None:
+        return best._replace(chance=1.0, pairs=None)
     # A grid of half or twice the step reads another octave, so it is a second witness.
     seconds = [_chance_of(*grids[step], guide) for step in (best_step / 2, best_step * 2) if step in grids]
     chance = min(1.0, best.chance * min(seconds, default=1.0) * len(searched))
-    maps = []
-    chosen = witness = grids[best_step]
-    for step in steps[steps <= 2 * best_step]:
-        grid = grids.pop(step, None) or (novelty(reference.features(step)), novelty(other.features(step)))
-        if finer := fit_map(followed(*grid, path_of(*grid, guide))):
-            if DEBUG: print(f"  refine {step:.4f} n {len(finer.offset)} steps {len(finer.steps)} span {finer.pairs.other[[0,-1]]-other.start} scatter {finer.scatter/step:.2f} apart {np.median(finer.offset-guide.offsets(finer.pairs.other)[0])*1e3:.1f}")
-            if _span(finer) > LEAST_KEPT * _span(guide):
-                maps.append(finer)
-                if _error(finer) < _error(guide):
-                    guide, chosen = finer, grid
+    if probability_of(chance) < SURE:
+        return best._replace(chance=chance)
+    pairs = (refined(reference, other, guide, grids, best_step) or guide).pairs
+    bias = float(np.hypot(pairs.bias or best_step, _breadth(*grids[best_step], guide)))
+    return best._replace(chance=chance, pairs=pairs._replace(bias=bias))
+
+
+def refined(
+    reference: Signal, other: Signal, guide: ClockMap, grids: dict[float, Grid], coarsest: float
+) -> ClockMap | None:
+    """The most exact map that any grid gives about the guide's. `grids` has those that are already made."""
+    maps: dict[float, ClockMap] = {}
+    best_step, best_grid = 0.0, None
+    for step in _steps(reference, other):
+        if step > 2 * coarsest:
+            continue
+        grid = grids.get(step) or _grid(reference, other, step)
+        finer = fit_map(followed(*grid, path_of(*grid, guide)))
+        if finer and _span(finer) > LEAST_KEPT * _span(guide):
+            maps[step] = finer
+            if step <= coarsest and (best_grid is None or finer.error < guide.error):
+                guide, best_step, best_grid = finer, step, grid
+    if best_grid is None:
+        return None
     # Each grid sees other parts of the signals' shapes, so their disagreement measures what no window can average out.
-    times, step = guide.pairs.other, chosen[0].step
-    near = [each for each in maps if 0 < abs(np.log2(each.pairs.least_step / step)) < 1.5]
-    apart = [np.median(each.offsets(times)[0] - guide.offset) for each in near] or [step]
-    bias = float(np.sqrt(np.mean(np.square(apart)) + (LEAST_BIAS * step) ** 2 + _breadth(*witness, guide) ** 2))
-    return best._replace(chance=chance, pairs=guide.pairs._replace(bias=bias, cuts=cuts(*chosen, guide)))
+    beside = [maps[step] for step in (best_step / 2, best_step * 2) if step in maps]
+    apart = [np.median(each.offsets(guide.pairs.other)[0] - guide.offset) for each in beside] or [best_step]
+    bias = float(np.sqrt(np.mean(np.square(apart)) + (LEAST_BIAS * best_step) ** 2))
+    return replace(guide, pairs=guide.pairs._replace(bias=bias, cuts=cuts(*best_grid, guide)))
+
+
+def _steps(reference: Signal, other: Signal) -> Floats:
+    """Of the grids, from the coarsest."""
+    finest = max(reference.step, other.step, max(reference.span, other.span) / MOST_REFINED)
+    steps = finest * 2.0 ** np.arange(20)[::-1]
+    return np.asarray(steps[steps * FEWEST_STEPS <= min(reference.span, other.span)])
+
+
+def _grid(reference: Signal, other: Signal, step: float) -> Grid:
+    return novelty(reference.features(step)), novelty(other.features(step))
 
 
 def shared_traces(reference: Signal, other: Signal, guide: ClockMap) -> list[tuple[Floats, Floats]]:
@@ -90,10 +113,6 @@ def shared_traces(reference: Signal, other: Signal, guide: ClockMap) -> list[tup
 
 def _span(guide: ClockMap) -> float:
     return float(np.ptp(guide.pairs.other))
-
-
-def _error(guide: ClockMap) -> float:
-    return float(guide.scatter / np.sqrt(len(guide.offset)))
 
 
 class _Correlator:

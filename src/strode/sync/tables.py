@@ -51,7 +51,7 @@ def merged(
         for device in (reference, *(a._devices[1] for a in others.values()))
         for timing in device.timings.values()
     ]
-    start, stop = reference.span
+    start, stop = reference.extent
     rows = len(base) if rate is None else int((stop - start) * rate + 1e-6) + 1
     width = sum(len(timing._layout.stream.columns) for timing in timings)
     check_held(max(rows, *map(len, timings)), width, "one merged table")
