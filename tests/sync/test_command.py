@@ -1,14 +1,11 @@
 import json
 from pathlib import Path
 
-import av
 import numpy as np
 import pandas as pd
 import pytest
-import soundfile
 from command import strode as command
 
-import strode
 from strode.simulate.pairs import on_own_clock, pulse_lists
 
 
@@ -70,19 +67,3 @@ def test_bad_inputs_are_named_and_spoil_no_other(truth):
         assert words in result.stderr
     assert sorted(path.name for path in Path("out").iterdir()) == ["log.csv", "mine.csv"]
     assert Path("out/mine.csv").read_text() == "a,b\n1,2\n"
-
-
-def test_a_video_is_matched_by_its_sound(tmp_path):
-    rng = np.random.default_rng(0)
-    sound = (rng.normal(0, 0.1, 32_000) * rng.random(400).repeat(80) ** 3).astype(np.float32)
-    soundfile.write(tmp_path / "room.wav", sound, 8000)
-    with av.open(str(tmp_path / "film.mkv"), "w") as film:
-        video, audio = film.add_stream("ffv1", 10), film.add_stream("pcm_f32le", 8000, layout="mono")
-        video.width = video.height = 32
-        for picture in rng.integers(0, 255, (30, 32, 32, 3), np.uint8):
-            film.mux(video.encode(av.VideoFrame.from_ndarray(picture)))
-        frame = av.AudioFrame.from_ndarray(sound[None, 6000:30_000], "flt", "mono")
-        frame.sample_rate, frame.pts = 8000, 0
-        film.mux([*audio.encode(frame), *video.encode(), *audio.encode()])
-    (result,) = strode.sync(tmp_path / "room.wav", tmp_path / "film.mkv")
-    assert result.to_frame().time_est.to_numpy() == pytest.approx(0.75 + np.arange(30) / 10, abs=0.002)

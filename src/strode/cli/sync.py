@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,7 +11,7 @@ import typer
 
 from strode.cli.console import complain, plain_messages, warn
 from strode.errors import StrodeError
-from strode.io.atomic import check_distinct, check_outputs, make_folder, whole_file
+from strode.io.atomic import check_distinct, check_outputs, make_folder, whole_file, whole_files
 
 if TYPE_CHECKING:
     from strode.sync.aligning import Alignment
@@ -94,60 +93,58 @@ def _tell(results: list["Alignment"], written: list[Path], as_json: bool) -> Non
 
 def _write_each(results: list["Alignment"], inputs: list[Path], folder: Path, written: list[Path]) -> list["Alignment"]:
     """An input whose files cannot be written becomes unusable, and the others still get theirs."""
-    from strode.io.tables import column_names
-    from strode.sync.aligning import TIME_COLUMNS, Alignment
-    from strode.sync.tables import write_stream
+    from strode.sync.aligning import Alignment
+    from strode.sync.outputs import outputs
 
-    outputs = [_outputs(result, source, folder) for result, source in zip(results, inputs[1:], strict=True)]
-    uses = Counter(str(path).casefold() for paths in outputs for path in paths.values())
+    sources = inputs[1:]
+    plans = [
+        outputs(result, source) if result.verdict == "aligned" else {}
+        for result, source in zip(results, sources, strict=True)
+    ]
+    uses = Counter(name.casefold() for plan in plans for name in plan)
     kept = []
-    for result, source, paths in zip(results, inputs[1:], outputs, strict=True):
+    for result, source, plan in zip(results, sources, plans, strict=True):
         try:
-            check_distinct([*paths.values()], inputs)
-            for path in paths.values():
-                if uses[str(path).casefold()] > 1:
-                    raise StrodeError(f"another input would be written to {path} too; rename one, or merge them")
-                # The user did not type this name, so a file that has it may be their own.
-                if path.exists() and not {*TIME_COLUMNS} <= {*column_names(path)}:
-                    raise StrodeError(f"{path} exists and is no earlier result; remove it, or write somewhere else")
-            with ExitStack() as drafts:
-                for name, path in paths.items():
-                    for note in write_stream(result, name, source, drafts.enter_context(whole_file(path))):
-                        warn(f"{source}: {note}")
-            written += paths.values()
+            paths = [folder / name for name in plan]
+            check_distinct(paths, inputs)
+            if twice := [path for path in paths if uses[path.name.casefold()] > 1]:
+                raise StrodeError(f"another input would be written to {twice[0]} too; rename one, or merge them")
+            _check_earlier(paths)
+            with whole_files(inputs) as draft:
+                notes = [note for name, write in plan.items() for note in write(draft(folder / name)) or ()]
+            for note in dict.fromkeys(notes):
+                warn(f"{source}: {note}")
+            written += paths
             kept.append(result)
         except StrodeError as error:
             kept.append(Alignment(file=result.file, verdict="unusable", reason=str(error)))
     return kept
 
 
-def _outputs(result: "Alignment", source: Path, folder: Path) -> dict[str, Path]:
-    """A table keeps its name. Other formats have no place for a row's time, so each stream becomes a table."""
-    from strode.io.tables import table_ending
+def _check_earlier(paths: list[Path]) -> None:
+    """The user did not type these names, so a file that has one may be their own. A map vouches for those beside it."""
+    from strode.io.tables import column_names
+    from strode.sync.aligning import TIME_COLUMNS
+    from strode.sync.outputs import MAP_ENDING
 
-    paths = {}
-    for name, timing in result._devices[1].timings.items() if result.verdict == "aligned" else ():
-        ending = table_ending(source) or (".parquet" if timing._layout.stream.frames is None else ".csv")
-        stem = ".".join(filter(None, [_stem(source), re.sub(r"[^\w+-]+", "_", name).strip("_")]))
-        paths[name] = folder / (stem + ending)
-    return paths
-
-
-def _stem(source: Path) -> str:
-    from strode.io.tables import table_ending
-
-    return source.absolute().name.removesuffix(table_ending(source) or source.suffix)
+    maps = [path for path in paths if path.name.endswith(MAP_ENDING)]
+    for path in filter(Path.exists, paths):
+        table = maps[0] if maps else path
+        if not (table.is_file() and {*TIME_COLUMNS} <= {*column_names(table)}):
+            raise StrodeError(f"{path} exists and is no earlier result; remove it, or write somewhere else")
 
 
 def _write_merged(results: list["Alignment"], inputs: list[Path], rate: float | None, path: Path) -> None:
     from strode.data.table import unique_names
-    from strode.io.tables import check_table_name, write_table
-    from strode.sync.tables import merged
+    from strode.io.tables import check_table_name, write_blocks
+    from strode.sync.merging import MergedTable
+    from strode.sync.outputs import stem_of
 
-    first, *labels = unique_names(map(_stem, inputs))
+    first, *labels = unique_names(map(stem_of, inputs))
     aligned = {label: result for label, result in zip(labels, results, strict=True) if result.verdict == "aligned"}
-    table, outside = merged(next(iter(aligned.values()))._devices[0], aligned, first, rate)
-    check_table_name(path, *table.shape)
-    write_table(table, path)
-    if outside:
+    table = MergedTable(next(iter(aligned.values()))._devices[0], aligned, first, rate)
+    check_table_name(path, table.rows, table.width)
+    # Text from any other format must not become a formula.
+    write_blocks(table.blocks(), path, next((each for each in inputs if each.suffix.lower() != ".csv"), inputs[0]))
+    if table.markers_outside:
         warn("the merged table leaves out the markers and events from before or after the reference")

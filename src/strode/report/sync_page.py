@@ -12,7 +12,7 @@ from strode.report.colours import EVEN, LOSS, OURS, TRUTH
 from strode.report.page import _embedded
 from strode.report.style import MOST_POINTS, WIDTH, titled, unframed
 from strode.report.templates import render
-from strode.sync.aligning import Alignment, extent
+from strode.sync.aligning import Alignment
 from strode.sync.device import Content, Events
 from strode.sync.signals import shared_traces
 
@@ -31,11 +31,11 @@ def _figure(result: Alignment) -> Figure:
     assert result._attempt
     reference, other, clock_map = result._attempt.reference, result._attempt.other, result._map
     figure = Figure((WIDTH, 9 if clock_map else 2.6), layout="constrained")
-    origin, (start, stop) = extent(reference)[0], extent(other)
+    origin, (start, stop) = reference.extent[0], other.extent
     if clock_map is None:
         panel = figure.subplots()
         for part, colour, label in (reference, TRUTH, "reference"), (other, EVEN, "this input"):
-            _draw(panel, part, *extent(part), partial(np.add, -extent(part)[0]), colour, label)
+            _draw(panel, part, *part.extent, partial(np.add, -part.extent[0]), colour, label)
         titled(panel, "Not aligned: each from its own start")
         panel.set_xlabel("seconds")
         return unframed(figure)
@@ -46,7 +46,7 @@ def _figure(result: Alignment) -> Figure:
     def aligned(times: Floats) -> Floats:
         return np.asarray(times + clock_map.offsets(times)[0] - origin)
 
-    _draw(panels["whole"], reference, *extent(reference), lambda times: times - origin, TRUTH, "reference")
+    _draw(panels["whole"], reference, *reference.extent, lambda times: times - origin, TRUTH, "reference")
     _draw(panels["whole"], other, start, stop, aligned, OURS, "this input")
     titled(panels["whole"], "The whole of both, aligned")
 

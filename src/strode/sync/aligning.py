@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from strode.data import Floats
 from strode.data.recording import counted
 from strode.data.table import listed
 from strode.data.timing import DATE_COLUMN
@@ -69,6 +70,11 @@ class Alignment:
         clock = self._devices[0].longest.stamps
         dates = clock.dates(estimate - clock.origin) if clock else None
         return frame if dates is None else frame.assign(**{DATE_COLUMN: dates})
+
+    def estimates(self, times: Floats) -> Floats:
+        """`to_reference`'s `time_est` alone."""
+        assert self._map
+        return np.asarray(times + self._map.along(times, self._map.segment_at(times))[0])
 
     def to_frame(self, start: int = 0, stop: int | None = None, stream: str | None = None) -> pd.DataFrame:
         """`to_reference` for the input's rows from `start` up to `stop`. By default the `stream` is the matched one."""

@@ -1,4 +1,4 @@
-"""Matching two rhythms, such as an ECG's and a pulse's, by how each interval differs from what the last ones foretell."""
+"""Matching two rhythms, such as an ECG's and a pulse's, by the intervals between their beats."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -52,7 +52,9 @@ def beats_of(signal: Signal) -> Floats:
 
 def is_rhythm(times: Floats) -> bool:
     intervals = np.diff(times)
-    return len(times) >= FEWEST_BEATS and bool(np.mean(abs(intervals / np.median(intervals) - 1) < USUAL) >= LEAST_USUAL)
+    return len(times) >= FEWEST_BEATS and bool(
+        np.mean(abs(intervals / np.median(intervals) - 1) < USUAL) >= LEAST_USUAL
+    )
 
 
 def match_rhythms(reference: Floats, other: Floats, most_offset: float) -> Match:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -72,6 +73,12 @@ class Device:
     def longest(self) -> ClockedStream:
         return max(self.streams.values(), key=lambda stream: stream.rows)
 
+    @property
+    def start_date(self) -> datetime | None:
+        stamps = self.longest.stamps
+        dates = stamps.dates(np.array([self.extent[0] - stamps.origin])) if stamps else None
+        return self.longest.stream.header.start if dates is None else dates[0].to_pydatetime()
+
     @cached_property
     def rhythms(self) -> list[Events]:
         beats = [Events(stream, f"the beats in {name}", beats_of(signal)) for stream, name, signal in self.contents]
@@ -120,7 +127,8 @@ def _parts(key: str, stream: ClockedStream, chosen: Sequence[str] | None) -> Ite
     if not names or stream.rows < FEWEST_STEPS:
         return
     size = 1 + max(stream.rows // MOST_ROWS, stream.rows * len(names) // MOST_CELLS)
-    times, values = _binned(stream.blocks(names, size * (BLOCK_CELLS // (size * (len(names) + 8)) + 1)), size)
+    blocks = spans(0, stream.rows, size * (BLOCK_CELLS // (size * (len(names) + 8)) + 1))
+    times, values = _binned((stream.read(names, *span) for span in blocks), size)
     if frames is not None:
         # A change is measured from the frame before, so it belongs between the two.
         yield Content(key, "the motion", Signal((times[1:] + times[:-1]) / 2, values[1:], names))

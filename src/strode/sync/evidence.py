@@ -44,9 +44,7 @@ def attempts(reference: Device, other: Device, most_offset: float) -> Iterator[A
             yield Attempt(first, second, match._replace(chance=chance), matcher is _events)
 
 
-def _kinds(
-    reference: Device, other: Device
-) -> Iterator[tuple[Callable[..., Match], Sequence[Any], Sequence[Any]]]:
+def _kinds(reference: Device, other: Device) -> Iterator[tuple[Callable[..., Match], Sequence[Any], Sequence[Any]]]:
     yield _events, reference.events, other.events
     yield _contents, reference.contents, other.contents
     if not (reference.events and other.events) and not (reference.contents and other.contents):

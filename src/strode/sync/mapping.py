@@ -93,7 +93,9 @@ def fit_map(pairs: Pairs) -> ClockMap | None:
     ticks = np.ptp(pairs.other) / scatter
     tracks = {speed_error: _track(pairs, scatter, speed_error) for speed_error in (CRYSTAL, MOST_SPEED_ERROR)}
     choices = np.array([*product(tracks, JITTERS, 3 * BENDS**2 / ticks**3)])
-    fits = np.array([log_likelihood(tracks[error], Noise(jitter, 0, 0, wander, 0)) for error, jitter, wander in choices])
+    fits = np.array(
+        [log_likelihood(tracks[error], Noise(jitter, 0, 0, wander, 0)) for error, jitter, wander in choices]
+    )
     fits += np.log(CRYSTAL_ODDS) * (choices[:, 0] == CRYSTAL) - np.sqrt(choices[:, 2] * ticks) / CRYSTAL
     # Few pairs cannot rule out a little wander, so its root is averaged, and not its most likely value taken.
     parts = np.c_[np.log(choices[:, :2]), choices[:, 2] ** 0.25]
@@ -170,7 +172,9 @@ def _tidied(pairs: Pairs) -> tuple[Pairs, float]:
     times, typical = times[kept], typical[kept]
     # Across a long gap, an error in the slope is no step.
     slack = np.diff(times) * MAD_TO_SD * np.median(np.abs(slopes - slope)) if len(slopes) else 0.0
-    segment = np.cumsum(np.append(False, np.abs(np.diff(typical)) > STEP * scatter + slack + pairs.least_step))[: len(times)]
+    segment = np.cumsum(np.append(False, np.abs(np.diff(typical)) > STEP * scatter + slack + pairs.least_step))[
+        : len(times)
+    ]
     pairs = pairs.take(kept)._replace(segment=segment)
     return pairs.take(np.bincount(segment)[segment] >= FEWEST_PAIRS), scatter
 

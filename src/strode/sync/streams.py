@@ -1,6 +1,6 @@
 """One stream on its own clock, which is put right first."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -75,13 +75,11 @@ class ClockedStream:
                 times[here] = np.interp(places[here] - start, np.arange(len(block)), block)
         return times
 
-    def blocks(self, names: Sequence[str], rows: int) -> Iterator[tuple[Floats, Floats]]:
-        """The times and the (row, channel) values of so many rows at a time."""
-        places = [self.dataset.columns.index(name) for name in names]
-        for start, stop in spans(0, self.rows, rows):
-            recording = self.dataset.block(start, stop).recording
-            times = self.times()[recording.input_rows] if recording.is_permuted else self.times(start, stop)
-            yield times, recording.values[:, places]
+    def read(self, names: Sequence[str], start: int, stop: int) -> tuple[Floats, Floats]:
+        """The times and the (row, channel) values of those rows, counted from the oldest."""
+        recording = self.dataset.block(start, stop).recording
+        times = self.times()[recording.input_rows] if recording.is_permuted else self.times(start, stop)
+        return times, recording.values[:, [self.dataset.columns.index(name) for name in names]]
 
     def markers(self, name: str) -> pd.DataFrame:
         """The `time` and `text` of each marker in a column. One that is held over many rows counts once."""

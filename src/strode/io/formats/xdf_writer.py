@@ -1,12 +1,13 @@
-"""An XDF file written back. Only the samples and the footer of a repaired stream change."""
+"""An XDF file written back. Only the samples and the footer of a repaired stream change, or only the times."""
 
 import gzip
 import re
 import struct
-from collections.abc import Iterator, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from itertools import count
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -30,21 +31,62 @@ class XdfWriter(Rewriter):
         recorded, _ = recorded_streams(source)
         streams = {recorded[name].key: _RepairedStream(recorded[name], repaired[name]) for name in repaired}
         chunks = ChunkReader(source)
-        with path.open("wb") as file:
-            is_packed = path.suffix.lower() != ".xdf"
-            with gzip.GzipFile("", "wb", GZIP_LEVEL, file, mtime=0) if is_packed else nullcontext(file) as output:
-                output.write(MAGIC)
-                for chunk in chunks:
-                    output.writelines(streams[chunk.key].replacing(chunk) if chunk.key in streams else [chunk.packed])
-                free_keys = (key for number in count(1) if (key := struct.pack("<I", number)) not in chunks.headers)
-                notes = []
-                for name, stream in zip(repaired, streams.values(), strict=True):
-                    if stream.has_zeros:
-                        notes.append(f"{name!r} holds integers, which cannot be empty, so its outages hold 0")
-                    if len(repaired[name].marks):
-                        output.writelines(stream.marker_stream(next(free_keys), f"{name} repairs"))
-                        notes.append(f"the new marker stream '{name} repairs' says where {name!r} was repaired")
+        with _opened(path) as output:
+            for chunk in chunks:
+                output.writelines(streams[chunk.key].replacing(chunk) if chunk.key in streams else [chunk.packed])
+            free_keys = (key for number in count(1) if (key := struct.pack("<I", number)) not in chunks.headers)
+            notes = []
+            for name, stream in zip(repaired, streams.values(), strict=True):
+                if stream.has_zeros:
+                    notes.append(f"{name!r} holds integers, which cannot be empty, so its outages hold 0")
+                if len(repaired[name].marks):
+                    output.writelines(stream.marker_stream(next(free_keys), f"{name} repairs"))
+                    notes.append(f"the new marker stream '{name} repairs' says where {name!r} was repaired")
         return notes
+
+
+def write_restamped(source: Path, mapped: Callable[[Floats], Floats], path: Path) -> None:
+    """With every stream's stamps taken to the recorder's clock, and through `mapped`. Its clock offsets become 0."""
+    streams = {recorded.key: recorded for recorded in recorded_streams(source)[0].values()}
+    stamps = {key: mapped(recorded.synchronized.stamps) for key, recorded in streams.items()}
+    written = dict.fromkeys(streams, 0)
+    with _opened(path) as output:
+        for chunk in ChunkReader(source):
+            if chunk.key not in streams or chunk.tag == Tag.STREAM_HEADER:
+                output.write(chunk.packed)
+                continue
+            times, start = stamps[chunk.key], written[chunk.key]
+            if chunk.tag == Tag.SAMPLES:
+                stop = written[chunk.key] = min(start + len(chunk.stamps), len(times))
+                content = pack_count(stop - start) + _samples(streams[chunk.key], times, start, stop)
+            elif chunk.tag == Tag.CLOCK_OFFSET:
+                content = struct.pack("<dd", times[min(start, len(times) - 1)], 0)
+            else:
+                content = as_xml(first_timestamp=times[0], last_timestamp=times[-1], sample_count=len(times))
+            output.write(pack(chunk.tag, chunk.key, content))
+
+
+def _samples(recorded: Recorded, stamps: Floats, start: int, stop: int) -> bytes:
+    values = recorded.values(start, stop)
+    if recorded.header.is_text:
+        return b"".join(map(_text_sample, stamps[start:stop], values))
+    samples = np.zeros(stop - start, recorded.header.sample)
+    samples["stamp_bytes"], samples["stamp"], samples["values"] = STAMP.size, stamps[start:stop], values
+    return samples.tobytes()
+
+
+def _text_sample(stamp: float, texts: Sequence[str]) -> bytes:
+    cells = (pack_count(len(text)) + text for text in map(str.encode, texts))
+    return struct.pack("<Bd", STAMP.size, stamp) + b"".join(cells)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO | gzip.GzipFile]:
+    with path.open("wb") as file:
+        is_packed = path.suffix.lower() != ".xdf"
+        with gzip.GzipFile("", "wb", GZIP_LEVEL, file, mtime=0) if is_packed else nullcontext(file) as output:
+            output.write(MAGIC)
+            yield output
 
 
 class _RepairedStream:
@@ -148,11 +190,8 @@ class _RepairedStream:
         """On the recorder's clock, with a marker at the start of each loss, outage and break."""
         marks, times = self.repaired.marks, self._mark_times
         lengths = (marks.stop - marks.start).round().astype(int)
-        texts = [f"{text} {length}".encode() for text, length in zip(marks.text, lengths, strict=True)]
-        samples = [
-            struct.pack("<Bd", STAMP.size, time) + pack_count(len(text)) + text
-            for time, text in zip(times, texts, strict=True)
-        ]
+        texts = [[f"{text} {length}"] for text, length in zip(marks.text, lengths, strict=True)]
+        samples = [*map(_text_sample, times, texts)]
         yield pack_header(key, name=name, type="Markers", channel_count=1, nominal_srate=0, channel_format="string")
         yield pack(Tag.SAMPLES, key, pack_count(len(samples)) + b"".join(samples))
         yield pack(Tag.CLOCK_OFFSET, key, struct.pack("<dd", times[0], 0))
