@@ -1,6 +1,6 @@
 """`strode sync` on simulated pairs, beside plain cross-correlation and ibldsp's `sync_timestamps`.
 
-python benchmarks/sync.py accuracy|unrelated|speed [RUNS]
+python benchmarks/sync.py accuracy|unrelated|speed [RUNS [FIRST_SEED]]
 
 The pulses' peer is left out unless `ibl-neuropixel` is installed.
 """
@@ -19,12 +19,13 @@ import pandas as pd
 from scipy.signal import correlate
 
 import strode
-from strode.simulate.pairs import beating_heart, moving_body, on_own_clock, pulse_lists
+from strode.simulate.pairs import beating_heart, heart_and_pulse, moving_body, on_own_clock, pulse_lists
 
 KINDS = {
     "free motion": (moving_body, 60),
     "gait": (partial(moving_body, walks=True), 60),
     "two leads": (beating_heart, 90),
+    "ECG and pressure": (heart_and_pulse, 120),
     "pulses": (pulse_lists, 600),
 }
 REPEATING = {
@@ -65,9 +66,9 @@ def by_ibldsp(first, second):
         return np.full(len(times), np.inf)
 
 
-def accuracy(runs):
+def accuracy(seeds):
     rows = []
-    for kind, lost, seed in ((kind, lost, seed) for kind in KINDS for lost in (0, 0.7) for seed in range(runs)):
+    for kind, lost, seed in ((kind, lost, seed) for kind in KINDS for lost in (0, 0.7) for seed in seeds):
         first, second, truth = recorded(kind, seed, 0.9, 0.15, lost)
         shared, start = truth <= first.time.iloc[-1], time.process_time()
         (result,) = strode.sync(first, second)
@@ -93,11 +94,11 @@ def accuracy(runs):
     print(f"coverage {table.coverage.mean():.3f}; unsure {np.isinf(table.error).sum()} of {len(table)}")
 
 
-def unrelated(runs):
+def unrelated(seeds):
     for kind in KINDS | REPEATING:
-        results = [strode.sync(*recorded(kind, seed, 0.45, 0.55)[:2])[0] for seed in range(runs)]
+        results = [strode.sync(*recorded(kind, seed, 0.45, 0.55)[:2])[0] for seed in seeds]
         aligned = sum(result.verdict == "aligned" for result in results)
-        print(f"{kind}: {aligned} of {runs} aligned; at most {max(result.probability for result in results):.3f}")
+        print(f"{kind}: {aligned} of {len(seeds)} aligned; at most {max(result.probability for result in results):.3f}")
 
 
 def speed(_):
@@ -125,4 +126,5 @@ def speed(_):
 
 
 if __name__ == "__main__":
-    {"accuracy": accuracy, "unrelated": unrelated, "speed": speed}[sys.argv[1]](int([*sys.argv, 10][2]))
+    runs, first = (int([*sys.argv, None, None][place] or usual) for place, usual in ((2, 10), (3, 0)))
+    {"accuracy": accuracy, "unrelated": unrelated, "speed": speed}[sys.argv[1]](range(first, first + runs))

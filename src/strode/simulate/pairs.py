@@ -53,6 +53,15 @@ def beating_heart(
     return pd.DataFrame({"I": first, "true_time": times}), pd.DataFrame({"V1": second, "true_time": times})[::2]
 
 
+def heart_and_pulse(rng: np.random.Generator, seconds: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """An ECG, and a pressure that is mostly breathing and noise but for its steep rise at each beat."""
+    lead = beating_heart(rng, seconds)[0]
+    times, spikes = lead.true_time.to_numpy(), (lead.I - 0.5).clip(lower=0).to_numpy()
+    wave = np.convolve(spikes, np.exp(-np.arange(250) / 75))[: len(times)]
+    pressure = 80 + 10 * wave + 4 * np.sin(1.6 * times) + rng.normal(0, 0.5, len(times))
+    return lead, pd.DataFrame({"pressure": pressure, "true_time": times})[::2]
+
+
 def pulse_lists(rng: np.random.Generator, seconds: float, variation: float = 0.5) -> tuple[pd.DataFrame, pd.DataFrame]:
     """About one a second. Each device misses a tenth, has a few of its own, and stamps them to about a millisecond."""
     pulses = np.cumsum(1 + variation * rng.uniform(-1, 1, int(seconds)))

@@ -24,7 +24,10 @@ SOUND_STEP, SPECTRUM_STEP, SOUND_WINDOW = 3e-4, 1e-3, 0.012
 """Seconds. A signal whose step is under the first is heard as sound, on grids coarser than the second."""
 SOUND_BANDS, HIGHEST_HEARD = 16, 8000
 TINY = 1e-20
-CYCLE_WINDOW, CYCLE_REACH, LOOKALIKES = 192, 1500, 6
+CYCLE_WINDOW, CYCLE_REACH = 192, 1500
+"""Grid steps: the length of a stretch, and how far each way others like it are sought."""
+LOOKALIKES, CYCLE_FEATURES = 6, 4
+"""So many of those predict it. They are found by the strongest few features, which come last."""
 
 
 class Features(NamedTuple):
@@ -166,7 +169,7 @@ def novelty(features: Features) -> Features:
     stretches = sliding_window_view(padded, CYCLE_WINDOW, 1)
     windows = stretches[:, starts + reach]
     products: Any = 0
-    for channel, window in zip(padded, windows, strict=True):
+    for channel, window in zip(padded[-CYCLE_FEATURES:], windows[-CYCLE_FEATURES:], strict=True):
         products = products + fft.rfft(sliding_window_view(channel, size)[starts]) * fft.rfft(window, size).conj()
     likeness = fft.irfft(products, size)[:, : 2 * reach + 1]
     likeness[(likeness < maximum_filter1d(likeness, 9)) | (np.abs(np.arange(-reach, reach + 1)) < 9)] = 0

@@ -1,5 +1,6 @@
 """Following the lag between two signals from window to window, through any steps."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -65,11 +66,8 @@ def followed(reference: Features, other: Features, path: Path) -> Pairs:
     ours = _analytic(other.values)[:, : count * width]
     known = ours * path.known[: count * width]
 
-    # Unlike sensors shift each other's phase, so it is the envelope of their covariance that peaks at the true lag.
-    lags = np.arange(reach - PEAK, reach + PEAK + 1)
-    parts = np.vstack([known.real, known.imag]).T
-    centre = lags[np.argmax([np.square(laid[:, lag : lag + len(parts)] @ parts).sum() for lag in lags])]
-    theirs, ours, known = (_windows(part, width) for part in (laid[:, centre : centre + len(parts)], ours, known))
+    centre = reach + round(_peak_lag(laid[:, reach - PEAK : reach + count * width + PEAK], known))
+    theirs, ours, known = (_windows(part, width) for part in (laid[:, centre : centre + count * width], ours, known))
     # Each window is predicted by the coupling in all the others, or it would find the lag that it was given.
     couplings = theirs @ known.conj().transpose(0, 2, 1)
     scores = _scores(laid, (couplings.sum(0) - couplings) @ ours, reach)
@@ -94,6 +92,26 @@ def followed(reference: Features, other: Features, path: Path) -> Pairs:
     times = other.times[: count * width].reshape(count, width).mean(1)
     pairs = Pairs(times, reference.start + found * other.step, np.zeros(count, int), RESOLUTION * other.step)
     return pairs._replace(least_step=other.step).take(is_sure)
+
+
+def centred(reference: Features, other: Features, guide: ClockMap) -> ClockMap:
+    """All the windows together give the mean offset more exactly than their own peaks do."""
+    places, known = path_of(reference, other, guide)
+    rounded = np.rint(places).astype(int)
+    lag = _peak_lag(_at(reference, np.pad(rounded, PEAK, "edge")), _analytic(other.values) * known)
+    shift = other.step * (lag + np.mean((rounded - places)[known]))
+    pairs = guide.pairs._replace(reference=guide.pairs.reference + shift)
+    return replace(guide, pairs=pairs, offset=guide.offset + shift)
+
+
+def _peak_lag(laid: Floats, ours: np.ndarray) -> float:
+    """Unlike sensors shift each other's phase, so it is the envelope of their covariance that peaks at the true lag.
+
+    `laid` is the reference along the path, with PEAK more steps at each end.
+    """
+    parts = np.vstack([ours.real, ours.imag]).T
+    power = np.array([[np.square(laid[:, lag : lag + len(parts)] @ parts).sum() for lag in range(2 * PEAK + 1)]])
+    return float(summits(power, power.argmax(1))[0] - PEAK)
 
 
 def lag_posterior(evidence: Floats, move: float) -> Floats:

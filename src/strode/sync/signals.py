@@ -10,7 +10,7 @@ from scipy.ndimage import maximum_filter1d
 from strode.data import Floats, Ints
 from strode.sync.decision import MOST_SPEED_ERROR, NO_MATCH, SURE, Match, chance_of_lead, probability_of
 from strode.sync.features import TINY, Features, Signal, novelty
-from strode.sync.following import PEAK, Path, cuts, followed, path_of
+from strode.sync.following import PEAK, Path, centred, cuts, followed, path_of
 from strode.sync.mapping import ClockMap, fit_map
 
 FEWEST_STEPS, MOST_SEARCHED, MOST_REFINED = 400, 2**16, 2**18
@@ -55,9 +55,9 @@ def match_signals(reference: Signal, other: Signal, most_offset: float) -> Match
             break
     if best.pairs is None or (guide := fit_map(best.pairs)) is None:
         return best._replace(chance=1.0, pairs=None)
-    # A grid of half or twice the step reads another octave, so it is a second witness.
+    # A grid of half or twice the step is a second witness. It counts for half, since it reads much the same.
     seconds = [_chance_of(*grids[step], guide) for step in (best_step / 2, best_step * 2) if step in grids]
-    chance = min(1.0, best.chance * min(seconds, default=1.0) * len(searched))
+    chance = min(1.0, best.chance * min(seconds, default=1.0) ** 0.5 * len(searched))
     if probability_of(chance) < SURE:
         return best._replace(chance=chance)
     pairs = (refined(reference, other, guide, grids, best_step) or guide).pairs
@@ -77,7 +77,7 @@ def refined(
         grid = grids.get(step) or _grid(reference, other, step)
         finer = fit_map(followed(*grid, path_of(*grid, guide)))
         if finer and _span(finer) > LEAST_KEPT * _span(guide):
-            maps[step] = finer
+            maps[step] = finer = centred(*grid, finer)
             if step <= coarsest and (best_grid is None or finer.error < guide.error):
                 guide, best_step, best_grid = finer, step, grid
     if best_grid is None:
@@ -173,8 +173,9 @@ def _chance_of(reference: Features, other: Features, guide: ClockMap) -> float:
 def _breadth(reference: Features, other: Features, guide: ClockMap) -> float:
     """In seconds. Where one foot lands as the other lifts, say, the signals are alike over many lags."""
     scores, lags = _path_scores(reference, other, guide), np.arange(-SHOULDER, SHOULDER + 1)
-    near = scores[: len(lags)] - np.median(scores[scores > scores.mean() / 2])
-    weights = (near - near.max() / 3).clip(min=0)
+    near, far = np.split(scores, [len(lags)])
+    usual = np.median(far[far > far.mean() / 2])
+    weights = (near - max(far.max(), usual + (near.max() - usual) / 3)).clip(min=0)
     return float(other.step * np.sqrt(weights @ (lags * (abs(lags) > OWN)) ** 2 / (weights.sum() + TINY)))
 
 
