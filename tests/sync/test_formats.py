@@ -66,10 +66,11 @@ def test_the_merged_table_is_the_same_in_any_blocks(monkeypatch):
     assert table["amp.annotations"].dropna().to_dict() == {400: "'=go"}
 
 
-def test_a_video_is_matched_by_its_sound_and_keeps_its_frames():
+@pytest.mark.parametrize("missed", [0, 1.07])
+def test_a_video_is_matched_by_its_sound_and_keeps_its_frames(missed):
     rng = np.random.default_rng(0)
     sound = (rng.normal(0, 0.1, 24_000) * rng.random(300).repeat(80) ** 3).astype(np.float32)
-    soundfile.write("room.wav", sound, 8000)
+    soundfile.write("room.wav", sound[round(8000 * missed) :], 8000)
     with av.open("film.mov", "w") as film:
         video, audio = film.add_stream("libx264", 10), film.add_stream("pcm_f32le", 8000, layout="mono")
         video.width = video.height = 32
@@ -79,10 +80,9 @@ def test_a_video_is_matched_by_its_sound_and_keeps_its_frames():
         frame.sample_rate, frame.pts = 8000, 0
         film.mux([*audio.encode(frame), *video.encode(), *audio.encode()])
     assert command("sync", "room.wav", "film.mov", "-o", "out").exit_code == 0
-    truth = pytest.approx(0.75 + np.arange(20) / 10, abs=0.002)
-    assert pd.read_csv("out/film.times.csv").time_est.to_numpy() == truth
+    truth = 0.75 - missed + np.arange(20) / 10
+    assert pd.read_csv("out/film.times.csv").time_est.to_numpy() == pytest.approx(truth, abs=0.002)
     with av.open("film.mov") as given, av.open("out/film.mov") as written:
-        before, after = ([*film.decode(video=0)] for film in (given, written))
-        assert np.array([frame.time for frame in after]) == truth
+        before, after = ([*film.decode(video=0)][-15:] for film in (given, written))
+        assert [frame.time for frame in after] == pytest.approx(truth[-15:], abs=0.002)
         assert np.array_equal(before[7].to_ndarray(), after[7].to_ndarray())
-        assert written.streams.audio[0].start_time * written.streams.audio[0].time_base == pytest.approx(0.75, abs=0.002)

@@ -17,7 +17,7 @@ from strode.inputs import Input, opened
 from strode.sync.beats import beats_of, is_rhythm
 from strode.sync.features import Signal
 from strode.sync.pulses import FEWEST_EVENTS
-from strode.sync.signals import FEWEST_STEPS
+from strode.sync.signals import FEWEST_ROWS
 from strode.sync.streams import ClockedStream
 
 MOST_ROWS, MOST_CELLS = 2**21, 2**24
@@ -105,8 +105,9 @@ def read_device(data: Input, choices: Choices) -> Device:
                 device.contents.append(part)
             elif len(part.times) >= FEWEST_EVENTS:
                 device.events.append(part)
+    device.contents.sort(key=lambda content: -device.streams[content.stream].rows)
     if not (device.events or device.contents):
-        needs = f"it has nothing to match, which takes {FEWEST_EVENTS} events or {FEWEST_STEPS} rows of a signal"
+        needs = f"it has nothing to match, which takes {FEWEST_EVENTS} events or {FEWEST_ROWS} rows of a signal"
         raise StrodeError("; ".join([needs, *device.notes]))
     return device
 
@@ -124,7 +125,7 @@ def _parts(key: str, stream: ClockedStream, chosen: Sequence[str] | None) -> Ite
 
     if (frames := stream.stream.frames) is not None:
         yield from (Content(key, "the sound", sound) for sound in _sound(frames.paths, stream.times(0, 1)[0]))
-    if not names or stream.rows < FEWEST_STEPS:
+    if not names or stream.rows < FEWEST_ROWS:
         return
     size = 1 + max(stream.rows // MOST_ROWS, stream.rows * len(names) // MOST_CELLS)
     blocks = spans(0, stream.rows, size * (BLOCK_CELLS // (size * (len(names) + 8)) + 1))
@@ -177,7 +178,7 @@ def _sound(paths: Sequence[Path], first_frame: float) -> Iterator[Signal]:
         from strode.io.video.sound import sound_track
 
         start, samples = sound_track(paths[0], SOUND_RATE)
-        if len(samples) >= FEWEST_STEPS and samples.any():
+        if len(samples) >= FEWEST_ROWS and samples.any():
             size = 1 + len(samples) // MOST_ROWS
             blocks = (
                 (first_frame + start + np.arange(*span) / SOUND_RATE, samples[slice(*span), None])

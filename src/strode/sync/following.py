@@ -16,6 +16,8 @@ from strode.sync.mapping import ClockMap
 
 PEAK = 6
 """Lags that are nearer than this belong to one peak."""
+TAPERED, SUBSTEPS = 16, 4
+"""A peak is interpolated from so many lags each way, at so many places in each."""
 WINDOWS, SHORTEST_WINDOW, LONGEST_WINDOW = 40, 32, 768
 MOST_FOLLOWED = 200_000
 """Windows times lags."""
@@ -66,7 +68,7 @@ def followed(reference: Features, other: Features, path: Path) -> Pairs:
     ours = _analytic(other.values)[:, : count * width]
     known = ours * path.known[: count * width]
 
-    centre = reach + round(_peak_lag(laid[:, reach - PEAK : reach + count * width + PEAK], known))
+    centre = reach + round(_peak_lags(laid[:, reach - TAPERED : reach + count * width + TAPERED], known.real)[0])
     theirs, ours, known = (_windows(part, width) for part in (laid[:, centre : centre + count * width], ours, known))
     # Each window is predicted by the coupling in all the others, or it would find the lag that it was given.
     couplings = theirs @ known.conj().transpose(0, 2, 1)
@@ -98,20 +100,24 @@ def centred(reference: Features, other: Features, guide: ClockMap) -> ClockMap:
     """All the windows together give the mean offset more exactly than their own peaks do."""
     places, known = path_of(reference, other, guide)
     rounded = np.rint(places).astype(int)
-    lag = _peak_lag(_at(reference, np.pad(rounded, PEAK, "edge")), _analytic(other.values) * known)
+    lag = np.mean(_peak_lags(_at(reference, np.pad(rounded, TAPERED, "edge")), other.values * known))
     shift = other.step * (lag + np.mean((rounded - places)[known]))
     pairs = guide.pairs._replace(reference=guide.pairs.reference + shift)
     return replace(guide, pairs=pairs, offset=guide.offset + shift)
 
 
-def _peak_lag(laid: Floats, ours: np.ndarray) -> float:
-    """Unlike sensors shift each other's phase, so it is the envelope of their covariance that peaks at the true lag.
+def _peak_lags(laid: Floats, ours: Floats) -> Floats:
+    """Where the covariances' envelope peaks, and where they do. `laid` has TAPERED more steps at each end.
 
-    `laid` is the reference along the path, with PEAK more steps at each end.
+    The first is right however the sensors shift each other's phase. The second is the sharper where they do not.
     """
-    parts = np.vstack([ours.real, ours.imag]).T
-    power = np.array([[np.square(laid[:, lag : lag + len(parts)] @ parts).sum() for lag in range(2 * PEAK + 1)]])
-    return float(summits(power, power.argmax(1))[0] - PEAK)
+    count = 2 * TAPERED + 1
+    covariances = np.array([laid[:, lag : lag + ours.shape[1]] @ ours.T for lag in range(count)])
+    spectra = fft.rfft(covariances * np.sqrt(np.hanning(count + 2)[1:-1, None, None]), 2 * count, axis=0)
+    lags = np.arange(-PEAK * SUBSTEPS, PEAK * SUBSTEPS + 1)
+    analytic = fft.ifft(spectra, 2 * count * SUBSTEPS, axis=0)[lags + TAPERED * SUBSTEPS]
+    powers = np.square([np.abs(analytic), analytic.real]).sum((2, 3))
+    return np.asarray((lags[0] + summits(powers, powers.argmax(1))) / SUBSTEPS)
 
 
 def lag_posterior(evidence: Floats, move: float) -> Floats:

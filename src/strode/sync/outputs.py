@@ -10,8 +10,8 @@ import pandas as pd
 
 from strode.data import Floats
 from strode.data.table import BLOCK_CELLS, listed, spans
+from strode.errors import StrodeError
 from strode.io.channels import Channels
-from strode.io.columns import check_names
 from strode.io.formats.xdf_writer import XdfWriter, write_restamped
 from strode.io.registry import writer_for
 from strode.io.tables import check_table_name, table_ending, write_back, write_blocks, write_table, writer_back
@@ -58,7 +58,8 @@ def _ending(source: Path) -> str:
 def _write_rows(result: Alignment, name: str, source: Path, path: Path) -> list[str]:
     """The stream's rows as they were, with their times on the reference's clock."""
     stream = result._devices[1].streams[name].stream
-    check_names(stream.columns, list(result.to_frame(0, 0, name).columns))
+    if clashes := [column for column in result.to_frame(0, 0, name) if column in stream.columns]:
+        raise StrodeError(f"it has a column {clashes[0]!r}, which is also an output column; rename it")
     if table_ending(path):
         check_table_name(path, stream.rows, len(stream.columns) + 4)
     blocks = (

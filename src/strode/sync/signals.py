@@ -13,8 +13,8 @@ from strode.sync.features import TINY, Features, Signal, novelty
 from strode.sync.following import PEAK, Path, centred, cuts, followed, path_of
 from strode.sync.mapping import ClockMap, fit_map
 
-FEWEST_STEPS, MOST_SEARCHED, MOST_REFINED = 400, 2**16, 2**18
-"""The lengths of grids."""
+FEWEST_ROWS, FEWEST_STEPS, MOST_SEARCHED, MOST_REFINED = 200, 400, 2**16, 2**18
+"""The lengths of grids. Only the finest may be as short as the first."""
 PROBES, LONGEST_PROBE, FOLLOWED_PROBES = 6, 1200, 2
 NEAR_HALVES = 0.1
 """As a share of the length."""
@@ -27,7 +27,7 @@ CERTAIN = 1e-8
 LEAST_BIAS = 0.05
 """In grid steps."""
 LEAST_KEPT = 0.85
-"""A finer grid takes over only if its pairs span this share of the time that the coarser one's do."""
+"""A finer grid takes over only if it agrees with this share of the coarser one's pairs, and spans as much."""
 Grid = tuple[Features, Features]
 """The reference's features and the other's, at one step."""
 
@@ -76,14 +76,15 @@ def refined(
             continue
         grid = grids.get(step) or _grid(reference, other, step)
         finer = fit_map(followed(*grid, path_of(*grid, guide)))
-        if finer and _span(finer) > LEAST_KEPT * _span(guide):
+        if finer and _agrees(finer, guide):
             maps[step] = finer = centred(*grid, finer)
             if step <= coarsest and (best_grid is None or finer.error < guide.error):
                 guide, best_step, best_grid = finer, step, grid
     if best_grid is None:
         return None
     # Each grid sees other parts of the signals' shapes, so their disagreement measures what no window can average out.
-    beside = [maps[step] for step in (best_step / 2, best_step * 2) if step in maps]
+    distances = {step: round(abs(np.log2(step / best_step))) for step in maps if step != best_step}
+    beside = [maps[step] for step, distance in distances.items() if distance == min(distances.values())]
     apart = [np.median(each.offsets(guide.pairs.other)[0] - guide.offset) for each in beside] or [best_step]
     bias = float(np.sqrt(np.mean(np.square(apart)) + (LEAST_BIAS * best_step) ** 2))
     return replace(guide, pairs=guide.pairs._replace(bias=bias, cuts=cuts(*best_grid, guide)))
@@ -93,7 +94,8 @@ def _steps(reference: Signal, other: Signal) -> Floats:
     """Of the grids, from the coarsest."""
     finest = max(reference.step, other.step, max(reference.span, other.span) / MOST_REFINED)
     steps = finest * 2.0 ** np.arange(20)[::-1]
-    return np.asarray(steps[steps * FEWEST_STEPS <= min(reference.span, other.span)])
+    fewest = np.where(steps == finest, FEWEST_ROWS - 2, FEWEST_STEPS)
+    return np.asarray(steps[steps * fewest <= min(reference.span, other.span)])
 
 
 def _grid(reference: Signal, other: Signal, step: float) -> Grid:
@@ -103,7 +105,7 @@ def _grid(reference: Signal, other: Signal, step: float) -> Grid:
 def shared_traces(reference: Signal, other: Signal, guide: ClockMap) -> list[tuple[Floats, Floats]]:
     """For a picture: the times and values of the mix of each one's features that is most like the other's."""
     step = max(2 * reference.step, 2 * other.step, 8 * guide.scatter, max(reference.span, other.span) / MOST_REFINED)
-    step = min(step, min(reference.span, other.span) / FEWEST_STEPS)
+    step = min(step, min(reference.span, other.span) / FEWEST_ROWS)
     first, second = reference.features(step), other.features(step)
     times = first.times, second.times
     partners = [np.interp(times[1] + guide.offsets(times[1])[0], times[0], row, 0, 0) for row in first.values]
@@ -111,8 +113,10 @@ def shared_traces(reference: Signal, other: Signal, guide: ClockMap) -> list[tup
     return [(times[0], left[:, 0] @ first.values), (times[1], right[0] @ second.values)]
 
 
-def _span(guide: ClockMap) -> float:
-    return float(np.ptp(guide.pairs.other))
+def _agrees(finer: ClockMap, guide: ClockMap) -> bool:
+    times, near = guide.pairs.other, PEAK * max(finer.pairs.least_step, guide.pairs.least_step, guide.scatter)
+    is_near = np.abs(finer.offsets(times)[0] - guide.offset) < near
+    return bool(min(is_near.mean(), np.ptp(finer.pairs.other) / np.ptp(times)) > LEAST_KEPT)
 
 
 class _Correlator:

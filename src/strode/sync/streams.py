@@ -117,6 +117,8 @@ class ClockedStream:
         gaps = np.abs(np.diff(stamps.seconds[np.isfinite(stamps.seconds)]))
         is_slow = len(gaps) > 0 and np.median(gaps) > SLOW_GAP and np.ptp(gaps) > 0 and stream.frames is None
         are_events = is_slow or not (dataset.columns or dataset.markers)
+        if len(stream.columns) > 1 and not (dataset.columns or dataset.markers):
+            self.notes.append("no column holds a signal that changes, so the rows were taken as events")
         return Dataset(replace(stream, steady=False), dataset.given) if are_events else dataset
 
 

@@ -33,6 +33,9 @@ def write_retimed(source: Path, mapped: Callable[[Floats], Floats], path: Path) 
                     continue
                 old = np.array([packet.dts, packet.pts, packet.pts + (packet.duration or 0)]) * float(packet.time_base)
                 packet.dts, packet.pts, end = np.rint(np.interp(old, knots, times) / float(tick)).astype(int).tolist()
+                # FFmpeg moves the first frame that it shows to time 0, and all the others with it.
+                if packet.stream.type == "video" and packet.pts < 0 < end:
+                    packet.pts = 0
                 packet.duration, packet.time_base = end - packet.pts, tick
                 packet.stream = streams[packet.stream.index]
                 output.mux(packet)
