@@ -8,7 +8,7 @@ from scipy import fft
 from scipy.ndimage import maximum_filter1d
 
 from strode.data import Floats, Ints
-from strode.sync.decision import MOST_SPEED_ERROR, NO_MATCH, SURE, Match, chance_of_lead, probability_of
+from strode.sync.decision import MOST_SPEED_ERROR, NO_MATCH, RIVALS, SURE, Match, chance_of_lead, probability_of
 from strode.sync.features import TINY, Features, Signal, novelty
 from strode.sync.following import PEAK, Path, centred, cuts, followed, path_of
 from strode.sync.mapping import ClockMap, fit_map
@@ -22,6 +22,8 @@ OWN, SHOULDER, LOW_SHOULDER = 2, 4 * PEAK, 0.6
 """The lags that a sharp peak spans each way, and a broad one; and a share of its height."""
 STEP_FREEDOM = 20
 """Each step lets a path fit unrelated signals so many times as often."""
+DOUBTFUL_SEGMENT, LONG_STEP = 0.5, 0.05
+"""At this chance a stretch between steps is left unmatched; and the share of the length past which a step is long."""
 CERTAIN = 1e-8
 """At this chance, no finer grid is searched."""
 LEAST_BIAS = 0.05
@@ -76,6 +78,8 @@ def refined(
             continue
         grid = grids.get(step) or _grid(reference, other, step)
         finer = fit_map(followed(*grid, path_of(*grid, guide)))
+        if finer and len(finer.steps) > len(guide.steps):
+            finer = _without_doubtful_steps(*grid, finer)
         if finer and _agrees(finer, guide):
             maps[step] = finer = centred(*grid, finer)
             if step <= coarsest and (best_grid is None or finer.error < guide.error):
@@ -158,6 +162,7 @@ def search(reference: Features, other: Features, most_offset: float) -> Match:
     for probe in probes[:FOLLOWED_PROBES]:
         guide = fit_map(followed(reference, other, probe.path))
         guide = guide and fit_map(followed(reference, other, path_of(reference, other, guide)))
+        guide = guide and _without_doubtful_steps(reference, other, guide)
         if guide is None:
             continue
         chance = _chance_of(reference, other, guide) * STEP_FREEDOM ** len(guide.steps)
@@ -168,10 +173,33 @@ def search(reference: Features, other: Features, most_offset: float) -> Match:
     return best
 
 
+def _without_doubtful_steps(reference: Features, other: Features, guide: ClockMap) -> ClockMap | None:
+    """Each segment but the longest must lead the lags about it. The larger its step, the more lags, and by more."""
+    if not len(guide.steps):
+        return guide
+    pairs, half = guide.pairs, np.median(np.diff(guide.pairs.other))
+    counts = np.bincount(pairs.segment)
+    is_kept = np.arange(len(counts)) == counts.argmax()
+    for segment in np.flatnonzero(~is_kept):
+        start, stop = pairs.other[pairs.segment == segment][[0, -1]]
+        own, longest = guide.along(np.full(2, start), np.array([segment, counts.argmax()]))[0]
+        size = abs(own - longest) / other.step
+        scores = _path_scores(reference, other, guide, (start - half, stop + half))
+        peaks = _peaks(scores)
+        apart = np.abs((peaks - SHOULDER + len(scores) // 2) % len(scores) - len(scores) // 2)
+        chance = _lead(scores, _top(scores), peaks[apart < max(2 * size, RIVALS * SHOULDER)])
+        is_kept[segment] = chance * max(1, size / (LONG_STEP * other.length)) ** 2 < DOUBTFUL_SEGMENT
+    return guide if is_kept.all() else fit_map(pairs.take(is_kept[pairs.segment]))
+
+
+def _top(scores: Floats) -> int:
+    return SHOULDER - OWN + int(scores[SHOULDER - OWN : SHOULDER + OWN + 1].argmax())
+
+
 def _chance_of(reference: Features, other: Features, guide: ClockMap) -> float:
     """That the path would lead the same path at every other lag by so much."""
     scores = _path_scores(reference, other, guide)
-    return _lead(scores, SHOULDER - OWN + int(scores[SHOULDER - OWN : SHOULDER + OWN + 1].argmax()), _peaks(scores))
+    return _lead(scores, _top(scores), _peaks(scores))
 
 
 def _breadth(reference: Features, other: Features, guide: ClockMap) -> float:
@@ -183,16 +211,19 @@ def _breadth(reference: Features, other: Features, guide: ClockMap) -> float:
     return float(other.step * np.sqrt(weights @ (lags * (abs(lags) > OWN)) ** 2 / (weights.sum() + TINY)))
 
 
-def _path_scores(reference: Features, other: Features, guide: ClockMap) -> Floats:
+def _path_scores(
+    reference: Features, other: Features, guide: ClockMap, span: tuple[float, float] = (-np.inf, np.inf)
+) -> Floats:
     """At each lag from -SHOULDER on, along a parallel line for each segment. A freer path would flatter itself."""
-    times, pairs = other.times, guide.pairs
+    rows = np.flatnonzero((other.times > span[0]) & (other.times < span[1]))
+    times, pairs = other.times[rows], guide.pairs
     counts = np.bincount(pairs.segment)
     middle, partner = (np.bincount(pairs.segment, side) / counts for side in (pairs.other, pairs.reference))
     segments = guide.segment_at(times)
     lines = partner[segments] + (1 + guide.drift.mean()) * (times - middle[segments])
     places = (lines - reference.start) / other.step
     correlator = _Correlator(reference, other, int(np.ptp(places)) + 1)
-    return np.roll(correlator.scores(np.arange(other.length), places), SHOULDER)
+    return np.roll(correlator.scores(rows, places), SHOULDER)
 
 
 def _probes(reference: Features, other: Features, most_offset: float) -> list[Probe]:
