@@ -12,7 +12,7 @@ from strode.sync.features import Features, Signal, spikes
 from strode.sync.following import summits
 from strode.sync.mapping import LEAST_SCATTER, MAD_TO_SD, ClockMap, fit_map
 from strode.sync.pulses import nearest, paired
-from strode.sync.signals import search
+from strode.sync.signals import chance_of_path, search
 
 SHORTEST_BEAT, LONGEST_BEAT, BEAT_STEP, BEAT_WIDTH = 0.25, 2.0, 0.008, 0.012
 """In seconds. The last two are the grid on which beats are sought, and the smoothing there."""
@@ -63,12 +63,14 @@ def match_rhythms(reference: Floats, other: Floats, most_offset: float) -> Match
     if abs(np.median(np.diff(other)) / period - 1) > USUAL:
         return NO_MATCH
     step = period / STEPS_PER_BEAT
-    match = search(_surprises(reference, step), _surprises(other, step), most_offset)
-    guide = match.pairs and fit_map(match.pairs)
+    grid = _surprises(reference, step), _surprises(other, step)
+    match = search(*grid, most_offset)
+    guide = fit_map(match.pairs) if match.pairs else None
     guide = guide and _beat_for_beat(reference, other, guide)
-    pairs = guide and paired(reference, other, guide, 0.0)
+    if guide is None or (pairs := paired(reference, other, guide, 0.0)) is None or (exact := fit_map(pairs)) is None:
+        return match._replace(pairs=None)
     # Each side may mark any point of the cycle as its beat, so the interval spans a whole one.
-    return match._replace(pairs=pairs and pairs._replace(bias=period / 3))
+    return Match(min(match.chance, chance_of_path(*grid, exact)), pairs._replace(bias=period / 3), match.alternatives)
 
 
 def _beat_for_beat(reference: Floats, other: Floats, guide: ClockMap) -> ClockMap | None:

@@ -76,7 +76,7 @@ class _Part:
         inside = (times >= grid[0] - self._width / 2) & (times <= grid[-1] + self._width / 2)
         self.outside += int((~inside).sum())
         rows = order[np.searchsorted((grid[1:] + grid[:-1]) / 2, times[inside])]
-        return onsets.text[inside].astype(object).groupby(rows).agg("; ".join)
+        return pd.Series(onsets.text[inside], dtype=object).groupby(rows).agg("; ".join)
 
     def block(self, start: int, stop: int) -> pd.DataFrame:
         columns = {

@@ -99,8 +99,8 @@ def _write_even(result: Alignment, name: str, writer: DeviceWriter, path: Path) 
     gaps: list[tuple[float, float, str]] = []
     channels = Channels(_nearest_samples(own, lambda times: (result.estimates(times) - origin) * rate, gaps))
     marks = [(start / rate, stop / rate, text) for start, stop, text in gaps]
-    for notes in own.stream.annotations.values():
-        marks += zip(*(seconds(notes[end].to_numpy(float)) for end in ("start", "stop")), notes.text, strict=True)
+    for timed in own.stream.annotations.values():
+        marks += zip(*(seconds(timed[end].to_numpy(float)) for end in ("start", "stop")), timed.text, strict=True)
     rows = [(max(start, 0), stop - max(start, 0), text) for start, stop, text in sorted(marks) if stop >= 0]
     markers = tuple(marker for marker in own.dataset.markers if marker in channels.names)
     header = own.stream.header._replace(start=reference.start_date)

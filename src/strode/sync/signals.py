@@ -89,7 +89,7 @@ def refined(
     # Each grid sees other parts of the signals' shapes, so their disagreement measures what no window can average out.
     distances = {step: round(abs(np.log2(step / best_step))) for step in maps if step != best_step}
     beside = [maps[step] for step, distance in distances.items() if distance == min(distances.values())]
-    apart = [np.median(each.offsets(guide.pairs.other)[0] - guide.offset) for each in beside] or [best_step]
+    apart = [float(np.median(each.offsets(guide.pairs.other)[0] - guide.offset)) for each in beside] or [best_step]
     bias = float(np.sqrt(np.mean(np.square(apart)) + (LEAST_BIAS * best_step) ** 2))
     return replace(guide, pairs=guide.pairs._replace(bias=bias, cuts=cuts(*best_grid, guide)))
 
@@ -165,7 +165,7 @@ def search(reference: Features, other: Features, most_offset: float) -> Match:
         guide = guide and _without_doubtful_steps(reference, other, guide)
         if guide is None:
             continue
-        chance = _chance_of(reference, other, guide) * STEP_FREEDOM ** len(guide.steps)
+        chance = chance_of_path(reference, other, guide)
         if chance < best.chance:
             best = Match(chance, guide.pairs, probe.alternatives)
         if best.chance < CERTAIN:
@@ -194,6 +194,11 @@ def _without_doubtful_steps(reference: Features, other: Features, guide: ClockMa
 
 def _top(scores: Floats) -> int:
     return SHOULDER - OWN + int(scores[SHOULDER - OWN : SHOULDER + OWN + 1].argmax())
+
+
+def chance_of_path(reference: Features, other: Features, guide: ClockMap) -> float:
+    """Of a path that was found on this grid."""
+    return _chance_of(reference, other, guide) * float(STEP_FREEDOM ** len(guide.steps))
 
 
 def _chance_of(reference: Features, other: Features, guide: ClockMap) -> float:
