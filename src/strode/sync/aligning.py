@@ -56,13 +56,11 @@ class Alignment:
         """`time_est`, `time_low` and `time_high` in seconds on the reference's clock, and dates if that has them.
 
         Args:
-            times: (rows,) seconds on this input's clock, as `retime` puts it right.
+            times: (rows,) seconds on this input's clock.
         """
-        if self._map is None:
-            raise StrodeError(f"{self.file or 'the input'} is not aligned: {self.reason}")
-        seconds = np.atleast_1d(np.asarray(times, float))
-        estimate, low, high = (seconds + offsets for offsets in self._map.offsets(seconds))
-        first, last = self._map.pairs.other[[0, -1]]
+        clock_map, seconds = self._aligned_map(), np.atleast_1d(np.asarray(times, float))
+        estimate, low, high = (seconds + offsets for offsets in clock_map.offsets(seconds))
+        first, last = clock_map.pairs.other[[0, -1]]
         for start, stop in self._unmatched:
             doubt = UNSEEN_STEP * (stop - start) * (seconds < first if start < first else seconds > last)
             low, high = low - doubt, high + doubt
@@ -72,14 +70,18 @@ class Alignment:
         return frame if dates is None else frame.assign(**{DATE_COLUMN: dates})
 
     def estimates(self, times: Floats) -> Floats:
-        """`to_reference`'s `time_est` alone."""
-        assert self._map
-        return np.asarray(times + self._map.along(times, self._map.segment_at(times))[0])
+        """`to_reference`'s `time_est` alone, for (rows,) seconds on this input's clock."""
+        clock_map, times = self._aligned_map(), np.asarray(times, float)
+        return np.asarray(times + clock_map.along(times, clock_map.segment_at(times))[0])
+
+    def _aligned_map(self) -> ClockMap:
+        if self._map is None:
+            raise StrodeError(f"{self.file or 'the input'} is not aligned: {self.reason}")
+        return self._map
 
     def to_frame(self, start: int = 0, stop: int | None = None, stream: str | None = None) -> pd.DataFrame:
         """`to_reference` for the input's rows from `start` up to `stop`. By default the `stream` is the matched one."""
-        if self._map is None:
-            return self.to_reference([])
+        self._aligned_map()
         streams, name = self._devices[1].streams, stream or self.stream or ""
         if name not in streams:
             raise StrodeError(f"there is no stream {name!r}; the streams are {listed([*streams])}")

@@ -13,8 +13,10 @@ from strode.sync.features import TINY, Features, Signal, novelty
 from strode.sync.following import PEAK, Path, centred, cuts, followed, path_of
 from strode.sync.mapping import ClockMap, fit_map
 
-FEWEST_ROWS, FEWEST_STEPS, MOST_SEARCHED, MOST_REFINED = 200, 400, 2**16, 2**18
-"""The lengths of grids. Only the finest may be as short as the first."""
+FEWEST_ROWS, FEWEST_STEPS = 200, 400
+"""The shortest grids. Only the finest may be as short as the first."""
+MOST_SEARCHED, MOST_REFINED, MOST_STEPS = 2**16, 2**17, 2**19
+"""The longest grids. Only the coarsest, for a short signal within a long one, may be as long as the last."""
 PROBES, LONGEST_PROBE, FOLLOWED_PROBES = 6, 1200, 2
 NEAR_HALVES = 0.1
 """As a share of the length."""
@@ -96,10 +98,12 @@ def refined(
 
 def _steps(reference: Signal, other: Signal) -> Floats:
     """Of the grids, from the coarsest."""
-    finest = max(reference.step, other.step, max(reference.span, other.span) / MOST_REFINED)
+    finest = max(reference.step, other.step)
     steps = finest * 2.0 ** np.arange(20)[::-1]
     fewest = np.where(steps == finest, FEWEST_ROWS - 2, FEWEST_STEPS)
-    return np.asarray(steps[steps * fewest <= min(reference.span, other.span)])
+    shorter, longer = sorted([reference.span, other.span])
+    steps = steps[(steps * fewest <= shorter) & (steps * MOST_STEPS >= longer)]
+    return np.asarray(steps[(steps * MOST_REFINED >= longer) | (steps == steps[:1])])
 
 
 def _grid(reference: Signal, other: Signal, step: float) -> Grid:
