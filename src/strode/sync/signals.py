@@ -28,8 +28,8 @@ DOUBTFUL_SEGMENT, LONG_STEP = 0.5, 0.05
 """At this chance a stretch between steps is left unmatched; and the share of the length past which a step is long."""
 CERTAIN = 1e-8
 """At this chance, no finer grid is searched."""
-LEAST_BIAS = 0.05
-"""In grid steps."""
+LEAST_BIAS = 0.02
+"""In grid steps. With it, the intervals of simulated free motion have about their stated coverage."""
 LEAST_KEPT = 0.85
 """A finer grid takes over only if it agrees with this share of the coarser one's pairs, and spans as much."""
 Grid = tuple[Features, Features]
