@@ -24,11 +24,16 @@ class Pairs(NamedTuple):
     """The seconds to which the pairs' errors may all be alike, however many there are."""
     bias: float = 0.0
     """The standard deviation, in seconds, of a further error that they share, from the shapes of unlike signals."""
+    least_step: float = 0.0
+    """Seconds. A smaller change of the offset may be one in the signals' shapes."""
     cuts: tuple[tuple[float, float], ...] = ()
     """Where the content places the steps more closely than the pairs do: the other's times between which each lies."""
 
     def swapped(self) -> "Pairs":
-        return self._replace(other=self.reference, reference=self.other, cuts=())
+        offsets, lasts = self.reference - self.other, np.flatnonzero(np.diff(self.segment))
+        moved = (np.add(cut, offsets[last : last + 2]) for cut, last in zip(self.cuts, lasts, strict=False))
+        cuts = tuple((min(cut), max(cut)) for cut in moved)
+        return self._replace(other=self.reference, reference=self.other, cuts=cuts)
 
     def take(self, kept: np.ndarray) -> "Pairs":
         segment = np.unique(self.segment[kept], return_inverse=True)[1]
