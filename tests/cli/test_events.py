@@ -30,7 +30,7 @@ def run(line):
 def test_the_events_are_written_and_rows_move_only_if_asked(ticks, reorder):
     summary = run(f"retime log.csv -o out.csv {COMMON} --events events.csv --report report.html {reorder}")
     events, out, source = pd.read_csv("events.csv"), pd.read_csv("out.csv"), pd.read_csv("log.csv")
-    assert list(events.columns) == ["row", "time", "kind", "size", "probability"]
+    assert list(events.columns) == ["row", "time", "kind", "size", "probability", "row_low", "row_high"]
     assert events[["row", "kind"]].to_numpy().tolist() == [[100, "loss"], [300, "order"], [697, "loss"]]
     np.testing.assert_array_equal(events["size"], [3, 20, np.nan])
     np.testing.assert_allclose(events.time, out.time_est[events.row])

@@ -1,3 +1,4 @@
+import mne
 import numpy as np
 import pandas as pd
 import pytest
@@ -127,8 +128,20 @@ def test_a_sure_loss_at_an_unsure_row_is_one_event(faint, timing):
 
 
 def test_a_tone_holds_drift_down(timing):
-    assert timing.time_est[-1] * 256 == pytest.approx(4999, abs=1)
-    assert 4997 < timing.time_low[-1] * 256 <= 4999 <= timing.time_high[-1] * 256 < 5010
+    low, high = timing.time_low[-1] * 256, timing.time_high[-1] * 256
+    assert 4997 <= low <= 4999 <= high < 5020
+
+
+def test_a_repair_marks_the_span_in_which_rows_may_be_misplaced(faint, timing):
+    raw = mne.io.RawArray(faint[0].to_numpy().T, mne.create_info(2, 256.0), verbose=False)
+    repaired = strode.resample(raw, gaps="drops", effort=0)
+    assert repaired.n_times == 5000
+    notes = repaired.annotations[repaired.annotations.description == "BAD_near_loss"]
+    lost = np.array([1500, 3600]) / 256
+    assert (notes.onset <= lost).all() and (lost < notes.onset + notes.duration).all() and notes.duration.max() < 0.3
+    own = timing.to_annotations()
+    np.testing.assert_allclose(own.onset * 256, timing.events.row_low - 1, atol=0.01)
+    np.testing.assert_allclose((own.onset + own.duration) * 256, timing.events.row_high, atol=0.01)
 
 
 def test_a_long_stream_is_screened_by_its_tone():

@@ -4,7 +4,7 @@ import pytest
 from strode.content.habits import against_habits
 from strode.data import Lattice
 from strode.inference.law_fitting import fit_law
-from strode.inference.spans import reach_of, spans_around, suspected_rows, worth_reporting
+from strode.inference.spans import BETWEEN_SEQUENCES, reach_of, spans_around, suspected_rows, worth_reporting
 from strode.priors.drops import Drops, longest_excess
 
 GRID = Lattice.of()
@@ -27,7 +27,7 @@ def test_chances_that_add_up_to_a_loss_are_one_span():
 def test_a_span_stays_in_its_sequence():
     p_lost = np.zeros(2000)
     p_lost[[998, 1001]] = 0.6
-    spans = spans_of(p_lost, places=np.arange(2000) + 10_000 * (np.arange(2000) >= 1000))
+    spans = spans_of(p_lost, places=np.arange(2000) + BETWEEN_SEQUENCES * (np.arange(2000) >= 1000))
     assert spans.low.tolist() == spans.high.tolist() == [998, 1001]
 
 
@@ -42,9 +42,10 @@ def test_spans_are_in_order_and_never_overlap(seed):
     np.testing.assert_allclose(spans.probability, exact)
 
 
-def test_a_doubtful_loss_counts_only_among_many_sure_ones():
-    assert worth_reporting(np.array([0.8, 0.95, 0.99])).tolist() == [False, True, True]
-    assert worth_reporting(np.r_[0.8, 0.4, np.ones(30)])[:2].tolist() == [True, False]
+def test_a_doubtful_loss_counts_only_where_sure_ones_are_common():
+    chances = np.array([0.4, 0.7, 0.95, 0.99])
+    assert worth_reporting(chances, np.arange(12_000)).tolist() == [False, False, True, True]
+    assert worth_reporting(chances, np.arange(500)).tolist() == [False, True, True, True]
 
 
 def test_a_slight_lean_towards_long_gaps_is_no_loss_rate():
@@ -55,7 +56,7 @@ def test_a_slight_lean_towards_long_gaps_is_no_loss_rate():
     def rate(evidence):
         return fit_law([Drops(burst=0.85)], evidence, np.arange(12_000) == 0, GRID).describe()["loss"]
 
-    assert rate(evidence) > 0.02 > 0.005 > rate(against_habits(evidence.copy(), GRID))
+    assert rate(evidence) > 0.05 > 0.01 > rate(against_habits(evidence.copy(), GRID))
 
 
 @pytest.mark.parametrize(("tail", "stretch"), [(0.4, 1.6), (3.0, 1.0)])

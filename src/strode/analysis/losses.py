@@ -23,7 +23,7 @@ def with_losses(line: Timeline, gaps: GapPosterior, is_clocked: bool, is_counted
         rows = np.union1d(suspected_rows(line.p_lost, places), np.flatnonzero(line.open_ended))
     reach = len(places) if is_counted else reach_of(line.p_lost, places)
     spans = spans_around(rows, line.p_lost, places, reach, is_counted or gaps.is_joint)
-    is_likely = spans.probability > 0.5 if is_counted else worth_reporting(spans.probability)
+    is_likely = spans.probability > 0.5 if is_counted else worth_reporting(spans.probability, places)
     if is_clocked:
         sizes, is_open = lost[rows].clip(min=1), line.open_ended[rows]
     else:

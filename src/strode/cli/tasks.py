@@ -27,6 +27,7 @@ from strode.io.writer import Rewriter, TableBlock
 from strode.repair import conversion, resampling
 from strode.repair.even_rows import check_output_size, check_steady
 from strode.repair.inserting import repaired
+from strode.repair.plan import NEAR_LOSS
 from strode.repair.table_rows import Placed, merged, repaired_rows, retimed_rows, rows_at_rate
 from strode.repair.tables import SPREAD_ENDING
 from strode.support.checks import check_positive
@@ -90,12 +91,16 @@ def _named(table: pd.DataFrame, name: str, timings: Timings, prefix: str) -> pd.
     return table.assign(**{f"{prefix}stream": name}) if len(timings) > 1 else table
 
 
+def _invented(marks: pd.DataFrame) -> int:
+    return int((marks.stop - marks.start)[marks.text != NEAR_LOSS].sum())
+
+
 def rewrite(writer: Rewriter, timings: Timings, drafts: Target) -> str:
     streams = {name: repaired(timing) for name, timing in timings.items() if timing.sampling != IRREGULAR}
     changed = {name: stream for name, stream in streams.items() if stream}
     lines = [
         f"{name and f'{name}: '}{counted(stream.rows, 'row')} written for {stream.stream.rows:,}; "
-        f"{(stream.marks.stop - stream.marks.start).sum():,} are invented."
+        f"{_invented(stream.marks):,} are invented."
         for name, stream in changed.items()
     ]
     notes = writer.rewrite(drafts.source, changed, drafts.output)

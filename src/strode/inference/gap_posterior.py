@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from strode.data import Flags, Floats, Grid, Ints, Singles
-from strode.inference.spans import REACH
+from strode.inference.spans import BETWEEN_SEQUENCES
 from strode.priors.law import Chain
 from strode.support.numerics import log_chances
 
@@ -38,9 +38,7 @@ class GapPosterior:
         rows: Ints | None = None,
         is_joint: bool = False,
     ) -> None:
-        rows = np.arange(len(sequence)) if rows is None else rows
-        # Sequences lie so far apart that no span of rows reaches from one to the next.
-        self.places: Ints = rows + sequence * (2 * rows[-1] + 4 * REACH)
+        self.places: Ints = (np.arange(len(sequence)) if rows is None else rows) + sequence * BETWEEN_SEQUENCES
         self.is_joint = is_joint
         self.evidence = evidence
         self.sequence = sequence

@@ -17,6 +17,10 @@ COVERED = 0.98
 """The share of a loss's chance that its span holds."""
 SURE = 0.85
 """Less sure claims of the content alone are more often a signal's own odd moments than they say."""
+COMMON = 1e-3
+"""For each row. Sure losses so frequent outnumber the odd moments some ten times."""
+BETWEEN_SEQUENCES = 2**32
+"""A row's place is its number in the recording, plus this for each earlier sequence. No span reaches so far."""
 
 
 class Spans(NamedTuple):
@@ -35,9 +39,7 @@ class Spans(NamedTuple):
 
 
 def reach_of(p_lost: Floats, places: Ints) -> int:
-    """`places` is each row's place in the recording, with sequences far apart."""
-    apart = np.diff(places)
-    rate = p_lost.sum() / max(apart[apart < len(places) + 4 * REACH].sum(), 1)
+    rate = p_lost.sum() / _rows_in(places)
     return int(np.clip(MOST_BY_CHANCE / 2 / (rate + 1e-12), 1, REACH))
 
 
@@ -56,7 +58,7 @@ def suspected_rows(p_lost: Floats, places: Ints) -> Ints:
     return np.unique(medians)
 
 
-def spans_around(rows: Ints, p_lost: Floats, places: Ints, reach: float, is_joint: bool) -> Spans:
+def spans_around(rows: Ints, p_lost: Floats, places: Ints, reach: int, is_joint: bool) -> Spans:
     """Each gap within `reach` belongs to the nearest of `rows`, whose span runs over the likeliest of them.
 
     `is_joint` says that the chances come from a posterior in which one loss explains away its neighbours.
@@ -73,19 +75,19 @@ def spans_around(rows: Ints, p_lost: Floats, places: Ints, reach: float, is_join
     is_needed = (ahead < COVERED * totals.clip(max=1)[owner[ranked]]) & (p_lost[ranked] > LEAST_CHANCE / REACH)
     needed = np.sort(np.r_[ranked[is_needed], rows])
     starts = np.searchsorted(owner[needed], np.arange(len(rows)))
-    spans = Spans(rows, needed[starts], np.maximum.reduceat(needed, starts), totals)
+    spans = Spans(rows, needed[starts], np.maximum.reduceat(needed, starts), np.zeros(len(rows)))
     members, span = spans.members()
     if is_joint:
         return spans._replace(probability=np.bincount(span, p_lost[members]).clip(max=1))
     return spans._replace(probability=-np.expm1(np.bincount(span, np.log((1 - p_lost[members]).clip(min=1e-300)))))
 
 
-def worth_reporting(probability: Floats) -> Flags:
-    """Those that are sure, and then less sure ones for as long as all together are.
+def worth_reporting(probability: Floats, places: Ints) -> Flags:
+    """Those that are sure. Where those are common, so are all that are more likely than not."""
+    is_sure = probability >= SURE
+    return np.asarray(probability > 0.5) if is_sure.sum() >= COMMON * _rows_in(places) else is_sure
 
-    One more false alarm is allowed for than the chances say, since every recording has its odd moments.
-    """
-    order = np.argsort(-probability, kind="stable")
-    are_sure = np.cumsum(probability[order]) - 1 >= SURE * np.arange(1, len(order) + 1)
-    is_among_them = np.logical_or.accumulate(are_sure[::-1])[::-1][np.argsort(order)]
-    return np.asarray((probability >= SURE) | (is_among_them & (probability > 0.5)))
+
+def _rows_in(places: Ints) -> int:
+    apart = np.diff(places)
+    return max(int(apart[apart < BETWEEN_SEQUENCES].sum()), 1)

@@ -172,6 +172,8 @@ def _with_doubts(line: Timeline, doubts: Doubts, is_pinned: Flags | bool, sequen
 
 def _beyond_the_grid(too_long: Flags, gaps: GapPosterior) -> Doubts:
     """The content can count lost ticks only so far, and past that says only that the gap is long."""
-    is_long = too_long & gaps.grid.lattice
-    excess = longest_excess(gaps.pmfs[:, gaps.grid.losses].sum(0, dtype=np.float64)) if is_long.any() else 0.0
-    return Doubts.none(len(too_long))._replace(longer=np.where(is_long, excess, 0))
+    doubts = Doubts.none(len(too_long))
+    if not (too_long.any() and gaps.grid.lattice):
+        return doubts
+    excess = longest_excess(gaps.pmfs[:, gaps.grid.losses].sum(0, dtype=np.float64))
+    return doubts._replace(longer=np.where(too_long, excess, 0))

@@ -15,6 +15,8 @@ LONGEST_FILLED = 32
 """In steps. A longer gap is an outage, and what happened in it is not predicted."""
 LONGEST_WRITTEN = 1_000_000
 """In rows. An outage that is longer than this, and than the whole stream, is a break."""
+NEAR_LOSS = "BAD_near_loss"
+"""Marks real rows that may belong on the other side of the inserted ones."""
 SCANNED_ROWS = 100_000
 
 
@@ -122,7 +124,10 @@ class Plan:
         return np.asarray(early + inside * (late - early) + (rows - before - inside))
 
     def marks(self) -> pd.DataFrame:
-        """The `start` and `stop` slots of each run of invented rows. A break has no length."""
+        """The `start` and `stop` slots of each run of invented rows, and of the span around an unsure one.
+
+        A break has no length.
+        """
         changes = self.changes
         slots = self.slots(self._positions)
         runs = pd.DataFrame({"start": slots - changes.lost, "stop": slots + changes.is_filler})
@@ -130,4 +135,8 @@ class Plan:
         runs = runs.groupby((runs.start != runs.stop.shift()).cumsum()).agg({"start": "first", "stop": "last"})
         runs["text"] = np.where(runs.stop - runs.start > LONGEST_FILLED, "BAD_outage", "BAD_loss")
         breaks = pd.DataFrame({"start": slots, "stop": slots, "text": "BAD_break"})[changes.is_break]
-        return pd.concat([runs, breaks]).sort_values("start", kind="stable", ignore_index=True)
+        events = self.timing._findings.events
+        unsure = events[events.row_low < events.row_high]
+        ends = np.sort(self.places(np.r_[unsure.row_low - 1, unsure.row_high]).reshape(2, -1), axis=0).astype(np.int64)
+        near = pd.DataFrame({"start": ends[0] + 1, "stop": ends[1], "text": NEAR_LOSS})
+        return pd.concat([runs, breaks, near]).sort_values("start", kind="stable", ignore_index=True)

@@ -163,7 +163,7 @@ def _with_breaks(chances: Floats, breaks: Flags) -> Floats:
 
 def _by_kind(evidence: Singles, grid: Grid) -> Floats:
     """The other sources take a reversal for a loss."""
-    return np.c_[evidence[:, 1:], evidence_of_loss(evidence, grid), np.zeros(len(evidence))]
+    return np.column_stack([evidence[:, 1:], evidence_of_loss(evidence, grid), np.zeros(len(evidence))])
 
 
 def _first_prior(law: GapLaw, grid: Grid) -> Floats:
