@@ -149,3 +149,17 @@ def test_a_long_stream_is_screened_by_its_tone():
     events = strode.retime(values, gaps="drops", effort=0).events
     assert events["size"].tolist() == [1, 2]
     assert (events.row_low <= after).all() and (after <= events.row_high).all()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_short_or_spoiled_hum_gives_chances(seed):
+    rng = np.random.default_rng(seed)
+    rows = int(rng.integers(1024, 1400))
+    values = humming(rows, (rng.uniform(0.02, 0.5), 10 ** rng.uniform(-0.7, 2)), seed=seed) * 10.0 ** rng.integers(
+        -200, 200
+    )
+    values[rng.integers(rows, size=20), 0] = np.nan
+    values[rows // 2 :, 1] *= seed % 2
+    posterior = by_tones_alone(values, np.isin(np.arange(rows), [0, 1, rows - 1]))
+    assert posterior is None or np.isfinite(posterior).all()
+    assert posterior is not None or seed not in (0, 1)

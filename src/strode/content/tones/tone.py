@@ -25,7 +25,7 @@ SLIPS = 0.05
 """A phase that wanders by itself also leaps, as where its line fades. So many leaps come with each radian squared."""
 STEP_NATS = 0.5
 """Rows are gathered into steps that say about so much."""
-MOST_STEP_NATS = 6.0
+MOST_STEP_NATS, LEVEL_STEPS = 6.0, 8
 """A loss within a step leaves it at a phase in between, which must not seem to be two losses."""
 
 
@@ -55,9 +55,8 @@ class Tone:
         carrier *= gains
         block = max(BLOCK_ROWS, 4 * least_stride)
         offsets = _offsets(*_windows(mixed * carrier, beliefs, line.frequency, block), block) / block
-        carrier *= np.exp(
-            -1j * np.interp(rows / (block * WINDOW_BLOCKS) - 0.5, np.arange(len(offsets)), offsets).cumsum()
-        )
+        middles = (np.arange(len(offsets)) + 0.5) * block * WINDOW_BLOCKS
+        carrier *= np.exp(-1j * np.interp(rows, middles, offsets).cumsum())
         frequency = line.frequency + float(np.median(offsets))
         readings, kernels = _windows(mixed * carrier, beliefs, frequency, block)
         scores = log_likelihood(
@@ -96,10 +95,8 @@ class Tone:
     def _followed(self, readings: Phasors, beliefs: Beliefs) -> tuple[Phasors, Phasors, Ints]:
         """The likelihood of each step's turn, and the last two of what `Beliefs.by_step` gives."""
         delayed = np.pad(readings, (max(0, -self.delay), max(0, self.delay)))[max(0, self.delay) :][: len(readings)]
-        sums, drift = (
-            _gathered(self.weight * delayed, self.stride),
-            _drift(block_sums(self.wander[: len(readings)], self.stride)),
-        )
+        sums = _gathered(self.weight * delayed, self.stride)
+        drift = _drift(block_sums(self.wander[: len(readings)], self.stride))
         kernels, others, step = beliefs.by_step(kernels_of(self.frequency), self.stride, len(sums))
         return turn_spectra(sums, kernels * drift) * drift, others, step
 
@@ -109,7 +106,7 @@ class Tone:
 
 def _gathered(readings: Phasors, stride: int) -> Phasors:
     sums = block_sums(readings, stride)
-    return np.asarray(sums / np.hypot(1, np.sqrt(moving_mean(np.abs(sums) ** 2, 8)) / MOST_STEP_NATS))
+    return np.asarray(sums / np.hypot(1, np.sqrt(moving_mean(np.abs(sums) ** 2, LEVEL_STEPS)) / MOST_STEP_NATS))
 
 
 def _drift(variance: Floats | float) -> Floats:

@@ -15,6 +15,7 @@ DELAYS = np.arange(-2, 9)
 DELAY_NATS = 0.5
 """For each row of delay."""
 TESTED_STEPS, HIDDEN_EVERY = 3_000, 64
+FEWEST_HIDDEN = 6
 LEAST_LIFT = 0.02
 """One hidden row that is missed, as where the tone fades, must not outweigh all that are found."""
 LEAST_GAIN = 2.0
@@ -27,7 +28,7 @@ def weighed(tone: Tone, steps: Floats, beliefs: Beliefs) -> Tone | None:
 
     `steps` is (row, channel), for all the channels. `beliefs` allows for the losses that the recording has already.
     """
-    every = HIDDEN_EVERY * tone.stride
+    every = min(HIDDEN_EVERY * tone.stride, len(steps) // FEWEST_HIDDEN)
     kept, after = _hide(min(len(steps), TESTED_STEPS * tone.stride), every, np.ones(1, np.int64))
     readings, existing = _thinned(tone, steps, kept), beliefs.take(kept).on_every_row(len(kept))
     added = existing.chances[:, 0] / every
@@ -41,7 +42,7 @@ def weighed(tone: Tone, steps: Floats, beliefs: Beliefs) -> Tone | None:
         if (gain := gains[:, delay].mean()) <= most:
             break
         most = gain
-        if gain > LEAST_GAIN * gains[:, delay].std() / np.sqrt(max(len(after) - 1, 1e-9)):
+        if gain > LEAST_GAIN * gains[:, delay].std() / np.sqrt(len(after) - 1):
             best = tone.tempered(weight, int(DELAYS[delay]))
     return best
 
