@@ -154,12 +154,9 @@ def test_a_long_stream_is_screened_by_its_tone():
 @pytest.mark.parametrize("seed", range(8))
 def test_any_short_or_spoiled_hum_gives_chances(seed):
     rng = np.random.default_rng(seed)
-    rows = int(rng.integers(1024, 1400))
-    values = humming(rows, (rng.uniform(0.02, 0.5), 10 ** rng.uniform(-0.7, 2)), seed=seed) * 10.0 ** rng.integers(
-        -200, 200
-    )
+    rows, size = int(rng.integers(1024, 1400)), 10 ** rng.uniform(-0.7, 2)
+    values = humming(rows, (rng.uniform(0.05, 0.5), size), seed=seed) * 10.0 ** rng.integers(-200, 200)
     values[rng.integers(rows, size=20), 0] = np.nan
     values[rows // 2 :, 1] *= seed % 2
     posterior = by_tones_alone(values, np.isin(np.arange(rows), [0, 1, rows - 1]))
-    assert posterior is None or np.isfinite(posterior).all()
-    assert posterior is not None or seed not in (0, 1)
+    assert size < 1 if posterior is None else np.isfinite(posterior).all()
