@@ -1,5 +1,7 @@
 """Evidence from frames."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,7 @@ from scipy import ndimage
 
 import strode
 from strode.content.advection.source import Advection
-from strode.content.motion import tracks
+from strode.content.motion import fields, tracks
 from strode.content.motion.optical_flow import SHIFT_X, SHIFT_Y
 from strode.io.columns import columns_of
 from strode.io.formats.video import video_stream
@@ -43,6 +45,15 @@ def test_chunks_and_repeated_stretches_change_nothing(monkeypatch):
     assert torch.equal(torch.cat([part.points for part in tracks.follow(signal)]), whole.points)
     plain = np.sqrt(np.mean(np.diff(frames[rows].astype(float), axis=0) ** 2, axis=(1, 2)))
     np.testing.assert_allclose(signal.steps()[1:, 0], plain * (signal.before[1:] > 0), rtol=1e-5)
+
+
+def test_the_regions_reuse_the_flow_that_the_tracks_measured():
+    frames = panning(np.arange(12))
+    fresh, followed = signal_of(frames), signal_of(frames)
+    list(tracks.follow(followed))
+    with mock.patch.object(fields, "measure", side_effect=AssertionError):
+        shifts = fields.region_shifts(followed)
+    np.testing.assert_array_equal(shifts, fields.region_shifts(fresh))
 
 
 def test_a_rotating_field_carries_a_picture_as_scipy_turns_it():

@@ -100,6 +100,11 @@ class VideoSignal(Signal):
     frame_numbers: Ints
     """The frame behind each row. They may repeat, and come in any order."""
 
+    @cached_property
+    def measurements(self) -> dict[str, list[Floats]]:
+        """What one source measured across these very gaps, and leaves for the next."""
+        return {}
+
     def take(self, rows: Ints, labels: Ints) -> Self:
         return replace(super().take(rows, labels), frame_numbers=self.frame_numbers[rows])
 

@@ -4,17 +4,14 @@ from dataclasses import replace
 from typing import cast
 
 import numpy as np
-import torch
-from torch.nn.functional import adaptive_avg_pool2d
 
-from strode.content.motion.optical_flow import CHANGE, SHIFT_X, SHIFT_Y, TEXTURE, measure
+from strode.content.motion.fields import region_shifts
 from strode.content.motion.source import Motion, as_a_camera
 from strode.content.pretrained.reading import sample_of
 from strode.content.pretrained.source import Pretrained
 from strode.content.source import Training
-from strode.data import FRAMES, Floats, Grid, Picture, Signal, Singles, VideoSignal
+from strode.data import FRAMES, Floats, Grid, Signal, Singles, VideoSignal
 
-REGIONS = (3, 4)
 CONTEXT_FRAMES = 600
 
 
@@ -46,14 +43,5 @@ class Regions(Pretrained):
 
 
 def _paths(signal: Signal) -> Signal:
-    shifts, pair_of = cast(VideoSignal, signal).across_gaps(_shifts)
-    values = np.stack(list(shifts))[pair_of].cumsum(0)
+    values = region_shifts(cast(VideoSignal, signal)).cumsum(0)
     return Signal(values, np.ones(values.shape, dtype=bool), signal.lengths)
-
-
-def _shifts(earlier: Picture, later: Picture) -> Floats:
-    """Each region's mean optical flow, in which edges that moved count most."""
-    field = torch.from_numpy(measure(earlier, later)).double()
-    weight = (field[TEXTURE] * (field[CHANGE] + 1) + 1e-3)[None]
-    shifts = adaptive_avg_pool2d(field[[SHIFT_X, SHIFT_Y]] * weight, REGIONS) / adaptive_avg_pool2d(weight, REGIONS)
-    return shifts.flatten().numpy()

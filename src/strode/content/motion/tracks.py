@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from strode.content.motion.optical_flow import CHANGE, SHIFT_X, SHIFT_Y, TEXTURE, Field, measure
+from strode.content.motion.fields import fields_of
+from strode.content.motion.optical_flow import CHANGE, SHIFT_X, SHIFT_Y, TEXTURE, Field
 from strode.data import VideoSignal
 from strode.data.frames import CELL
 
@@ -40,7 +41,7 @@ class Tracks(NamedTuple):
 
 def follow(signal: VideoSignal) -> Iterator[Tracks]:
     """For the gap before every row, in chunks. The flow is measured between the very frames that the signal joins."""
-    (fields, pair_of), kept, measured = signal.across_gaps(measure), dict[int, Field](), 0
+    (fields, pair_of), kept, measured = fields_of(signal), dict[int, Field](), 0
     needed_from = np.minimum.accumulate(pair_of[::-1])[::-1]
     offsets = np.arange(-REACH, REACH + 1)
     for start in range(0, len(signal), CHUNK_ROWS):

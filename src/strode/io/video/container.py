@@ -10,6 +10,7 @@ from typing import Any
 import av
 import numpy as np
 from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from strode.data import Floats, Ints, Picture
@@ -37,6 +38,8 @@ class VideoFile(Source):
         wanted, count, matrix = None if rows is None else set(rows.tolist()), 0, None
         if wanted is not None and not wanted:
             return
+        # Setting up a conversion takes longer than running it, so one serves every frame.
+        converter = VideoReformatter()
         try:
             with self._opened() as container:
                 if not container.streams.video:
@@ -48,7 +51,7 @@ class VideoFile(Source):
                         aspect = Fraction(stream.sample_aspect_ratio or 1)
                         self.pixel_aspect = 1 / aspect if _is_sideways(matrix) else aspect
                     if wanted is None or count in wanted:
-                        yield _upright(self._pixels(frame, colour), matrix)
+                        yield _upright(self._pixels(frame, colour, converter), matrix)
                     if rows is not None and count == rows[-1]:
                         return
                     count += 1
@@ -63,11 +66,11 @@ class VideoFile(Source):
     def _opened(self) -> InputContainer:
         return av.open(f"file:{self.paths[0]}", container_options=SHOW_STATED_SIZE)
 
-    def _pixels(self, frame: av.VideoFrame, colour: bool) -> Picture:
+    def _pixels(self, frame: av.VideoFrame, colour: bool, converter: VideoReformatter) -> Picture:
         """Scientific cameras often use only the lowest bits of a deep grey format."""
         if frame.format.name.startswith("gray1"):
             return self._levels.as_bytes(frame.to_ndarray(format="gray16le"), self.name)
-        return frame.to_ndarray(format="rgb24" if colour else "gray").astype(np.uint8, copy=False)
+        return converter.reformat(frame, format="rgb24" if colour else "gray").to_ndarray().astype(np.uint8, copy=False)
 
     @cached_property
     def _levels(self) -> Levels:
