@@ -1,14 +1,17 @@
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
-from recordings import at_random, lossy, tones, without
+from recordings import at_random, lossy, signal_of, tones, without
 from scipy.interpolate import CubicSpline
+from scipy.stats import multivariate_normal
 
 import strode
-from strode.repair import curves
+from strode.repair import curves, recent_ticks
 from strode.repair.covariance import Autoregressive, Matern
+from strode.repair.forecasting import predict_ahead
 from strode.repair.kriging import krige
 from strode.repair.series import Places, Series
 
@@ -86,6 +89,33 @@ def test_a_forecast_beats_the_last_row_and_grows_less_sure(drops_model):
     np.testing.assert_allclose(ahead.time_est, np.arange(700, 720) / 50, atol=0.002)
     assert rms(ahead[SIGNAL] - truth) < 0.05 * rms(rows[-1] - truth)
     assert (ahead[SPREADS].iloc[-1] > ahead[SPREADS].iloc[0]).all()
+
+
+def test_a_forecast_finds_a_late_loss_that_the_timing_only_suspected(lossy_timing):
+    ticks = without(200, 197)
+    series = replace(Series.of(lossy_timing[0])[0], signal=signal_of(tones(ticks)), clock=np.arange(199.0))
+    covariances = [Matern((1, 1, 3 / 7, 2 / 21, 1 / 105), 6.0, 1e-4)] * 3
+
+    def ahead(series, p_lost):
+        return predict_ahead(series, covariances, np.array([198]), np.full((1, 1, 1), 3.0), np.full(199, p_lost)).means
+
+    right = ahead(replace(series, clock=ticks), 0.0)
+    assert rms(ahead(series, 0.02) - right) < 0.1 * rms(ahead(series, 0.0) - right)
+
+
+def test_the_search_over_recent_ticks_weighs_each_pattern_by_its_gaussian_process(monkeypatch):
+    for name, value in {"WIDTH": 27, "HOPELESS_NATS": np.inf, "FREEDOM": 1e9, "SCALE_ROWS": np.inf}.items():
+        monkeypatch.setattr(recent_ticks, name, value)
+    rng, covariance = np.random.default_rng(0), Matern((1, 1), 2.0, 0.1)
+    values, chances = rng.standard_normal((4, 1)), rng.dirichlet(np.ones(3), 3)
+    patterns, weights = recent_ticks.likely_ticks(signal_of(values), [covariance], np.array([0]), chances)
+    exact = [
+        multivariate_normal.pdf(values[:, 0], cov=covariance(np.abs(ticks[:, None] - ticks)) + 1)
+        * chances[range(3), np.diff(ticks) - 1].prod()
+        for ticks in patterns
+    ]
+    assert len(np.unique(patterns, axis=0)) == 27
+    np.testing.assert_allclose(weights, exact / np.sum(exact), rtol=1e-5)
 
 
 def test_a_forecast_at_random_times_allows_for_the_wait(poisson_model):

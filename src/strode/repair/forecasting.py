@@ -1,5 +1,7 @@
 """The next observations and their times, from the past alone."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.special import gammaincinv
@@ -14,6 +16,7 @@ from strode.priors.hawkes import Hawkes
 from strode.priors.neural import Neural
 from strode.repair.covariance import Covariance, learn_covariances
 from strode.repair.ensemble import Ensemble, Predictions, predict
+from strode.repair.recent_ticks import recent_clocks
 from strode.repair.series import Places, Series
 from strode.repair.tables import repaired_table
 from strode.support.checks import check_count
@@ -49,7 +52,10 @@ def forecast(timing: Timing, steps: int, *, prefix: str = "") -> pd.DataFrame:
         series = with_flow(series)
     covariances = learn_covariances(series, forwards=True)
     ensemble = _backtest(timing, series, covariances)
-    predictions = predict_ahead(series, covariances, last, lead.round(3)[:, None, None] + waits[..., 3:])
+    # The gap across filler is settled with the filler.
+    is_adjacent = np.diff(rows, prepend=-1) == 1
+    p_lost = None if timing.p_lost is None else timing.p_lost[basis.recording.input_rows[rows]] * is_adjacent
+    predictions = predict_ahead(series, covariances, last, lead.round(3)[:, None, None] + waits[..., 3:], p_lost)
     classes = np.tile(np.searchsorted(TESTED_STEPS, ahead), sequences)
     latest = basis.recording.values[rows[last]].repeat(len(ahead), axis=0)
     values, spreads = series.in_units(*ensemble.combine(predictions, classes), latest)
@@ -109,13 +115,24 @@ def _waits(timing: Timing, series: Series, origins: Ints, ahead: Ints) -> Floats
     return np.stack(figures)[kind]
 
 
-def predict_ahead(series: Series, covariances: list[Covariance], origins: Ints, waits: Floats) -> Predictions:
-    """Predictions for each origin and step, over equally likely waits. Only the rows up to an origin are shown."""
+def predict_ahead(
+    series: Series, covariances: list[Covariance], origins: Ints, waits: Floats, p_lost: Floats | None = None
+) -> Predictions:
+    """Predictions for each origin and step, over equally likely waits. Only the rows up to an origin are shown.
+
+    With each row's `p_lost`, they are also over equally likely ticks for those rows.
+    """
     lengths = np.minimum(series.signal.before[origins] + 1, PAST_ROWS)
     ends = np.cumsum(lengths) - 1
-    past = series.take((origins - ends).repeat(lengths) + np.arange(ends[-1] + 1), ends.repeat(lengths))
-    means, variances = predict(past, covariances, Places(ends.repeat(waits[0].size), waits.ravel()))
-    means, variances = (part.reshape(-1, waits.shape[-1], *part.shape[1:]) for part in (means, variances))
+    rows = (origins - ends).repeat(lengths) + np.arange(ends[-1] + 1)
+    past = series.take(rows, ends.repeat(lengths))
+    places = Places(ends.repeat(waits[0].size), waits.ravel())
+    clocks = past.clock[None] if p_lost is None else recent_clocks(past, covariances, p_lost[rows], QUANTILES)
+    draws = [predict(replace(past, clock=clock), covariances, places) for clock in clocks]
+    means, variances = (
+        np.concatenate([part.reshape(-1, waits.shape[-1], *part.shape[1:]) for part in parts], 1)
+        for parts in zip(*draws, strict=True)
+    )
     return Predictions(means.mean(1), variances.mean(1) + means[..., 0].var(1))
 
 
