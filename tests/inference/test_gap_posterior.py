@@ -76,3 +76,13 @@ def test_time_intervals_hold_nine_in_ten_draws_from_the_posterior():
 def test_the_quick_gamma_quantile_agrees_with_scipy(level):
     shapes = np.geomspace(1e-3, 1e12, 61)
     assert np.all(np.abs(_gamma_quantile(shapes, level) - gammaincinv(shapes, level)) < 1e-5 * np.sqrt(shapes))
+
+
+def test_widening_multiplies_a_normal_posteriors_variance_and_keeps_its_mean():
+    grid = Grid.up_to(4.0, cells=128)
+    evidence = np.tile(-((grid.values - 1.5) ** 2) / (2 * 0.1**2), (3, 1)).astype(np.float32)
+    flat = Chain(np.ones(1), np.full((1, grid.size, 1), 1 / grid.size))
+    gaps = inference.GapPosterior(evidence, np.zeros(3, int), flat, grid, 1.0)
+    gaps.widen(2.0)
+    estimate, variance = gap_estimates(gaps.pmfs, grid)
+    np.testing.assert_allclose([estimate.value[1:], variance[1:]], [[1.5] * 2, [0.02] * 2], rtol=1e-3)

@@ -67,6 +67,7 @@ def place_doubtful(block: Block, doubt: Flags, content: Content) -> Piece:
     laws = candidates(model.law)
     law = fit_law(laws[:2] if screened else laws, filler.evidence, first, model.grid, cleared=len(asked) - len(rows))
     gaps = GapPosterior(filler.evidence, sequence, law.chain(model.grid), model.grid, model.calibration.information)
+    gaps.widen(max((source.widening for source in model.used), default=1.0))
     line, notes = _with_hints(gaps, hints, recording.input_rows[timed], recording is not block.recording)
     vague = gaps.vague & asked[rows][timed]
     witnesses = hints.showing_losses(line, sequence)

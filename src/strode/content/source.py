@@ -103,6 +103,8 @@ class EvidenceSource(ABC):
     """If so, it is read on a long recording only where it adds something."""
     needs_training: ClassVar[bool] = True
     """If so, it is left out at an effort of 0."""
+    widening: float = 1.0
+    """The factor by which its own fitting error adds to the variance of an uneven gap."""
     sizes: Mapping[str, Any] = {}
 
     @classmethod

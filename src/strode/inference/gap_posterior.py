@@ -36,6 +36,12 @@ class GapPosterior:
         # Content that finds most gaps too long to measure is of another kind than the model knows.
         self.information = information if self.too_long.sum() < (~first).sum() / 2 else 0.0
 
+    def widen(self, factor: float) -> None:
+        """Multiply each uneven gap's variance by about `factor`. Softer evidence would only shrink the law."""
+        if factor > 1 and not self.grid.lattice:
+            self.pmfs **= 1 / factor
+            self.pmfs /= self.pmfs.sum(1, keepdims=True).clip(min=1e-30)
+
 
 def row_blocks(rows: int) -> list[slice]:
     return [slice(row, row + BLOCK_ROWS) for row in range(0, rows, BLOCK_ROWS)]

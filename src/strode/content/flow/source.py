@@ -29,6 +29,8 @@ from strode.training.components import principal_components
 MOST_COMPONENTS = 6
 POOLING_POWER = 0.25
 """Between a geometric mean (0), which one wrong view can veto, and a mixture (1), which is too wide."""
+FREE_PARAMETERS = 75
+"""In effect. Fitted to n gaps, a model with p of them errs by 1 + p / n times the variance that it expects."""
 SOLVED_TICKS = Lattice.of(8)
 TRIAL_STEPS = 120
 FULL_STEPS = 440
@@ -55,9 +57,10 @@ class Flow(TorchSource):
     channel_step: Tensor
     pace: Tensor
 
-    def __init__(self, channels: int, components: int) -> None:
+    def __init__(self, channels: int, components: int, widening: float = 1.0) -> None:
         super().__init__()
-        self.sizes = {"channels": channels, "components": components}
+        self.sizes = {"channels": channels, "components": components} | ({"widening": widening} if widening > 1 else {})
+        self.widening = widening
         self.register_buffer("projection", torch.zeros(channels, components, dtype=torch.float64))
         self.register_buffer("channel_step", torch.ones(channels, dtype=torch.float64))
         self.register_buffer("pace", torch.ones((), dtype=torch.float64))
@@ -87,7 +90,8 @@ class Flow(TorchSource):
     @classmethod
     def untrained(cls, signal: Signal) -> Self:
         projection, steps = principal_components(signal, MOST_COMPONENTS), signal.differences()
-        flow = cls(*projection.shape)
+        channels, components = projection.shape
+        flow = cls(channels, components, widening=1 + FREE_PARAMETERS / len(steps))
         flow.projection.copy_(torch.from_numpy(projection))
         flow.channel_step.copy_(torch.from_numpy(np.sqrt(np.mean(steps**2, axis=0))))
         flow.ode.step_size.copy_(torch.from_numpy(np.sqrt(np.mean((steps @ projection) ** 2, axis=0)) + 1e-6))
