@@ -38,11 +38,23 @@ def test_with_one_sided_delays_the_smoother_beats_least_squares_and_ignores_a_wi
 
 
 def test_the_delays_mixture_is_near_an_exponential_plus_a_normal():
-    delays, noise = np.linspace(-0.3, 6, 50), Noise(0.3, 1.5, 0, 0, 0)
-    np.testing.assert_allclose(noise.log_density(delays), stats.exponnorm.logpdf(delays, 5, scale=0.3), atol=0.25)
-    density, slope, _ = delay_likelihood(noise.mixture(), 1.0, 0.2)
-    below, at, above = noise.log_density(np.array([0.999, 1, 1.001]), 0.2)
+    delays, mixture = np.linspace(-0.3, 6, 50), Noise(0.3, 1.5, 0, 0, 0).mixture()
+
+    def log_density(at, blur):
+        return np.log(stats.norm.pdf(at[:, None], mixture[1], np.sqrt(mixture[2] + blur)) @ mixture[0])
+
+    np.testing.assert_allclose(log_density(delays, 0), stats.exponnorm.logpdf(delays, 5, scale=0.3), atol=0.25)
+    density, slope, _ = delay_likelihood(mixture, 1.0, 0.2)
+    below, at, above = log_density(np.array([0.999, 1, 1.001]), 0.2)
     assert (np.log(density), slope) == pytest.approx((at, (below - above) / 0.002), abs=1e-4)
+
+
+def test_the_delays_density_is_exact():
+    delays, noise, width = np.linspace(-0.5, 5, 50), Noise(0.3, 1.5, 0, 0, 0), 1.5 * np.sqrt(np.pi / 2)
+    exponential = stats.exponnorm.pdf(delays, 3, scale=0.5)
+    half_normal = stats.skewnorm.pdf(delays, width / 0.5, scale=np.hypot(width, 0.5))
+    expected = 0.75 * exponential + 0.25 * half_normal
+    np.testing.assert_allclose(np.exp(noise.log_density(delays, 0.16, 0.25)), expected, atol=1e-5)
 
 
 def test_the_chances_of_long_gaps_sum_to_one():

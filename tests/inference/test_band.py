@@ -45,17 +45,21 @@ def enumerate_paths(band):
         * np.prod([step_chance(band, row, path[row] - path[row - 1]) for row in np.flatnonzero(~band.first)])
         for path in paths
     ]
-    return paths, chances / np.sum(chances)
+    return paths, chances / np.sum(chances), np.log(np.sum(chances))
 
 
 @pytest.mark.parametrize("block_cells", [2_000_000, 7])
 @given(st.integers(0, 10_000))
 def test_the_band_agrees_with_brute_force(block_cells, seed):
     band = tiny_band(seed)
-    paths, chances = enumerate_paths(band)
+    paths, chances, log_likelihood = enumerate_paths(band)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(band_module, "BLOCK_CELLS", block_cells)
         (positions, steps), likeliest = band.marginals(), band.likeliest()
+        total, by_cell = band.posterior()
+    rows, cells = band.cells()
+    assert total == pytest.approx(log_likelihood)
+    np.testing.assert_allclose(by_cell, chances @ (paths[:, rows] == cells), atol=1e-12)
     rises = np.diff(paths, prepend=0) * ~band.first
     np.testing.assert_allclose(positions.mean, chances @ paths)
     np.testing.assert_allclose(steps.mean, chances @ rises, atol=1e-12)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from strode.clock.breaks import Break, places, settled, uneven_breaks, with_suspect_losses
+from strode.clock.delays import FEWEST_STAMPS, Delay, refitted_delay
 from strode.clock.fitting import Fit
 from strode.clock.hints.base import Hints, listed_rows
 from strode.clock.hints.registry import Trait
@@ -195,31 +196,48 @@ def _with_stamps(
     stamped = sequence[stamp_rows[near]] == sequence
     period = clock.period[near]
     times = time[near] + ahead * np.where(same[near] & (ahead > 0), secant[near], period)
+    reach = min(2 + 3 * noise.scale, WIDEST_REACH)
+    likelihood, shift = _stamps_likelihood(model, fit, clock, centre, period, reach)
     # A coarse stamp names the start of a span, whose last row is the one in use.
     zero = stamps.seconds[stamp_rows[0]] - tick * fit.observed.stamps[stamp_rows[0]]
     half = 0.5 * transitions.grid.shortest * bool(bursts.unit)
-    seconds = np.where(stamped, zero + tick * (times - half * period) + bursts.unit, tick * period * centre)
+    seconds = np.where(stamped, zero + tick * (times + shift - half * period) + bursts.unit, tick * period * centre)
     variance = np.maximum(clock.variance[near], clock.variance[np.minimum(near + same[near], len(stamp_rows) - 1)])
     error = tick * (Z_90 * np.sqrt(variance) + half) * stamped
-
-    delays, at_rows = np.full((2, len(rows)), np.nan)
-    usable = stamp_rows[~clock.wild]
-    delays[stamp_rows] = fit.observed.stamps[stamp_rows] - clock.time
-    at_rows[usable] = centre[usable]
-    reach = min(2 + 3 * noise.scale, WIDEST_REACH)
-    blur = float(np.median(clock.variance)) + transitions.grid.bin_width / 4
-
-    def log_density(at: Ints, cells: Floats) -> Floats:
-        return noise.log_density(delays[at] - period[at] * (cells - centre[at]), blur)
 
     usual = float(tick * np.average(period))
     slopes = tick * period
     scale = ClockScale(usual, seconds - slopes * centre, error, reach, tick * steps, slopes=slopes)
-    wild = clock.wild & (np.abs(delays[stamp_rows]) * tick > 2 * bursts.unit)
+    wild = clock.wild & (np.abs(fit.observed.stamps[stamp_rows] - clock.time) * tick > 2 * bursts.unit)
     skipped_first = stamp_rows[0] > bursts.last[0] and len(stamp_rows) > len(bursts.last) / 2
     notes = _stamp_notes(fitted, int(wild.sum()) + int(skipped_first))
-    likelihood = PositionLikelihood(at_rows, at_rows - reach, at_rows + reach, log_density)
     return model.adding(likelihood, scale=scale, notes=notes, events=(*model.events, *events))
+
+
+def _stamps_likelihood(
+    model: PositionModel, fit: Fit, clock: Clock, centre: Floats, period: Floats, reach: float
+) -> tuple[PositionLikelihood, Floats]:
+    """What the stamps say of the positions, and the ticks (row,) by which the clock's line must move to suit that."""
+    grid = model.transitions.grid
+    residuals = np.full(len(centre), np.nan)
+    residuals[fit.stamp_rows] = np.where(clock.wild, np.nan, fit.observed.stamps[fit.stamp_rows] - clock.time)
+    known = np.where(np.isnan(residuals), np.nan, centre)
+
+    def delays(rows: Ints, cells: Floats) -> Floats:
+        return np.asarray(residuals[rows] - period[rows] * (cells - centre[rows]))
+
+    def likelihood(delay: Delay) -> PositionLikelihood:
+        return PositionLikelihood(
+            known, known - reach, known + reach, lambda rows, cells: delay.log_density(rows, delays(rows, cells))
+        )
+
+    delay = Delay(fit.noise, float(np.median(clock.variance)) + grid.bin_width / 4, 0.0, np.zeros(len(centre)))
+    has_edge = fit.noise.lateness > PRECISE and len(fit.stamp_rows) >= FEWEST_STAMPS * fit.track().reset.sum()
+    if grid.lattice and has_edge:
+        posterior = model.adding(likelihood(delay)).posterior
+        if np.mean(posterior.positions.high > posterior.positions.low) > 1 - NEARLY_ALL:
+            delay = refitted_delay(delay, fit.least_jitter, posterior, delays)
+    return likelihood(delay), delay.shift
 
 
 def _leaps(stamps: Readings | None) -> Floats:

@@ -67,7 +67,7 @@ class Band:
         """The posteriors of the positions and of the steps, by forward-backward."""
         summaries = np.zeros((len(self.low), 2, len(Marginals._fields)))
         onward = np.ones(self._widths[-1])
-        for rows, block, messages in self._blocks_backwards(best_only=False):
+        for rows, block, messages, _ in self._blocks_backwards(best_only=False):
             onward = _backwards(block, messages, onward, summaries[rows])
         positions, steps = (
             Marginals._make([*(figures[:-1] + offsets), figures[-1] * (offsets == 0)])
@@ -75,10 +75,32 @@ class Band:
         )
         return positions, steps
 
+    def posterior(self) -> tuple[float, Floats]:
+        """The hints' log-likelihood, and the chance of each of the `cells`."""
+        total, parts, onward = 0.0, [], np.ones(self._widths[-1])
+        for rows, block, messages, log_scale in self._blocks_backwards(best_only=False):
+            total += log_scale + np.log(messages[block.edges[-2] :].sum()) * (rows.stop == len(self.low))
+            onward = _backwards(block, messages, onward, np.zeros((len(block.first), 2, len(Marginals._fields))))
+            parts.append(messages[block.edges[1] :])
+        chances = np.concatenate(parts[::-1])
+        return total, chances / np.add.reduceat(chances, np.cumsum(self._widths) - self._widths).repeat(self._widths)
+
+    def cells(self, rows: slice = slice(None)) -> tuple[Ints, Ints]:
+        """Every pair of row and position in the band, in order."""
+        widths = self._widths[rows]
+        at = np.arange(*rows.indices(len(self.low))).repeat(widths)
+        return at, (self.low[rows] - np.cumsum(widths) + widths).repeat(widths) + np.arange(len(at))
+
+    def narrowed(self, low: Floats, high: Floats) -> "Band":
+        """The first rows, one for each of these limits, and only their positions within them."""
+        rows = slice(len(low))
+        bottom, top = (edge.clip(self.low[rows], self.high[rows]).astype(np.int64) for edge in (low, high))
+        return Band(self.steps[rows], self.tail, self.open[rows], self.first[rows], bottom, top, self.weigh)
+
     def likeliest(self) -> Ints:
         """The positions on the jointly likeliest path, by Viterbi's algorithm."""
         path = np.zeros(1 + len(self.low), dtype=np.int64)
-        for rows, block, messages in self._blocks_backwards(best_only=True):
+        for rows, block, messages, _ in self._blocks_backwards(best_only=True):
             if rows.stop == len(self.low):
                 path[-1] = messages[block.edges[-2] :].argmax()
             _trace_back(block, messages, path[rows.start : rows.stop + 1])
@@ -97,31 +119,26 @@ class Band:
         longest = np.where(opened, self.high - earlier, np.minimum(self.high - earlier, last))
         return np.stack([shortest, longest, self.low - earlier - shortest, opened], axis=1)
 
-    def _blocks_backwards(self, best_only: bool) -> Iterator[tuple[slice, _Block, Floats]]:
-        """Each block with its rows and its forward messages."""
+    def _blocks_backwards(self, best_only: bool) -> Iterator[tuple[slice, _Block, Floats, float]]:
+        """Each block with its rows, its forward messages, and the log of all that those were divided by."""
 
-        def sweep(rows: slice, before: Floats) -> tuple[slice, _Block, Floats]:
+        def sweep(rows: slice, before: Floats) -> tuple[slice, _Block, Floats, float]:
             edges = np.cumsum(np.concatenate([[0, len(before)], self._widths[rows]]))
-            weights = np.concatenate([before, self._weights(rows) + LEAST_WEIGHT])
+            scores = self.weigh(*self.cells(rows))
+            peaks = np.maximum.reduceat(scores, edges[1:-1] - len(before))
+            weights = np.concatenate([before, np.exp(scores - peaks.repeat(self._widths[rows])) + LEAST_WEIGHT])
             steps = self.steps[rows].astype(float, order="C")
             block = _Block(edges, weights, self.first[rows].copy(), steps, self._limits[rows], float(self.tail))
-            _forwards(block, messages := np.pad(before, (0, edges[-1] - len(before))), best_only)
-            return rows, block, messages
+            messages = np.pad(before, (0, edges[-1] - len(before)))
+            return rows, block, messages, _forwards(block, messages, best_only) + peaks.sum()
 
         load = np.cumsum(self._widths + BLOCK_CELLS // BLOCK_ROWS) // BLOCK_CELLS
         blocks = [slice(*ends) for ends in pairwise([0, *(np.flatnonzero(np.diff(load)) + 1), len(load)])]
         starts = [np.ones(1)]
         for rows in blocks[:-1]:
-            _, block, messages = sweep(rows, starts[-1])
+            _, block, messages, _ = sweep(rows, starts[-1])
             starts.append(messages[block.edges[-2] :].copy())
         return map(sweep, blocks[::-1], starts[::-1])
-
-    def _weights(self, rows: slice) -> Floats:
-        widths = self._widths[rows]
-        starts = np.cumsum(widths) - widths
-        at = np.arange(rows.start, rows.stop).repeat(widths)
-        scores = self.weigh(at, (self.low[rows] - starts).repeat(widths) + np.arange(len(at)))
-        return np.asarray(np.exp(scores - np.maximum.reduceat(scores, starts).repeat(widths)))
 
 
 @compiled
@@ -139,18 +156,23 @@ def _kernel(block: _Block, row: int) -> Floats:
 
 
 @compiled
-def _rescale(message: Floats) -> None:
+def _rescale(message: Floats) -> float:
     largest = 0.0
     for value in message:
         largest = max(largest, value)
     for index in range(len(message)):
         message[index] = message[index] / largest + LEAST_WEIGHT
+    return largest
 
 
 @compiled
-def _forwards(block: _Block, messages: Floats, best_only: bool) -> None:
-    """Fill `messages`, which hold the row before and then zeros, with sums over paths, or with the best path's term."""
+def _forwards(block: _Block, messages: Floats, best_only: bool) -> float:
+    """Fill `messages`, which hold the row before and then zeros, with sums over paths, or with the best path's term.
+
+    Return the log of all that they were divided by. That includes the last sum of each sequence that has ended.
+    """
     edges = block.edges
+    log_scale = 0.0
     for row in range(len(block.first)):
         before, here = messages[edges[row] : edges[row + 1]], messages[edges[row + 1] : edges[row + 2]]
         if not block.first[row]:
@@ -164,7 +186,8 @@ def _forwards(block: _Block, messages: Floats, best_only: bool) -> None:
                     target[index] = max(target[index], term) if best_only else target[index] + term
         for index in range(len(here)):
             here[index] = (1.0 if block.first[row] else here[index]) * block.weights[edges[row + 1] + index]
-        _rescale(here)
+        log_scale += np.log(_rescale(here) * (before.sum() if block.first[row] else 1.0))
+    return log_scale
 
 
 @compiled
