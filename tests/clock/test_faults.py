@@ -265,11 +265,39 @@ def test_a_swap_at_either_end(drops_model, start):
     assert timing.lost_est.sum() == 0 and error(timing, ticks / 100) < 1e-3
 
 
-@pytest.mark.parametrize("length", [2, 4])
+def test_late_packets_place_faint_losses_by_the_edge_of_their_delay():
+    ticks = np.cumsum(np.random.default_rng(0).geometric(0.99, 6000))
+    table = pd.DataFrame(tones(ticks, noise=0.08)).assign(stamp=100 + late(ticks, 20, 8) / 100)
+    timing = strode.retime(table, stamps="stamp", rate=100, effort=0)
+    # With the delay that the search fitted to its one path, the error is 0.34.
+    assert np.std(timing.time_est * 100 - ticks) < 0.29
+
+
+@pytest.mark.parametrize("length", [2, 3, 4])
 def test_very_short_sequences(drops_model, length):
     table = pd.DataFrame(tones(ROW)).assign(stamp=late(ROW, 1, 0.1) / 100, run=ROW // length)
     timing = drops_model.infer(table, by="run", stamps="stamp")
     assert timing.lost_est.sum() == 0 and timing.rate == pytest.approx(100, rel=0.02)
+
+
+def test_a_released_model_of_another_speed_makes_up_no_losses_in_sequences_of_three(data_folder):
+    model = strode.Retimer.load(data_folder / "format1-drops.safetensors")
+    table = pd.DataFrame(tones(2 * ROW[:450])).assign(run=ROW[:450] // 3)
+    timing = model.infer(table, by="run", stamps=late(ROW[:450], 1, 0.3) / 100)
+    assert timing.lost_est.sum() == 0 and timing.rate == pytest.approx(100, rel=0.03)
+
+
+def test_noisy_stamps_on_pairs_of_rows_make_up_no_losses():
+    stamps = 100 + (ROW + np.random.default_rng(0).exponential(0.3, len(ROW))) / 100
+    timing = strode.retime(pd.DataFrame({"t": stamps, "run": ROW // 2}), by="run", stamps="t", gaps="drops")
+    assert timing.lost_est.sum() == 0
+
+
+def test_exact_stamps_on_pairs_of_rows_show_their_losses():
+    ticks = without(1203, 101, 502, 903)
+    table = pd.DataFrame({"t": (100 + ticks / 100).round(2), "run": np.arange(1200) // 2})
+    timing = strode.retime(table, by="run", stamps="t", gaps="drops")
+    assert list(np.flatnonzero(timing.lost_est)) == [101, 501, 901]
 
 
 def test_clips_that_are_barely_longer_than_their_coarse_stamps(drops_model):

@@ -16,6 +16,8 @@ COINCIDENCE = 0.015
 """A clock that falls from within this share of a usual modulus has wrapped. A restart seldom happens just there."""
 RUSH = 0.5
 """A row whose successor is stamped within this share of a period was waiting in a queue."""
+SHORTEST_QUEUE = 8
+"""Rows in a sequence. In fewer, a rare short rise is noise, and dropping it would leave the long ones as losses."""
 LARGEST_PACKET = 512
 PACKET_NATS = 12.0
 NEARLY_ALL = 0.9
@@ -137,6 +139,8 @@ def find_bursts(stamps: Readings, sequence: Ints, packet: int | None, steady: bo
         nearby = np.full(len(seconds), period)
         nearby[rows] = pd.Series(slopes).rolling(2 * LARGEST_PACKET + 1, 1, center=True).median().clip(0, period)
         last = _unqueued(_unqueued(rows, seconds, sequence, nearby), seconds, sequence, nearby)
+        if len(last) >= NEARLY_ALL * len(rows):
+            last = np.union1d(last, rows[np.bincount(sequence)[sequence[rows]] < SHORTEST_QUEUE])
     sizes = np.diff(last)[np.diff(sequence[last]) == 0]
     size = int(np.bincount(sizes).argmax()) if len(sizes) and len(last) < NEARLY_ALL * len(rows) else 1
     size = size if steady and not coarse and len(sizes) and np.mean(sizes % size == 0) > WHOLE_PACKETS else 1

@@ -29,11 +29,11 @@ def straight_pieces(stamps: Readings, sequence: Ints) -> Ints | None:
     cuts = np.diff(sequence, prepend=-1) > 0
     cuts[later[np.abs(steps / usual - 1) > LONG]] = True
     piece = np.cumsum(cuts) - 1
+    rounding = stamps.resolution if stamps.resolution < FINE * usual else 0.0
     # Any few stamps may lie on a line by chance.
-    if len(piece) < FEWEST_ROWS * (piece[-1] + 1) and np.ptp(steps) > SAME_RATE * usual + 2 * stamps.resolution:
+    if len(piece) < FEWEST_ROWS * (piece[-1] + 1) and np.ptp(steps) > SAME_RATE * usual + 2 * rounding:
         return None
     slope, line = _lines(stamps.seconds, piece)
-    rounding = stamps.resolution if stamps.resolution < FINE * usual else 0.0
     if np.nanmax(np.abs(stamps.seconds - line)) > 1.01 * rounding + 1e-4 * usual + 4 * np.spacing(abs(stamps.origin)):
         return None
     # A loader fits each piece its own slope. A true clock keeps one across its outages.

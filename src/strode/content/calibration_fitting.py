@@ -86,7 +86,9 @@ def _scored(
         bias = lookalikes = 0.0
 
     evidence = np.tensordot(weights, stacked, 1) + bias * (grid.points > 1)
-    if not _sees_hidden_rows(evidence, test, grid, prior):
+    # Losses at any rate leave one tick the commonest gap. Sources that say otherwise learned another speed.
+    is_misjudged = grid.lattice and prior.argmax() > 1 and not leader_of(list(answers), grid)
+    if is_misjudged or not _sees_hidden_rows(evidence, test, grid, prior):
         return Calibration({}), 0.0
     gains = span_log_chance(evidence, test.spans, test.chances, prior) - np.log(test.chances[test.spans - 1])
     share = float(gains.mean()) / _perfect_gain(test, prior)
