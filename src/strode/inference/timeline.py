@@ -13,6 +13,8 @@ from strode.inference.intervals import Z_90, Estimate, gap_estimates, time_estim
 from strode.inference.position_model import Doubts, PositionModel, TimeScale
 from strode.inference.position_posterior import PositionPosterior, rising
 from strode.inference.positions import LEAST_CHANCE
+from strode.inference.spans import reach_of, spans_around, suspected_rows
+from strode.priors.drops import longest_excess
 
 LEAST_GAP_CELLS = 0.05
 MOST_STRAY = 0.75
@@ -34,7 +36,7 @@ class Timeline(NamedTuple):
     jumps: Floats
     grid: Grid
     events: tuple[Event, ...] = ()
-    """The steps and changes of rate that hints found."""
+    """The steps and changes of rate that hints found, and in the end the losses too."""
 
 
 def timeline_from_gaps(gaps: GapPosterior, rate: float | None) -> Timeline:
@@ -46,12 +48,31 @@ def timeline_from_gaps(gaps: GapPosterior, rate: float | None) -> Timeline:
         kept, lost = pmfs[:, 1].astype(np.float64), pmfs[:, 2:].sum(1, dtype=np.float64)
         p_lost, lost_est = lost / (kept + lost).clip(min=1e-300), (gaps.likeliest() - 1).clip(min=0)
         ticks = np.asarray(pd.Series(lost_est + 1).groupby(gaps.sequence).cumsum() - 1)
-    times = time_estimates(lengths.value, variances, gaps.sequence, p_lost, gaps.information)
+    doubted = p_lost
+    if p_lost is not None and gaps.is_joint:
+        variances, doubted = _one_loss_to_a_span(gaps, p_lost, lengths.value - 1, variances)
+    times = time_estimates(lengths.value, variances, gaps.sequence, doubted, gaps.information)
     unit = step / grid.unit(lengths.value)
     times, lengths = (Estimate(*(part * unit for part in estimate)) for estimate in (times, lengths))
-    path, doubts = times.value if ticks is None else step * ticks, _beyond_the_grid(gaps.too_long, grid)
+    path, doubts = times.value if ticks is None else step * ticks, _beyond_the_grid(gaps.too_long, gaps)
     line = Timeline(times, lengths, path, ticks, p_lost, lost_est, step, np.isinf(doubts.longer), 0 * path, grid)
     return _with_doubts(line, doubts, False, gaps.sequence)
+
+
+def _one_loss_to_a_span(gaps: GapPosterior, p_lost: Floats, lost: Floats, variances: Floats) -> tuple[Floats, Floats]:
+    """The variance that each gap adds to the time, and the chance of the loss that it is a part of.
+
+    A loss that is sure, at a row that is not, leaves the time in doubt only within its span.
+    """
+    rows = suspected_rows(p_lost, gaps.places)
+    spans = spans_around(rows, p_lost, gaps.places, reach_of(p_lost, gaps.places), is_joint=True)
+    members, span = spans.members()
+    means = lost[members] / np.bincount(span, p_lost[members]).clip(min=1)[span]
+    earlier = pd.Series(means).groupby(span).cumsum().to_numpy() - means
+    variances, chances = variances.copy(), p_lost.copy()
+    variances[members] -= 2 * means * earlier
+    chances[members] = spans.probability[span]
+    return variances, chances
 
 
 def timeline_from_positions(model: PositionModel) -> Timeline:
@@ -74,7 +95,7 @@ def timeline_from_positions(model: PositionModel) -> Timeline:
     jumps = 0 * time + scale.jumps
     seen = transitions.running(posterior.observed.astype(float)) - posterior.observed
     spanned = (seen > 0) & (seen < np.bincount(transitions.sequence, posterior.observed)[transitions.sequence])
-    doubts = model.doubts or _beyond_the_grid(model.gaps.too_long & ~spanned, transitions.grid)
+    doubts = model.doubts or _beyond_the_grid(model.gaps.too_long & ~spanned, model.gaps)
     open_ended, path = np.isinf(doubts.longer), scale.seconds(path)
     line = Timeline(times, gaps, path, ticks, p_lost, lost_est, step, open_ended, jumps, transitions.grid, model.events)
     return _with_doubts(line, doubts, model.pinned, transitions.sequence)
@@ -149,6 +170,8 @@ def _with_doubts(line: Timeline, doubts: Doubts, is_pinned: Flags | bool, sequen
     return line._replace(times=times, gaps=gaps, p_lost=p_lost)
 
 
-def _beyond_the_grid(too_long: Flags, grid: Grid) -> Doubts:
+def _beyond_the_grid(too_long: Flags, gaps: GapPosterior) -> Doubts:
     """The content can count lost ticks only so far, and past that says only that the gap is long."""
-    return Doubts.none(len(too_long))._replace(longer=np.where(too_long & grid.lattice, np.inf, 0))
+    is_long = too_long & gaps.grid.lattice
+    excess = longest_excess(gaps.pmfs[:, gaps.grid.losses].sum(0, dtype=np.float64)) if is_long.any() else 0.0
+    return Doubts.none(len(too_long))._replace(longer=np.where(is_long, excess, 0))
