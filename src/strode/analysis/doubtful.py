@@ -46,7 +46,8 @@ def place_doubtful(block: Block, doubt: Flags, content: Content) -> Piece:
     screened = None if hints.that(Trait.POSITIONS) else content.screened(recording)
     doubt, power = screened or (doubt[arrangement.kept], 1.0)
     suspects = recording.suspected_filler
-    reading = read_gaps(content, recording, doubt, is_screened=bool(screened))
+    is_stamped = bool(hints["stamps"]) and straight_pieces(hints["stamps"], recording.sequence) is None
+    reading = read_gaps(content, recording, doubt, is_screened=bool(screened), is_stamped=is_stamped)
     asked, evidence = reading.asked, reading.evidence
 
     # Filler either stands in for a lost sample and takes up time, or was sent twice and takes none.

@@ -25,8 +25,11 @@ class Reading(NamedTuple):
     """With tones, the law under which the evidence holds."""
 
 
-def read_gaps(content: Content, recording: Recording, doubt: Flags, is_screened: bool) -> Reading:
-    """Tones are followed only where no clock settles any gap. If a screen cleared most, they may open more."""
+def read_gaps(content: Content, recording: Recording, doubt: Flags, is_screened: bool, is_stamped: bool) -> Reading:
+    """Tones are followed only where no clock settles any gap. If a screen cleared most, they may open more.
+
+    Nor are they beside measured stamps. The clock model weighs each gap on its own, which a tone's evidence is not.
+    """
     grid, is_real = content.calibrated.grid, ~recording.suspected_filler
     real, doubt = recording.without(~is_real), doubt | ~is_real
     breaks = np.diff(np.flatnonzero(is_real) + real.sequence, prepend=-2) > 1
@@ -37,7 +40,7 @@ def read_gaps(content: Content, recording: Recording, doubt: Flags, is_screened:
     is_asked = asked[is_real]
     evidence = content.evidence(real, is_asked)
     may_have_tones = not is_screened and asked.all() and grid.lattice and real.kind == TABLE and Tones.fit_in(breaks)
-    if not (tones or may_have_tones):
+    if is_stamped or not (tones or may_have_tones):
         return Reading(asked, evidence)
     law = fit_law(candidates(Drops.name)[:2], evidence[is_asked], breaks[is_asked], grid, int((~is_asked).sum()))
     if (tones := tones or Tones.of_evidence(real.values, breaks, evidence, grid, law)) is None:
