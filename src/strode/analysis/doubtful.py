@@ -46,7 +46,8 @@ def place_doubtful(block: Block, doubt: Flags, content: Content) -> Piece:
     screened = None if hints.that(Trait.POSITIONS) else content.screened(recording)
     doubt, power = screened or (doubt[arrangement.kept], 1.0)
     suspects = recording.suspected_filler
-    reading = read_gaps(content, recording, doubt, is_screened=bool(screened))
+    is_stamped = bool(hints["stamps"]) and straight_pieces(hints["stamps"], recording.sequence) is None
+    reading = read_gaps(content, recording, doubt, is_screened=bool(screened), is_stamped=is_stamped)
     asked, evidence = reading.asked, reading.evidence
 
     # Filler either stands in for a lost sample and takes up time, or was sent twice and takes none.
@@ -71,6 +72,7 @@ def place_doubtful(block: Block, doubt: Flags, content: Content) -> Piece:
     information = max(model.calibration.information, by_tones)
     chain = law.chain(model.grid)
     gaps = GapPosterior(filler.evidence, sequence, chain, model.grid, information, rows[timed], bool(reading.tones))
+    gaps.widen(max((source.widening for source in model.used), default=1.0))
     line, notes = _with_hints(gaps, hints, recording.input_rows[timed], recording is not block.recording)
     vague = gaps.vague & asked[rows][timed]
     witnesses = hints.showing_losses(line, sequence)
