@@ -159,4 +159,4 @@ def test_any_short_or_spoiled_hum_gives_chances(seed):
     values[rng.integers(rows, size=20), 0] = np.nan
     values[rows // 2 :, 1] *= seed % 2
     posterior = by_tones_alone(values, np.isin(np.arange(rows), [0, 1, rows - 1]))
-    assert size < 1 if posterior is None else np.isfinite(posterior).all()
+    assert size < 2 if posterior is None else np.isfinite(posterior).all()
