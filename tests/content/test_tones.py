@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import mne
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import strode
 from strode.content.tones import phase
 from strode.content.tones.gaps import KINDS, Beliefs, chances_of, kernels_of
 from strode.content.tones.source import Tones
+from strode.content.tones.weighing import weighed
 from strode.data import Lattice
 from strode.priors.drops import Drops
 
@@ -160,3 +163,10 @@ def test_any_short_or_spoiled_hum_gives_chances(seed):
     values[rows // 2 :, 1] *= seed % 2
     posterior = by_tones_alone(values, np.isin(np.arange(rows), [0, 1, rows - 1]))
     assert size < 2 if posterior is None else np.isfinite(posterior).all()
+
+
+def test_a_line_that_says_nothing_earns_no_weight():
+    values = humming(4000, (0.2, 1.0))
+    ((tone, _),) = Tones.of_rare_losses(values, np.arange(4000) == 0).tones
+    steps, beliefs = np.diff(values, axis=0, prepend=0), Beliefs(np.arange(0), KINDS[:0], chances_of(3e-4))
+    assert weighed(replace(tone, carrier=1e-3 * tone.carrier), steps, beliefs) is None

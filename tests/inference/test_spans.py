@@ -8,6 +8,7 @@ from strode.inference.spans import BETWEEN_SEQUENCES, reach_of, spans_around, su
 from strode.priors.drops import Drops, longest_excess
 
 GRID = Lattice.of()
+MOVING = np.arange(12_000.0)[:, None]
 
 
 def spans_of(p_lost, is_joint=True, places=None):
@@ -56,7 +57,7 @@ def test_a_slight_lean_towards_long_gaps_is_no_loss_rate():
     def rate(evidence):
         return fit_law([Drops(burst=0.85)], evidence, np.arange(12_000) == 0, GRID).describe()["loss"]
 
-    assert rate(evidence) > 0.05 > 0.01 > rate(against_habits(evidence.copy(), GRID))
+    assert rate(evidence) > 0.05 > 0.01 > rate(against_habits(evidence.copy(), MOVING, GRID))
 
 
 @pytest.mark.parametrize(("tail", "stretch"), [(0.4, 1.6), (3.0, 1.0)])
@@ -64,7 +65,7 @@ def test_a_claim_counts_for_more_only_beside_a_thin_tail(tail, stretch):
     evidence = np.zeros((12_000, GRID.size), np.float32)
     evidence[:, 2:] = np.random.default_rng(0).exponential(tail, (12_000, 1)) - 6 * tail
     evidence[500, 2:] = 30
-    assert against_habits(evidence, GRID)[500, 2] == pytest.approx(30 * stretch, abs=0.5)
+    assert against_habits(evidence, MOVING, GRID)[500, 2] == pytest.approx(30 * stretch, abs=0.5)
 
 
 def test_a_gap_past_the_grid_has_an_end_only_among_bursts():
@@ -74,3 +75,10 @@ def test_a_gap_past_the_grid_has_an_end_only_among_bursts():
     outages[1:12], outages[-1] = 0.5, 20
     assert longest_excess(lone) == longest_excess(outages) == np.inf
     assert 10 < longest_excess(bursts) < 30
+
+
+def test_a_slow_channels_steps_are_judged_against_each_other():
+    evidence, rows = np.zeros((1000, GRID.size), np.float32), np.arange(1000)
+    evidence[25::25, 2:], evidence[[500, 510], 2:] = 5, 20
+    judged = against_habits(evidence, np.c_[rows, rows // 25], GRID)[:, 2]
+    assert np.flatnonzero(judged).tolist() == [500, 510] and judged[[500, 510]].tolist() == [15, 20]

@@ -135,7 +135,7 @@ class Content:
                 replace(model.signal(recording.stretches(shown)), context=context), progress
             )
         if model.grid.lattice and model.used and recording.kind == TABLE:
-            evidence[asked] = against_habits(evidence[asked], model.grid)
+            evidence[asked] = against_habits(evidence[asked], recording.values[asked], model.grid)
         evidence[~asked] = 0
         return evidence
 

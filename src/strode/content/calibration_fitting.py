@@ -117,7 +117,7 @@ def _fit_on_lattice(
     priors = [CORRECTION_WEIGHT if leader not in (None, source) else source.lattice_weight for source in sources]
     usual, spread = np.array([*priors, (0.0, LEADING_BIAS_SD[is_sparse] if leader else 1.0)]).T
     features = np.concatenate([stacked, np.broadcast_to(grid.points > 1, stacked[:1].shape)])
-    repeats = max(1.0, test.copies / USEFUL_COPIES / (SPARSE_LENGTH if is_sparse else 1))
+    repeats = max(1.0, test.copies / USEFUL_COPIES)
     # A true likelihood may be tempered, and never sharpened. Its weight stays above 0, since corrections need it read.
     limits = [[1e-3, 1.0] if source is leader else [0.0, 1.0 if leader else 3.0] for source in sources]
     assumed = Drops(STARTING_LOSSES[0])

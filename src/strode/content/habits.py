@@ -7,7 +7,7 @@ gaps have lost nothing, so the gaps themselves can.
 import numpy as np
 
 from strode.content.calibration import TRUSTED_NATS, evidence_of_loss
-from strode.data import Grid, Singles
+from strode.data import Floats, Grid, Singles
 
 PLACE_ROWS = 16
 """Gaps so near each other share one odd moment."""
@@ -15,14 +15,26 @@ UPPER_RANK, LOWER_RANK = 10, 40
 """The places by which the tail is measured. The few above them may be real losses."""
 FEWEST_PLACES = 4 * LOWER_RANK
 MOST_STRETCH = 1.6
+MOST_UPDATES, FEWEST_UPDATES, USUAL_UPDATES = 0.2, 20, 0.9
+"""As a share of the rows, in all, and the share of them that are taken to have lost nothing."""
 
 
-def against_habits(evidence: Singles, grid: Grid) -> Singles:
-    """`evidence` is (row, bin), on a lattice. It is changed in place."""
+def against_habits(evidence: Singles, values: Floats, grid: Grid) -> Singles:
+    """`evidence` (row, bin) is on a lattice, and is changed in place. `values` (row, channel) are those rows."""
+    _level_updates(evidence, values)
     if len(evidence) >= FEWEST_PLACES * PLACE_ROWS:
         _level_bursts(evidence)
         _stretch_tail(evidence, grid)
     return evidence
+
+
+def _level_updates(evidence: Singles, values: Floats) -> None:
+    """A slow channel holds its value, and then steps. So what most of its steps claim is no sign of a loss."""
+    moves = np.abs(np.diff(values, axis=0, prepend=values[:1])) > 0
+    updates = moves[:, moves.mean(0) < MOST_UPDATES].any(1)
+    if updates.sum() >= FEWEST_UPDATES:
+        usual = np.quantile(evidence[updates, 2:] - evidence[updates, 1:2], USUAL_UPDATES, axis=0)
+        evidence[updates, 2:] -= usual.clip(min=0)
 
 
 def _level_bursts(evidence: Singles) -> None:

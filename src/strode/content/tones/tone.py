@@ -22,7 +22,7 @@ WANDERS = np.array([3e-6, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2])
 MOST_WANDER = 3e-4
 """A line that forgets its phase sooner is a resonance or a rhythm. One that also swells and fades gets half this."""
 SLIPS = 0.05
-"""A phase that wanders by itself also leaps, as where its line fades. So many leaps come with each radian squared."""
+"""A phase that wanders also leaps, as where its line fades. At least so many leaps come with each radian squared."""
 STEP_NATS = 0.5
 """Rows are gathered into steps that say about so much."""
 MOST_STEP_NATS, LEVEL_STEPS = 6.0, 8
@@ -60,7 +60,7 @@ class Tone:
         frequency = line.frequency + float(np.median(offsets))
         readings, kernels = _windows(mixed * carrier, beliefs, frequency, block)
         scores = log_likelihood(
-            readings[..., None] * np.ones(len(WANDERS)), kernels[:, :, None] * _drift(block * WANDERS)
+            readings[..., None] * np.ones(len(WANDERS)), kernels[:, :, None] * _drift(WANDERS, block)
         )
         variance = WANDERS[scores.sum(0).argmax()]
         if variance > MOST_WANDER or min(variance, unsteadiness.mean()) > MOST_WANDER / 2:
@@ -96,7 +96,7 @@ class Tone:
         """The likelihood of each step's turn, and the last two of what `Beliefs.by_step` gives."""
         delayed = np.pad(readings, (max(0, -self.delay), max(0, self.delay)))[max(0, self.delay) :][: len(readings)]
         sums = _gathered(self.weight * delayed, self.stride)
-        drift = _drift(block_sums(self.wander[: len(readings)], self.stride))
+        drift = _drift(self.wander[: len(readings) : self.stride], self.stride)
         kernels, others, step = beliefs.by_step(kernels_of(self.frequency), self.stride, len(sums))
         return turn_spectra(sums, kernels * drift) * drift, others, step
 
@@ -109,8 +109,10 @@ def _gathered(readings: Phasors, stride: int) -> Phasors:
     return np.asarray(sums / np.hypot(1, np.sqrt(moving_mean(np.abs(sums) ** 2, LEVEL_STEPS)) / MOST_STEP_NATS))
 
 
-def _drift(variance: Floats | float) -> Floats:
-    return np.asarray(wander(variance) * np.exp(SLIPS * np.asarray(variance)[..., None] * (ANY_TURN.real - 1)))
+def _drift(variance: Floats | float, rows: int) -> Floats:
+    """(..., harmonic): the kernel of so many `rows` with nothing lost, each of which adds that `variance`."""
+    slips = np.asarray(SLIPS * variance * (1 + variance / MOST_WANDER))[..., None]
+    return np.asarray(wander(rows * variance) * np.exp(rows * slips * (ANY_TURN.real - 1)))
 
 
 def _windows(readings: Phasors, beliefs: Beliefs, frequency: float, block: int) -> tuple[Phasors, Phasors]:
@@ -124,7 +126,7 @@ def _windows(readings: Phasors, beliefs: Beliefs, frequency: float, block: int) 
 def _offsets(readings: Phasors, kernels: Phasors, block: int) -> Floats:
     """(window,): the frequency, which changes seldom. Losses are allowed for, or they would pass for a faster tone."""
     turned = readings[..., None] * np.exp(-1j * np.arange(WINDOW_BLOCKS)[:, None, None] * OFFSETS)
-    scores = log_likelihood(turned, kernels[:, :, None] * _drift(block * MOST_WANDER / 3))
+    scores = log_likelihood(turned, kernels[:, :, None] * _drift(MOST_WANDER / 3, block))
     choices = np.arange(len(OFFSETS))
     path = likeliest_states(scores[:, None] - CHANGE_NATS * np.abs(choices - choices[:, None]) ** 0.5)[1:]
     # Each run of windows with one choice gets the peak of a parabola through its scores.

@@ -16,8 +16,9 @@ DELAY_NATS = 0.5
 """For each row of delay."""
 TESTED_STEPS, HIDDEN_EVERY = 3_000, 64
 FEWEST_HIDDEN = 6
-LEAST_LIFT = 0.02
-"""One hidden row that is missed, as where the tone fades, must not outweigh all that are found."""
+MISSED = 0.02
+"""So many hidden rows may show nothing, as where the tone fades. One must not outweigh all that are found."""
+LEAST_NATS = 0.05
 LEAST_GAIN = 2.0
 """Standard errors by which a tone must place hidden rows better than chance."""
 RARELY_HIDDEN_EVERY = 512
@@ -33,11 +34,11 @@ def weighed(tone: Tone, steps: Floats, beliefs: Beliefs) -> Tone | None:
     readings, existing = _thinned(tone, steps, kept), beliefs.take(kept).on_every_row(len(kept))
     added = existing.chances[:, 0] / every
     before = existing._replace(chances=existing.chances + added[:, None] * (KINDS[1] - KINDS[0]))
-    best, most = None, 0.0
+    best, most = None, LEAST_NATS
     for weight in WEIGHTS:
         lifts = tone.tempered(weight).updated(readings, before).chances[:, 1] / before.chances[:, 1].clip(min=1e-300)
         # The log-likelihood of the hidden rows, as a point process.
-        gains = np.log(lifts[after[:, None] + DELAYS] + LEAST_LIFT) - (lifts - 1) @ added / len(after)
+        gains = np.log1p((1 - MISSED) * (lifts[after[:, None] + DELAYS] - 1)) - (lifts - 1) @ added / len(after)
         delay = (gains.sum(0) - DELAY_NATS * np.abs(DELAYS)).argmax()
         if (gain := gains[:, delay].mean()) <= most:
             break
