@@ -86,3 +86,25 @@ def test_a_video_is_matched_by_its_sound_and_keeps_its_frames(missed):
         before, after = ([*film.decode(video=0)][-15:] for film in (given, written))
         assert [frame.time for frame in after] == pytest.approx(truth[-15:], abs=0.002)
         assert np.array_equal(before[7].to_ndarray(), after[7].to_ndarray())
+
+
+def test_a_wav_file_keeps_its_samples_and_their_type():
+    soundfile.write("mic.wav", SIGNAL[300:] / 4, 50, "PCM_24")
+    assert command("sync", "first.csv", "mic.wav", "-o", "out").exit_code == 0
+    assert soundfile.info("out/mic.wav").subtype == "PCM_24"
+    written = soundfile.read("out/mic.wav")[0]
+    assert np.array_equal(written[200:], soundfile.read("mic.wav")[0]) and not written[:199].any()
+
+
+def test_even_stamps_stand_when_the_newest_row_is_first():
+    table = pd.DataFrame(SIGNAL, columns=[*"abc"]).drop(1500).assign(time=TIMES[:-1])[::-1]
+    table.to_csv("backwards.csv", index=False)
+    assert command("sync", "backwards.csv", "first.csv", "-o", "merged.csv").exit_code == 0
+    merged = pd.read_csv("merged.csv")
+    assert merged.time_est.to_numpy() == pytest.approx(table.time.to_numpy(), abs=1e-9)
+    assert merged["first.a"][1100:2300].to_numpy() == pytest.approx(table.a.to_numpy()[1100:2300], abs=0.2)
+
+
+def test_a_wrong_time_unit_is_refused_where_no_input_needs_one():
+    result = command("sync", "first.csv", "first.csv", "--time-unit", "eons")
+    assert result.exit_code == 1 and "--time-unit must be one of" in result.stderr

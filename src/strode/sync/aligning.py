@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from strode.clock.hints.base import Hints
 from strode.data import Floats
 from strode.data.recording import counted
 from strode.data.table import listed
@@ -131,6 +132,7 @@ def sync(
     """
     check_positive(max_offset, "--max-offset")
     check_positive(rate, "--rate")
+    Hints.of({"time_unit": time_unit})  # Refuses a wrong unit, even where no input needs one.
     if not others:
         raise StrodeError("give a reference, and at least one other input")
     streams, columns = ([names] if isinstance(names, str) else names for names in (streams, columns))

@@ -62,7 +62,8 @@ class ClockedStream:
         """Of those rows, in seconds."""
         rows = np.arange(*slice(start, stop).indices(self.rows))
         if self.timing is None:
-            return np.asarray(self._first + self.step * rows)
+            ticks = self.rows - 1 - rows if self.dataset.template.is_reversed else rows
+            return np.asarray(self._first + self.step * ticks)
         jumped = self._jumps[1][np.searchsorted(self._jumps[0], rows, "right")]
         return np.asarray(self.timing.to_frame(start, stop)["time_est"].to_numpy() + jumped)
 
@@ -133,7 +134,7 @@ def _implied_stamps(stream: Stream) -> dict[str, str]:
 
 def _even_clock(dataset: Dataset) -> EvenClock | None:
     """None if the stamps or a counter show anything but even rows."""
-    if dataset.is_coupled or dataset.template.is_permuted or dataset.stream.by is not None or not dataset.stream.steady:
+    if dataset.is_coupled or dataset.stream.by is not None or not dataset.stream.steady:
         return None
     ends = []
     for start, stop in spans(0, dataset.rows - 1, dataset.block_rows):

@@ -156,7 +156,7 @@ class AudioWriter(DeviceWriter, Rewriter):
                 raise StrodeError(f"FLAC holds only values from -1 to 1, and {name!r} reaches {peak:.4g}; write .wav")
             channels.check_step(name, 2.0 ** (1 - BITS[subtype]), kind, "write .wav")
         notes += [f"values are rounded to {BITS[subtype]} bits in {listed(rounded)}"] * bool(rounded)
-        return notes + ["FLAC has no place for markers, and --events lists what was repaired"] * bool(len(annotations))
+        return notes + ["FLAC has no place for markers, nor to mark lost samples"] * bool(len(annotations))
 
     def write(self, recording: EvenRecording, path: Path) -> None:
         """In the input's own sample type where it has one. Otherwise WAV holds the values as they are, in 64 bits."""
