@@ -1,7 +1,9 @@
+import edfio
 import mne
 import numpy as np
 import pandas as pd
 import pytest
+from command import strode as command
 from scipy.signal import lfilter
 
 import strode
@@ -10,6 +12,9 @@ from strode.content.tones.gaps import KINDS, Beliefs, chances_of, kernels_of
 from strode.content.tones.source import Tones
 from strode.data import Lattice
 from strode.priors.drops import Drops
+from strode.repair.plan import Plan
+from strode.report.outline import outline_of
+from strode.report.timeline import Track
 
 GRID = Lattice.of()
 
@@ -160,3 +165,61 @@ def test_any_short_or_spoiled_hum_gives_chances(seed):
     values[rows // 2 :, 1] *= seed % 2
     posterior = by_tones_alone(values, np.isin(np.arange(rows), [0, 1, rows - 1]))
     assert size < 2 if posterior is None else np.isfinite(posterior).all()
+
+
+@pytest.fixture(scope="module", params=["newest first", "interleaved"])
+def rearranged(request):
+    """A timing whose input's rows are not in the order of time, with one loss. And its span, in the order of time."""
+    table = pd.DataFrame(without(humming(2600, (60 / 256, 0.5)), {1200: 1})[0], columns=["left", "right"])
+    if request.param == "newest first":
+        timing = strode.retime(table.assign(time=table.index / 256)[::-1], gaps="drops", effort=0)
+    else:
+        other = pd.DataFrame(humming(2599, (60 / 256, 0.5), seed=1), columns=table.columns)
+        mixed = pd.concat([table.assign(id="a"), other.assign(id="b")]).sort_index(kind="stable")
+        timing = strode.retime(mixed, by="id", rate=256, gaps="drops", effort=0)
+    (event,) = timing._findings.events.itertuples()
+    ends = np.array([event.row_low, event.row_high])
+    low, high = 2598 - ends[::-1] if request.param == "newest first" else ends // 2
+    assert low < 1200 < high
+    return timing, low, high
+
+
+def test_a_span_is_marked_in_the_order_of_time(rearranged):
+    timing, low, high = rearranged
+    marks = Plan(timing).marks()
+    assert marks[marks.text == "BAD_near_loss"][["start", "stop"]].to_numpy().tolist() == [[low, high + 1]]
+
+
+def test_a_span_is_drawn_in_the_order_of_time(rearranged):
+    timing, low, high = rearranged
+    times = timing._basis.times
+    assert outline_of(timing).marks[["start", "stop"]].to_numpy()[0] == pytest.approx(times[[low - 1, high]] - times[0])
+    start, stop = Track.of(timing).events["loss"][0] * 256
+    assert (start, stop) == (pytest.approx(low, abs=1.5), pytest.approx(high + 1, abs=1.5))
+
+
+def test_computed_stamps_leave_only_the_listed_losses_in_a_repair(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    values = without(humming(4099, (60 / 256, 0.5)), {1200: 1, 2900: 2})[0]
+    pd.DataFrame(values, columns=["left", "right"]).assign(time_s=np.arange(4096) / 256).to_csv("in.csv", index=False)
+    options = "--gaps", "drops", "--effort", 0, "--to-rate", 256, "--events", "events.csv"
+    assert "4,099 rows at 256 Hz; 3 are invented" in command("resample", "in.csv", "-o", "out.edf", *options).stdout
+    events, earlier = pd.read_csv("events.csv"), np.array([0, 1])
+    notes = edfio.read_edf("out.edf").annotations
+    for text, starts, stops in (
+        ("BAD_loss", events.row, events.row + events["size"]),
+        ("BAD_near_loss", events.row_low, events.row_high + events["size"]),
+    ):
+        marked = [(note.onset, note.onset + note.duration) for note in notes if note.text == text]
+        np.testing.assert_allclose(256 * np.array(marked), np.c_[starts + earlier, stops + earlier], atol=0.01)
+
+
+def test_two_rates_agree_on_a_loss_though_only_one_is_sure_of_its_row(tmp_path):
+    rough = without(humming(2561, (60 / 256, 0.5)), {1200: 1})[0]
+    clear = without(humming(5122, (0.11, 30)), {2400: 2})[0]
+    parts = ((rough[:, 0], 256), (rough[:, 1], 256), (clear[:, 0], 512))
+    signals = [edfio.EdfSignal(values, rate, label=label) for label, (values, rate) in zip("abc", parts, strict=True)]
+    edfio.Edf(signals).write(tmp_path / "in.edf")
+    told = command("resample", tmp_path / "in.edf", "-o", tmp_path / "out.edf", "--effort", 0).stdout
+    assert told.count("or another from") == 1 and "1 is invented" in told and "2 are invented" in told
+    assert "other losses" not in told

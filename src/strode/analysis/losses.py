@@ -52,6 +52,6 @@ def _on_path(line: Timeline, rows: Ints, sizes: Ints, sequence: Ints) -> Timelin
     assert line.lost_est is not None and line.ticks is not None
     lost = np.zeros_like(line.lost_est)
     lost[rows] = sizes
-    change = np.cumsum(lost - line.lost_est)
-    change -= change[np.searchsorted(sequence, sequence)]
-    return line._replace(lost_est=lost, ticks=line.ticks + change, path=line.path + line.step * change)
+    ticks = np.cumsum(lost + 1)
+    ticks -= ticks[np.searchsorted(sequence, sequence)]
+    return line._replace(lost_est=lost, ticks=ticks, path=line.path + line.step * (ticks - line.ticks))

@@ -15,7 +15,7 @@ from strode.cli.options import Job
 from strode.cli.targets import Target, is_batch
 from strode.clock.hints.registry import Trait
 from strode.data import Stream, Timing
-from strode.data.events import MOST_DISPLACED
+from strode.data.events import MOST_DISPLACED, NEAR_LOSS
 from strode.data.recording import counted
 from strode.data.table import unique_names
 from strode.data.timing import OUTPUT_COLUMNS
@@ -27,7 +27,6 @@ from strode.io.writer import Rewriter, TableBlock
 from strode.repair import conversion, resampling
 from strode.repair.even_rows import check_output_size, check_steady
 from strode.repair.inserting import repaired
-from strode.repair.plan import NEAR_LOSS
 from strode.repair.table_rows import Placed, merged, repaired_rows, retimed_rows, rows_at_rate
 from strode.repair.tables import SPREAD_ENDING
 from strode.support.checks import check_positive
@@ -95,12 +94,16 @@ def _invented(marks: pd.DataFrame) -> int:
     return int((marks.stop - marks.start)[marks.text != NEAR_LOSS].sum())
 
 
+def _are_invented(count: int) -> str:
+    return f"{count:,} {'is' if count == 1 else 'are'} invented"
+
+
 def rewrite(writer: Rewriter, timings: Timings, drafts: Target) -> str:
     streams = {name: repaired(timing) for name, timing in timings.items() if timing.sampling != IRREGULAR}
     changed = {name: stream for name, stream in streams.items() if stream}
     lines = [
         f"{name and f'{name}: '}{counted(stream.rows, 'row')} written for {stream.stream.rows:,}; "
-        f"{_invented(stream.marks):,} are invented."
+        f"{_are_invented(_invented(stream.marks))}."
         for name, stream in changed.items()
     ]
     notes = writer.rewrite(drafts.source, changed, drafts.output)
@@ -205,7 +208,7 @@ class ResampleTable(Task):
         if self.to_rate is None:
             words = f"The output has {written:,} rows: the real ones as they were, and {invented:,} invented."
         else:
-            words = f"Resampled to {written:,} rows at {self.to_rate:g} Hz; {invented:,} are invented."
+            words = f"Resampled to {written:,} rows at {self.to_rate:g} Hz; {_are_invented(invented)}."
         words += f" Of those, {empty:,} lie in outages and are left empty." * bool(empty)
         words += f" Gaps of unknown or great length are left as breaks ({breaks:,} of them)." * bool(breaks)
         return _with_notes(words, notes)
@@ -237,7 +240,7 @@ class ResampleVideo(Task):
         (timing,) = timings.values()
         frames = resample_video(timing, drafts.output, self.to_rate)
         how = (
-            f"at {self.to_rate:g} Hz; {frames.invented.sum():,} are invented"
+            f"at {self.to_rate:g} Hz; {_are_invented(frames.invented.sum())}"
             if self.to_rate
             else "at their recovered times"
         )

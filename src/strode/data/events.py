@@ -9,6 +9,8 @@ from strode.data.types import Flags, Ints
 EVENT_COLUMNS = ("row", "time", "kind", "size", "probability", "row_low", "row_high")
 RUN_KINDS = ("filler", "duplicate", "order")
 """Their size is a count of rows. The others happen between two rows."""
+NEAR_LOSS = "BAD_near_loss"
+"""Marks real rows that may belong on the other side of the inserted ones."""
 MOST_DISPLACED = 2048
 """Rows by which a packet may be out of place."""
 

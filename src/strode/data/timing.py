@@ -59,6 +59,14 @@ class Layout(NamedTuple):
         """The inverse of `input_rows`."""
         return np.argsort(self.template.input_rows)[input_rows] if self.template.is_permuted else input_rows
 
+    def reach_of(self, events: pd.DataFrame) -> tuple[Ints, Ints]:
+        """How many rows of its own sequence each event may lie earlier in time, and later.
+
+        `row_low` and `row_high` count the input's rows, which may run backwards or mix several sequences.
+        """
+        row, *ends = self.positions(events[["row", "row_low", "row_high"]].to_numpy(np.int64).T)
+        return row - np.min(ends, 0), np.max(ends, 0) - row
+
 
 @dataclass(frozen=True)
 class Basis:

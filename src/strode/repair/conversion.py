@@ -9,6 +9,7 @@ import pandas as pd
 
 from strode.analysis.content import content_of
 from strode.data import Ints, Timing
+from strode.data.events import NEAR_LOSS
 from strode.data.stream import Header
 from strode.data.table import listed, spans
 from strode.errors import StrodeError
@@ -22,7 +23,7 @@ from strode.repair.even_rows import EvenRows, check_steady
 from strode.repair.export import with_other_columns
 from strode.repair.inserting import BLOCK_ROWS, Inserter
 from strode.repair.markers import marker_events, marker_runs
-from strode.repair.plan import LONGEST_FILLED
+from strode.repair.plan import LONGEST_FILLED, around_unsure_losses
 from strode.repair.resampling import parts
 from strode.support.progress import Progress
 
@@ -233,12 +234,12 @@ def _within(marks: pd.DataFrame, offset: int, first: int, end: float) -> pd.Data
 
 
 def _losses(timing: Timing, rows: EvenRows, rate: float) -> pd.DataFrame:
-    """The `start` and `stop`, in output rows, of each stretch that had no real samples."""
+    """The `start` and `stop`, in output rows, of each stretch that had no real samples, or may have had none."""
     slots, tick = rows.slots[rows.real], rate * timing._basis.step
     lengths = np.diff(rows.series.clock)
     is_empty = np.isin(np.arange(len(lengths)), rows.places.row[rows.in_outage]) | (lengths > LONGEST_FILLED + 1)
     after = np.flatnonzero((lengths > 1.5) & (timing.p_lost is not None) | is_empty)
     texts = np.where(is_empty[after], "BAD_outage", "BAD_loss")
-    return pd.DataFrame(
-        {"start": np.minimum(slots[after] + tick, slots[after + 1]), "stop": slots[after + 1], "text": texts}
-    )
+    early, late = (rows.slots[positions] for positions in around_unsure_losses(timing))
+    starts, stops = np.r_[slots[after], early] + tick, np.r_[slots[after + 1], late]
+    return pd.DataFrame({"start": np.minimum(starts, stops), "stop": stops, "text": [*texts, *[NEAR_LOSS] * len(late)]})

@@ -7,7 +7,7 @@ import pandas as pd
 
 from strode.analysis.content import content_of
 from strode.data import Flags, Floats, Ints, Timing
-from strode.data.events import MOST_DISPLACED, RUN_KINDS
+from strode.data.events import MOST_DISPLACED, NEAR_LOSS, RUN_KINDS
 from strode.data.segments import Segments
 from strode.data.table import spans
 
@@ -15,8 +15,6 @@ LONGEST_FILLED = 32
 """In steps. A longer gap is an outage, and what happened in it is not predicted."""
 LONGEST_WRITTEN = 1_000_000
 """In rows. An outage that is longer than this, and than the whole stream, is a break."""
-NEAR_LOSS = "BAD_near_loss"
-"""Marks real rows that may belong on the other side of the inserted ones."""
 SCANNED_ROWS = 100_000
 
 
@@ -28,6 +26,15 @@ def losses_before(timing: Timing, rows: Ints) -> tuple[Ints, Flags]:
     sizes = near[near.kind == "loss"].set_index("row")["size"].reindex(rows, fill_value=0).to_numpy(float)
     is_break = ~(sizes <= longest)
     return np.where(is_break | (timing.law != "drops"), 0, sizes).astype(np.int64), is_break
+
+
+def around_unsure_losses(timing: Timing) -> tuple[Ints, Ints]:
+    """For each loss whose row is unsure: the last position that is surely before it, and the first surely after."""
+    events, layout = timing._findings.events, timing._layout
+    unsure = events[events.row_low < events.row_high]
+    positions = layout.positions(unsure.row.to_numpy())
+    earlier, later = layout.reach_of(unsure)
+    return (positions - earlier - 1).clip(min=0), positions + later
 
 
 def in_bursts(timing: Timing, slots: Ints, path: Floats, begins: Flags, wanted: Ints) -> Floats:
@@ -135,8 +142,6 @@ class Plan:
         runs = runs.groupby((runs.start != runs.stop.shift()).cumsum()).agg({"start": "first", "stop": "last"})
         runs["text"] = np.where(runs.stop - runs.start > LONGEST_FILLED, "BAD_outage", "BAD_loss")
         breaks = pd.DataFrame({"start": slots, "stop": slots, "text": "BAD_break"})[changes.is_break]
-        events = self.timing._findings.events
-        unsure = events[events.row_low < events.row_high]
-        ends = np.sort(self.places(np.r_[unsure.row_low - 1, unsure.row_high]).reshape(2, -1), axis=0).astype(np.int64)
-        near = pd.DataFrame({"start": ends[0] + 1, "stop": ends[1], "text": NEAR_LOSS})
+        before, after = around_unsure_losses(self.timing)
+        near = pd.DataFrame({"start": self.slots(before) + 1, "stop": self.slots(after), "text": NEAR_LOSS})
         return pd.concat([runs, breaks, near]).sort_values("start", kind="stable", ignore_index=True)

@@ -122,9 +122,8 @@ def _marks(timing: Timing, times: Floats, first_row: int) -> pd.DataFrame:
     basis = basis_of(timing)
     events = basis.findings.events[basis.findings.events.row >= first_row]
     places, is_run = np.argsort(basis.recording.input_rows)[events.row.to_numpy()], events.kind.isin(RUN_KINDS)
-    first = np.where(is_run, places, places - 1 - (events.row - events.row_low))
-    last = np.where(
-        is_run, places + events["size"].where(is_run, 1).to_numpy(int) - 1, places + events.row_high - events.row
-    )
+    earlier, later = timing._layout.reach_of(events)
+    first = np.where(is_run, places, places - 1 - earlier)
+    last = places + later + events["size"].where(is_run, 1).to_numpy(int) - 1
     ends = {"start": times.take(first, mode="clip"), "stop": times.take(last, mode="clip")}
     return pd.DataFrame({"kind": events.kind.to_numpy(), **ends})

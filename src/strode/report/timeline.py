@@ -50,9 +50,7 @@ class Track(NamedTuple):
         events = {}
         for kind, found in timing._findings.events.groupby("kind"):
             times, lengths = found.time.to_numpy(), found["size"].fillna(0).to_numpy() * dial.step
-            earlier, later = (
-                dial.step * rows.to_numpy() for rows in (found.row - found.row_low, found.row_high - found.row)
-            )
+            earlier, later = (dial.step * rows for rows in timing._layout.reach_of(found))
             ends = times - earlier - lengths * (kind == "loss"), times + later + lengths * (kind in RUN_KINDS)
             events[str(kind)] = merged(np.column_stack(ends).clip(start, stop), pixel)
         return cls(dial, start, stop, rows, events)

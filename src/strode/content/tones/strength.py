@@ -23,9 +23,8 @@ def strength_of(phasors: Phasors, precision: Floats, frequency: float) -> tuple[
     """
     sums, weights = block_sums(phasors, BLOCK_ROWS), block_sums(precision, BLOCK_ROWS)
     near, variance = _power(sums, weights, NEAR_BLOCKS)
-    far = _power(block_sums(sums, FAR_GROUP), block_sums(weights, FAR_GROUP), FAR_BLOCKS)[0].repeat(FAR_GROUP)[
-        : len(near)
-    ]
+    by_group = _power(block_sums(sums, FAR_GROUP), block_sums(weights, FAR_GROUP), FAR_BLOCKS)[0]
+    far = by_group.repeat(FAR_GROUP)[: len(near)]
     # Noise must not pass for a swell in a faint line, or it would be trusted just where it misleads.
     power = far + (near - far) * (1 - SWELL_ERRORS**2 * variance / ((near - far) ** 2 + 1e-300)).clip(min=0)
     noise = moving_mean(np.abs(sums) ** 2 / weights - power * weights, NEAR_BLOCKS)
@@ -35,10 +34,9 @@ def strength_of(phasors: Phasors, precision: Floats, frequency: float) -> tuple[
     level = np.pad(np.log(power + np.sqrt(variance) + 1e-300) / 2, NEAR_BLOCKS, "edge")
     changes = (level[NEAR_BLOCKS:] - level[:-NEAR_BLOCKS]) ** 2
     unsteadiness = (changes[NEAR_BLOCKS:] + changes[:-NEAR_BLOCKS]) / (NEAR_BLOCKS * BLOCK_ROWS)
-    gains, added = (
-        part.repeat(BLOCK_ROWS)[: len(phasors)] for part in (2 * np.sqrt(power) / noise / images, unsteadiness)
-    )
-    return gains, added
+    gains = 2 * np.sqrt(power) / noise / images
+    block = np.arange(len(phasors)) // BLOCK_ROWS
+    return gains[block], unsteadiness[block]
 
 
 def _power(sums: Phasors, weights: Floats, reach: int) -> tuple[Floats, Floats]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from strode.data import Floats, Stream, Table
+from strode.data.events import NEAR_LOSS
 from strode.data.stream import Header, Roles
 from strode.data.table import listed, unique_names
 from strode.io.annotations import annotated
@@ -142,7 +143,10 @@ class EdfWriter(DeviceWriter, Rewriter):
             (name for name in streams if name in repaired),
             key=lambda name: repaired[name].rows != repaired[name].stream.rows,
         )
-        marked = {name: stream.marks.start.to_numpy(float) / (stream.rate or 1) for name, stream in repaired.items()}
+        marked = {
+            name: stream.marks.start[stream.marks.text != NEAR_LOSS].to_numpy(float) / (stream.rate or 1)
+            for name, stream in repaired.items()
+        }
         apart = [
             name
             for name, times in marked.items()
