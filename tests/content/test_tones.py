@@ -215,8 +215,8 @@ def test_computed_stamps_leave_only_the_listed_losses_in_a_repair(tmp_path, monk
 
 
 def test_two_rates_agree_on_a_loss_though_only_one_is_sure_of_its_row(tmp_path):
-    rough = without(humming(2561, (60 / 256, 0.5)), {1200: 1})[0]
-    clear = without(humming(5122, (0.11, 30)), {2400: 2})[0]
+    rough = without(humming(1537, (60 / 256, 0.6)), {800: 1})[0]
+    clear = without(humming(3074, (0.11, 30)), {1600: 2})[0]
     parts = ((rough[:, 0], 256), (rough[:, 1], 256), (clear[:, 0], 512))
     signals = [edfio.EdfSignal(values, rate, label=label) for label, (values, rate) in zip("abc", parts, strict=True)]
     edfio.Edf(signals).write(tmp_path / "in.edf")
