@@ -9,6 +9,7 @@ from recordings import tones
 
 import strode
 from strode.analysis import dataset
+from strode.clock.counts import read_counts
 
 
 def without(count, *lost):
@@ -310,3 +311,10 @@ def test_bursts_under_stamps_in_whole_seconds():
     rows = np.arange(2000)
     result = checked(table(rows, dates(rows // 200 * 300 + rows % 200 // 10)))
     assert (result.sampling, result.rate, result.verdict) == ("bursts", pytest.approx(10, rel=1e-3), "sound")
+
+
+def test_a_counter_on_few_rows_counts_samples_and_not_packets():
+    counter = np.full(3000, np.nan)
+    counter[[0, 1000, 2000]] = 0, 1000, 2001
+    counts = read_counts(counter, np.zeros(3000, int), None)
+    np.testing.assert_array_equal(counts.ticks, counter)

@@ -233,3 +233,15 @@ def test_two_rates_agree_on_a_loss_though_only_one_is_sure_of_its_row(tmp_path):
     told = command("resample", tmp_path / "in.edf", "-o", tmp_path / "out.edf", "--effort", 0).stdout
     assert told.count("or another from") == 1 and "1 is invented" in told and "2 are invented" in told
     assert "other losses" not in told
+
+
+@pytest.mark.parametrize("seed", [1, 4])
+def test_hum_with_a_period_of_whole_rows_raises_no_alarm(seed):
+    (result,) = strode.check(humming(8000, (0.2, 0.5), seed=seed))
+    assert result.events.empty and result.timing.time_est[-1] < 8040
+
+
+def test_a_slow_tone_does_not_vouch_for_single_losses():
+    values = np.sin(0.2 * np.arange(4000.0))[:, None] + 0.01 * np.random.default_rng(0).standard_normal((4000, 1))
+    tones = Tones.of_rare_losses(values, np.arange(4000) == 0)
+    assert tones.noticed < 0.5 < Tones.of_rare_losses(humming(4000, (0.23, 2.0)), np.arange(4000) == 0).noticed

@@ -65,7 +65,7 @@ def test_a_claim_counts_for_more_only_beside_a_thin_tail(tail, stretch):
     evidence = np.zeros((12_000, GRID.size), np.float32)
     evidence[:, 2:] = np.random.default_rng(0).exponential(tail, (12_000, 1)) - 6 * tail
     evidence[500, 2:] = 30
-    assert against_habits(evidence, MOVING, GRID)[500, 2] == pytest.approx(30 * stretch, abs=0.5)
+    assert against_habits(evidence, MOVING, GRID)[500, 2] == pytest.approx(30 * stretch, abs=1)
 
 
 def test_a_gap_past_the_grid_has_an_end_only_among_bursts():

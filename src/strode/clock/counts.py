@@ -111,7 +111,8 @@ def read_counts(counter: Floats, sequence: Ints, packet: int | None) -> Counts:
     starts = later[rises != 0]
     size = 1
     lengths = np.diff(starts)
-    if np.mean(lengths == 1) > SINGLE_ROWS:
+    # A counter of samples rises at each reading, however many rows lie between them.
+    if np.mean(np.diff(np.flatnonzero(rises)) == 1) > SINGLE_ROWS:
         counts[later[rises == 0]] = np.nan
         notes += [f"the counter stands still in {np.sum(rises == 0):,} of the rows, and was ignored there"] * (
             0 in rises

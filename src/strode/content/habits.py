@@ -15,6 +15,8 @@ UPPER_RANK, LOWER_RANK = 10, 40
 """The places by which the tail is measured. The few above them may be real losses."""
 FEWEST_PLACES = 4 * LOWER_RANK
 MOST_STRETCH = 1.6
+UNCLEAR_BURSTS = 0.7
+"""With no loss, a true likelihood ratio has a mean of 1. At least the rest of that comes from rare, clear claims."""
 MOST_UPDATES, FEWEST_UPDATES, USUAL_UPDATES = 0.2, 20, 0.9
 """As a share of the rows, in all, and the share of them that are taken to have lost nothing."""
 
@@ -43,7 +45,7 @@ def _level_bursts(evidence: Singles) -> None:
     The hidden rows are nearly all single, so they cannot show such a lean. It would pass for a high rate of bursts.
     """
     ratios = np.exp((evidence[:, 3:] - evidence[:, 1:2]).clip(max=TRUSTED_NATS))
-    evidence[:, 3:] -= np.log(ratios.mean(0).clip(min=1))
+    evidence[:, 3:] -= np.log((ratios.mean(0) / UNCLEAR_BURSTS).clip(min=1))
 
 
 def _stretch_tail(evidence: Singles, grid: Grid) -> None:
@@ -55,4 +57,4 @@ def _stretch_tail(evidence: Singles, grid: Grid) -> None:
     peaks = -np.sort(-np.maximum.reduceat(claims, np.arange(0, len(claims), PLACE_ROWS)))
     upper, lower = peaks[UPPER_RANK - 1], peaks[LOWER_RANK - 1]
     stretch = np.clip(np.log(LOWER_RANK / UPPER_RANK) / max(upper - lower, 1e-6), 1, MOST_STRETCH)
-    evidence[:, 2:] += ((stretch - 1) * (claims - max(lower, 0)).clip(min=0))[:, None]
+    evidence[:, 2:] += ((stretch - 1) * (claims - max(upper, 0)).clip(min=0))[:, None]

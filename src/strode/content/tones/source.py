@@ -80,6 +80,9 @@ class Tones(NamedTuple):
         rows = np.flatnonzero(asked | self.breaks)
         is_break = self.breaks[rows]
         by_kind, prior = _by_kind(evidence[rows], grid), _first_prior(law, grid)
+        if len(self.tones) == 1:
+            # Only a second tone could tell a reversal from the loss of half a period, which is likelier.
+            by_kind[:, REVERSAL] = -np.inf
         for _ in range(SWEEPS):
             before = Beliefs(rows, _with_breaks(softmax(by_kind + log_chances(prior)), is_break), prior)
             chances = posterior(self.tones, before, self.breaks).chances[~is_break]

@@ -21,7 +21,7 @@ MISSED = 0.02
 LEAST_NATS = 0.05
 LEAST_GAIN = 2.0
 """Standard errors by which a tone must place hidden rows better than chance."""
-RARELY_HIDDEN_EVERY = 512
+RARELY_HIDDEN_EVERY = 384
 
 
 def weighed(tone: Tone, steps: Floats, beliefs: Beliefs) -> Tone | None:
@@ -49,13 +49,15 @@ def weighed(tone: Tone, steps: Floats, beliefs: Beliefs) -> Tone | None:
 
 
 def share_noticed(tones: Sequence[Tone], steps: Floats, beliefs: Beliefs) -> float:
-    """Of rare losses of every size. No tone shows one that took a whole number of its periods."""
-    kept, after = _hide(len(steps), RARELY_HIDDEN_EVERY, np.arange(1, LONG))
+    """Of rare single losses, or of bursts if that is less. A slow tone misses the one, and any tone whole periods."""
+    sizes = np.column_stack([np.ones(LONG - 2, np.int64), np.arange(2, LONG)]).ravel()
+    kept, after = _hide(len(steps), RARELY_HIDDEN_EVERY, sizes)
     beliefs = Beliefs(beliefs.rows[:0], beliefs.chances[:0], beliefs.others).on_every_row(len(kept))
     for tone in tones:
         beliefs = tone.updated(_thinned(tone, steps, kept), beliefs)
     lost = beliefs.chances[:, 1 : LONG + 1].sum(1) - beliefs.others[1 : LONG + 1].sum()
-    return float(np.mean(lost[after[:, None] + np.arange(-REACH, REACH + 1)].sum(1) >= SURE))
+    is_noticed = lost[after[:, None] + np.arange(-REACH, REACH + 1)].sum(1) >= SURE
+    return float(min(is_noticed[::2].mean(), is_noticed[1::2].mean()))
 
 
 def _hide(rows: int, every: int, sizes: Ints) -> tuple[Ints, Ints]:
