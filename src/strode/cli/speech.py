@@ -10,10 +10,11 @@ from strode.cli.console import CheckpointFile, Device, Seed, plain_messages, pro
 from strode.errors import StrodeError
 from strode.io.atomic import check_outputs, whole_file
 
-speech = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Train and run a streaming speech recogniser.")
+speech = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Stream a pretrained recogniser, or train one.")
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL")]
-Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Audio files, or one data folder.")]
+Precision = Annotated[bool, typer.Option("--bfloat16", help="For a pretrained model. Faster if the hardware has it.")]
+Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Audio files, or one folder.")]
 Microphone = Annotated[str, typer.Option(metavar="NAME", help="For CHiME: worn, ref, or an array such as U01.")]
 
 
@@ -57,9 +58,18 @@ def train(
 
 @speech.command()
 def transcribe(
-    model: ModelFile,
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A pretrained model's name or folder, or a file that train wrote.")
+    ],
     inputs: Inputs,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Gets lines of `id words`.")],
+    wait_ms: Annotated[
+        int | None, typer.Option(metavar="N", help="The mean wait after a word, 0 to 640. More gives fewer errors.")
+    ] = None,
+    adapter: Annotated[
+        str | None, typer.Option(metavar="FILE|none", help="What adapt wrote. The default is the shipped one.")
+    ] = None,
+    bfloat16: Precision = False,
     microphone: Microphone = "worn",
     device: Device = "cpu",
 ) -> None:
@@ -67,10 +77,12 @@ def transcribe(
     with plain_messages(), process_group(device) as leads:
         from strode.speech import Recogniser
 
-        listed = _checked_count([output], inputs, microphone, model)
+        listed = _checked_count([output], inputs, microphone, model, *([Path(adapter)] if adapter else []))
+        options = {"wait_ms": wait_ms, "adapter": adapter, "bfloat16": bfloat16 or None}
+        given = {name: value for name, value in options.items() if value is not None}
         with progress_bar() as progress:
             recogniser = Recogniser.load(
-                model, device=device, progress=progress, warn=warn if leads else lambda _: None
+                model, device=device, progress=progress, warn=warn if leads else lambda _: None, **given
             )
             transcripts = recogniser.transcribe(inputs, microphone=microphone)
         if not leads:
@@ -81,6 +93,39 @@ def transcribe(
         typer.echo(f"Wrote {output}, with {len(transcripts):,} utterance{'s' * (len(transcripts) != 1)}.")
         if len(transcripts) < listed:
             raise StrodeError(f"{listed - len(transcripts):,} of {listed:,} could not be transcribed")
+
+
+@speech.command()
+def adapt(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A pretrained model's name or folder.")],
+    inputs: Inputs,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="ADAPTER")],
+    effort: Annotated[float, typer.Option(metavar="X", help="Scales the training.")] = 1.0,
+    checkpoint: CheckpointFile = None,
+    bfloat16: Precision = False,
+    microphone: Microphone = "worn",
+    seed: Seed = 0,
+    device: Device = "cpu",
+) -> None:
+    """Learn to generate a pretrained model's near future, and when to wait for it, from speech with no transcripts."""
+    with plain_messages(), process_group(device) as leads:
+        from strode.speech import PretrainedRecogniser
+
+        if not leads:
+            return
+        _checked_count([output, *([checkpoint] if checkpoint else [])], inputs, microphone, model)
+        with progress_bar() as progress:
+            recogniser = PretrainedRecogniser(
+                model, adapter="none", bfloat16=bfloat16, device=device, progress=progress, warn=warn
+            ).adapt(inputs, microphone=microphone, effort=effort, seed=seed, checkpoint=checkpoint)
+        recogniser.save(output)
+        if recogniser.validation:
+            adapted, plain = recogniser.validation
+            typer.echo(
+                f"Of {adapted.words:,} held-out words, {adapted.wer:.1%} differ from the offline model's, "
+                f"and {plain.wer:.1%} with no adapter."
+            )
+        typer.echo(f"Wrote {output}.")
 
 
 @speech.command()
@@ -112,11 +157,13 @@ def postdict(
     """Draw the inferred ranges, and one frame's softmax as the ODE is read further ahead."""
     with plain_messages():
         from strode.report.style import check_picture, save_picture
-        from strode.speech import Recogniser
+        from strode.speech.recogniser import Recogniser, is_pretrained
 
         check_picture(output)
         _checked_count([output], inputs, microphone, model)
-        recogniser = Recogniser.load(model, warn=warn)
+        if is_pretrained(model):
+            raise StrodeError(f"postdict draws only the models that train writes, and {model} is no such file")
+        recogniser = Recogniser.from_file(model, "cpu", None, warn)
         save_picture(recogniser.postdict(inputs, utterance=utterance, at=at, microphone=microphone), output)
         typer.echo(f"Wrote {output}.")
 
@@ -128,5 +175,6 @@ def _checked_count(outputs: Sequence[Path], sources: Sequence[Path], microphone:
     if audio := [path for path in outputs if path.suffix.lower() in SUFFIXES]:
         raise StrodeError(f"{audio[0]} is the name of an audio file; give the output another ending")
     corpus = open_corpus(sources, microphone)
-    check_outputs(outputs, [*corpus.files, *models])
+    model_files = [file for model in models for file in (model.iterdir() if model.is_dir() else [model])]
+    check_outputs(outputs, [*corpus.files, *model_files])
     return len(corpus.utterances) + corpus.omissions.unlisted

@@ -21,6 +21,7 @@ KINDS = {
     "retimer": "a retiming model",
     "paper": "one of the paper's models",
     "speech": "a speech model",
+    "adapter": "an adapter for a pretrained recogniser",
     "pretrained": "the pretrained network alone",
     "checkpoint": "a training checkpoint",
 }

@@ -1,12 +1,12 @@
 """Training, saving and using a speech model."""
 
-import os
+import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 
@@ -15,16 +15,17 @@ from strode.io.atomic import check_outputs
 from strode.io.model_file import read_model, write_model
 from strode.speech.batches import batch_count
 from strode.speech.corpora.chime import WORN
-from strode.speech.corpora.corpus import Corpus, Omissions
-from strode.speech.corpora.opening import open_corpus
+from strode.speech.corpora.corpus import Omissions
+from strode.speech.corpora.opening import PathLike, Source, open_source
 from strode.speech.examples import read_examples, split_by_speaker
 from strode.speech.features import RATE
 from strode.speech.network import Network, matched_shape
+from strode.speech.pretrained.recogniser import PretrainedRecogniser
 from strode.speech.scoring import Score
 from strode.speech.settings import SIZES, Design, Shape
 from strode.speech.stream import Stream
 from strode.speech.training import Trainer, usual_epochs
-from strode.speech.transcription import transcripts
+from strode.speech.transcription import past_sketches, transcripts
 from strode.speech.units import Units
 from strode.speech.validation import validation_score
 from strode.support.checks import check_count, checked_choice
@@ -37,9 +38,8 @@ from strode.training.setting import checked_device, checked_seed, seeded
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-PathLike = str | os.PathLike[str]
-Source = PathLike | Sequence[PathLike]
 MOST_EPOCHS = 100_000
+HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
 class Recogniser:
@@ -87,7 +87,7 @@ class Recogniser:
             check_count(epochs, "--epochs", 1, MOST_EPOCHS)
         if not Path(data).exists():
             raise StrodeError(f"there is no folder {data}")
-        corpus = _opened(data, microphone)
+        corpus = open_source(data, microphone)
         size = SIZES[self._size]
         if checkpoint is not None:
             check_outputs([Path(checkpoint)], corpus.files)
@@ -122,8 +122,10 @@ class Recogniser:
 
     def transcribe(self, source: Source, *, microphone: str = WORN) -> dict[str, str]:
         """The words for each id, from `source`: a data folder, audio files, or a part of CHiME by `microphone`."""
-        corpus = _opened(source, microphone)
-        texts = transcripts(*self._fitted(), corpus, self._progress)
+        corpus = open_source(source, microphone)
+        network, units = self._fitted()
+        past = past_sketches(network, corpus.utterances)
+        texts = transcripts(lambda index, rate: Stream(network, units, rate, past(index)), corpus, self._progress)
         for note in corpus.omissions.notes():
             self._warn(note)
         return texts
@@ -142,7 +144,7 @@ class Recogniser:
         """
         from strode.speech.figure import draw
 
-        corpus = _opened(source, microphone)
+        corpus = open_source(source, microphone)
         figure = draw(*self._fitted(), corpus, utterance, at)
         for note in Omissions(cut_short=corpus.omissions.cut_short).notes():
             self._warn(note)
@@ -168,8 +170,25 @@ class Recogniser:
         device: str | torch.device = "cpu",
         progress: Progress | None = None,
         warn: Callable[[str], None] = warnings.warn,
+        **options: Any,
+    ) -> Self | PretrainedRecogniser:
+        """Open a model, ready to transcribe. `device`, `progress` and `warn` are the constructor's.
+
+        `path` is a file that `save` wrote. Or it is the folder or the name (owner/model) of a pretrained recogniser,
+        and then `options` are those of `PretrainedRecogniser`.
+        """
+        if is_pretrained(path):
+            return PretrainedRecogniser(path, device=device, progress=progress, warn=warn, **options)
+        recogniser = cls.from_file(path, device, progress, warn)
+        if options:
+            option = next(iter(options)).replace("_", "-")
+            raise StrodeError(f"--{option} is for pretrained recognisers, and Strode trained {path}")
+        return recogniser
+
+    @classmethod
+    def from_file(
+        cls, path: PathLike, device: str | torch.device, progress: Progress | None, warn: Callable[[str], None]
     ) -> Self:
-        """Open the model saved at `path`, ready to transcribe. The other arguments are the constructor's."""
         device = checked_device(device)
         saved, arrays = read_model(Path(path), "speech")
         try:
@@ -188,5 +207,9 @@ class Recogniser:
         return self._learned
 
 
-def _opened(source: Source, microphone: str) -> Corpus:
-    return open_corpus([Path(source)] if isinstance(source, str | os.PathLike) else [*map(Path, source)], microphone)
+def is_pretrained(model: PathLike) -> bool:
+    """Whether it names a folder, or a model on the Hugging Face Hub, and not a file of Strode's."""
+    path = Path(model)
+    return path.is_dir() or bool(
+        not path.exists() and path.suffix != ".safetensors" and HUB_NAME.fullmatch(path.as_posix())
+    )

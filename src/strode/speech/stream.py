@@ -66,9 +66,9 @@ class Stream:
 
     def feed(self, samples: ArrayLike | Tensor) -> list[Word]:
         """The words that these samples, (time,) or (time, channel), complete: floats within 1 of 0, or int16."""
-        mono = _mono(samples)
+        single = mono(samples)
         block = BLOCK_SECONDS * self._rate
-        return [word for start in range(0, len(mono), block) for word in self._hear(mono[start : start + block])]
+        return [word for start in range(0, len(single), block) for word in self._hear(single[start : start + block])]
 
     def finish(self) -> list[Word]:
         """End the utterance, and give its last words. What is fed next is the conversation's next utterance."""
@@ -106,7 +106,7 @@ def step_end(count: int) -> float:
     return round(count * STEP + WINDOW - HOP, 6)
 
 
-def _mono(samples: ArrayLike | Tensor) -> Samples:
+def mono(samples: ArrayLike | Tensor) -> Samples:
     try:
         given = np.asarray(untensored(samples))
     except (TypeError, ValueError) as error:

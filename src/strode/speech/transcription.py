@@ -3,18 +3,24 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from typing import Protocol
 
 from torch import Tensor
 
-from strode.speech.audio import opened
+from strode.speech.audio import Samples, opened
 from strode.speech.corpora.corpus import Corpus, Omissions, Unusable, Utterance, predecessors
 from strode.speech.features import log_mel
 from strode.speech.network import Network
 from strode.speech.relations import RECENT, sketch
-from strode.speech.stream import Stream
-from strode.speech.units import Units
+from strode.speech.stream import Word
 from strode.support.progress import Progress
 from strode.training.distributed import all_gather, own_share
+
+
+class WordStream(Protocol):
+    def feed(self, samples: Samples) -> list[Word]: ...
+
+    def finish(self) -> list[Word]: ...
 
 
 def past_sketches(network: Network, utterances: Sequence[Utterance]) -> Callable[[int], list[Tensor]]:
@@ -31,15 +37,17 @@ def past_sketches(network: Network, utterances: Sequence[Utterance]) -> Callable
     return lambda index: [past for past in map(read, earlier[index]) if past is not None]
 
 
-def transcripts(network: Network, units: Units, corpus: Corpus, progress: Progress) -> dict[str, str]:
-    """Under torchrun each process hears a share. Whatever cannot be heard goes into the corpus's omissions."""
-    past = past_sketches(network, corpus.utterances)
+def transcripts(stream_for: Callable[[int, int], WordStream], corpus: Corpus, progress: Progress) -> dict[str, str]:
+    """`stream_for` is given an utterance's index and sample rate.
+
+    Under torchrun each process hears a share. Whatever cannot be heard goes into the corpus's omissions.
+    """
     texts = {}
     omissions = Omissions()
     for index, utterance in own_share([*enumerate(corpus.utterances)]):
         progress("Transcribing", index / len(corpus.utterances))
         with omissions.noting(utterance.name), opened(utterance, omissions.cut_short) as sound:
-            stream = Stream(network, units, sound.rate, past(index))
+            stream = stream_for(index, sound.rate)
             words = [word for block in sound.blocks for word in stream.feed(block)] + stream.finish()
             texts[utterance.name] = " ".join(word.text for word in words)
     for shared_texts, shared in all_gather((texts.copy(), omissions)):

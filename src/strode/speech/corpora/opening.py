@@ -1,5 +1,6 @@
 """From the paths that a user gives to one corpus."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -10,8 +11,15 @@ from strode.speech.corpora.chime import REFERENCE, WORN, read_chime, transcripti
 from strode.speech.corpora.corpus import Corpus, Utterance
 from strode.speech.corpora.kaldi import read_kaldi
 
+PathLike = str | os.PathLike[str]
+Source = PathLike | Sequence[PathLike]
+
 SUFFIXES = {".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".au", ".sph", ".oga", ".caf", ".w64", ".m4a"}
 """Of audio files. libsndfile cannot read the last, and it is better named than passed over."""
+
+
+def open_source(source: Source, microphone: str) -> Corpus:
+    return open_corpus([Path(source)] if isinstance(source, str | os.PathLike) else [*map(Path, source)], microphone)
 
 
 def open_corpus(paths: Sequence[Path], microphone: str = WORN) -> Corpus:

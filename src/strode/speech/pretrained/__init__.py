@@ -1,0 +1,1 @@
+"""Streaming a frozen recogniser that was trained offline, with a generated future and an inferred wait."""
