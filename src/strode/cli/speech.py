@@ -161,9 +161,9 @@ def postdict(
 
         check_picture(output)
         _checked_count([output], inputs, microphone, model)
-        if is_pretrained(model):
+        recogniser = None if is_pretrained(model) else Recogniser.load(model, warn=warn)
+        if not isinstance(recogniser, Recogniser):
             raise StrodeError(f"postdict draws only the models that train writes, and {model} is no such file")
-        recogniser = Recogniser.from_file(model, "cpu", None, warn)
         save_picture(recogniser.postdict(inputs, utterance=utterance, at=at, microphone=microphone), output)
         typer.echo(f"Wrote {output}.")
 

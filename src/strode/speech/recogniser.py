@@ -179,14 +179,14 @@ class Recogniser:
         """
         if is_pretrained(path):
             return PretrainedRecogniser(path, device=device, progress=progress, warn=warn, **options)
-        recogniser = cls.from_file(path, device, progress, warn)
+        recogniser = cls._from_file(path, device, progress, warn)
         if options:
             option = next(iter(options)).replace("_", "-")
             raise StrodeError(f"--{option} is for pretrained recognisers, and Strode trained {path}")
         return recogniser
 
     @classmethod
-    def from_file(
+    def _from_file(
         cls, path: PathLike, device: str | torch.device, progress: Progress | None, warn: Callable[[str], None]
     ) -> Self:
         device = checked_device(device)
