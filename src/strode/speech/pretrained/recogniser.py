@@ -30,8 +30,8 @@ from strode.training.budget import Budget
 from strode.training.checkpoint import Checkpoint
 from strode.training.setting import checked_device, checked_seed
 
-USUAL_WAIT = 8
-"""In frames: the least that kept held-out speech within 1.5 times the offline errors."""
+USUAL_WAIT = 6
+"""In frames: the least that kept held-out speech safely within 1.5 times the offline errors."""
 MOST_EFFORT = 100
 
 
