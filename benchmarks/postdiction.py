@@ -12,7 +12,8 @@ import argparse
 import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from itertools import accumulate
+from functools import partial
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ from strode.speech.pretrained.encoder import CHUNK, POSTDICTED, Encoder, Future,
 from strode.speech.pretrained.frontend import INPUT_EPSILON, Frontend, frame_geometry
 from strode.speech.pretrained.generator import GENERATED, STATE, Constant, Generator
 from strode.speech.pretrained.loading import Frozen, load_frozen
+from strode.speech.pretrained.stream import PAUSE
 from strode.speech.pretrained.words import Hypothesis, Release, Rule, Span, fixed_wait
 from strode.training.budget import Budget
 from strode.training.checkpoint import Checkpoint
@@ -97,6 +99,13 @@ class Heard(NamedTuple):
     reference: str
     offline: list[Span]
     seconds: float
+    stretches: list[tuple]
+
+
+class Stretch(NamedTuple):
+    """From the frame at which a stream started afresh, up to the next pause."""
+
+    start: int
     counts: list[int]
     """The frames of each chunk."""
     logits: dict[str, list[Tensor]]
@@ -110,19 +119,26 @@ def offline_words(frozen: Frozen, samples: np.ndarray) -> list[Span]:
     return frozen.alphabet.spell(logits[0].argmax(-1).tolist())
 
 
-def stream(frozen: Frozen, adapters: dict[str, Adapter], samples: np.ndarray) -> tuple[list[int], dict]:
-    """A chunk at a time, as `Decoding.hear` goes. Neither the future nor the waiting changes the cache."""
+def stream(frozen: Frozen, adapters: dict[str, Adapter], samples: np.ndarray) -> list[tuple]:
+    """The fields of each `Stretch`, a chunk at a time as `PretrainedStream` goes.
+
+    Neither the future nor the waiting changes the cache, so one pass serves every method.
+    """
     encoder = Encoder(frozen.model)
     frontend = Frontend(frozen)
-    chunks = frontend.chunks(samples)
-    ending = frontend.chunks(samples[:0], last=True)
-    logits = defaultdict(list)
+    names = ["repeated", *adapters]
+    stretches = []
     window = None
-    for index, chunk in enumerate(chunks + ending):
+    frames = 0
+    for chunk in chain(frontend.chunks(samples), frontend.chunks(samples[:0], last=True)):
+        if window is None:
+            counts, logits, silent_windows = [], defaultdict(list), 0
+            stretches.append((frames, counts, logits))
         window = encoder.advance(window, chunk[None])
+        frames += len(chunk)
+        counts.append(len(chunk))
         logits["none"].append(window.logits[0])
-        names = ["repeated", *adapters]
-        if index < len(chunks):
+        if len(chunk) == CHUNK:
             futures = [adapter.generator(window) for adapter in adapters.values()]
             repeated = Future(chunk[-1].float().expand(1, GENERATED, -1), torch.zeros_like(futures[0].offsets))
             together = Future(*map(torch.cat, zip(repeated, *futures, strict=True)))
@@ -131,7 +147,12 @@ def stream(frozen: Frozen, adapters: dict[str, Adapter], samples: np.ndarray) ->
             postdicted = window.logits.expand(len(names), -1, -1)
         for name, own in zip(names, postdicted, strict=True):
             logits[name].append(own.clone())
-    return [len(chunk) for chunk in chunks + ending], dict(logits)
+        silent_windows = 0 if frozen.alphabet.spell(window.logits[0].argmax(-1).tolist()) else silent_windows + 1
+        if silent_windows == PAUSE and len(chunk) == CHUNK:
+            frontend.restart()
+            frames -= CHUNK
+            window = None
+    return stretches
 
 
 def copies(window: Window, count: int) -> Window:
@@ -158,35 +179,42 @@ def hear_all(frozen: Frozen, adapters: dict[str, Adapter], data: Path, folder: P
         else:
             reference = " ".join(word.text for word in offline_words(frozen, samples))
             samples = degraded(samples, rate, np.random.default_rng(seed))
-        heard = (reference, offline_words(frozen, samples), len(samples) / rate, *stream(frozen, adapters, samples))
+        heard = (reference, offline_words(frozen, samples), len(samples) / rate, stream(frozen, adapters, samples))
         path.write_bytes(pickle.dumps(heard))
     return [Heard(*pickle.loads((folder / stage / f"{it.name}.pickle").read_bytes())) for it in utterances]
 
 
-def by_words(frozen: Frozen, heard: Heard, future: str, rule: Rule) -> list[Word]:
-    """What the stream gives."""
+def by_words(frozen: Frozen, stretch: Stretch, future: str, rule: Rule) -> list[tuple[str, int]]:
+    """What the stream gives, and after how many frames."""
     hypothesis = Hypothesis(frozen.alphabet)
     release = Release(rule)
     words = []
-    for count, logits, plain in zip(heard.counts, heard.logits[future], heard.logits["none"], strict=True):
+    for count, logits, plain in zip(stretch.counts, stretch.logits[future], stretch.logits["none"], strict=True):
         hypothesis.revise(count, logits, plain)
-        time = seconds_in(frozen, hypothesis.heard) if count == CHUNK else heard.seconds
-        words += [Word(word.text, time) for word in release.words(hypothesis)]
+        words += [(word.text, hypothesis.heard) for word in release.words(hypothesis)]
     hypothesis.revise(0, plain[-POSTDICTED:], plain[-POSTDICTED:])
-    return words + [Word(word.text, heard.seconds) for word in release.words(hypothesis, last=True)]
+    return words + [(word.text, hypothesis.heard) for word in release.words(hypothesis, last=True)]
 
 
-def by_frames(frozen: Frozen, heard: Heard, future: str, wait: int) -> list[Word]:
+def by_frames(frozen: Frozen, stretch: Stretch, future: str, wait: int) -> list[tuple[str, int]]:
     """The usual way to stream: each frame's unit is fixed once `wait` frames have followed it."""
-    units, times = [], []
-    for end, logits in zip(accumulate(heard.counts), heard.logits[future], strict=True):
+    units, given = [], []
+    for end, logits in zip(accumulate(stretch.counts), stretch.logits[future], strict=True):
         latest = logits.argmax(-1).tolist()
         due = latest[len(units) - (end - len(latest)) : max(0, len(latest) - wait)]
         units += due
-        times += [seconds_in(frozen, end)] * len(due)
+        given += [end] * len(due)
     units += latest[len(units) - (end - len(latest)) :]
-    times += [heard.seconds] * (end + 1 - len(times))
-    return [Word(word.text, times[-1 if word.end is None else word.end]) for word in frozen.alphabet.spell(units)]
+    given += [end] * (end + 1 - len(given))
+    return [(word.text, given[-1 if word.end is None else word.end]) for word in frozen.alphabet.spell(units)]
+
+
+def decoded(frozen: Frozen, decode: Callable, future: str, setting: Rule | int, heard: Heard) -> list[Word]:
+    return [
+        Word(text, seconds_in(frozen, stretch.start + frames))
+        for stretch in map(Stretch._make, heard.stretches)
+        for text, frames in decode(frozen, stretch, future, setting)
+    ]
 
 
 def seconds_in(frozen: Frozen, frames: int) -> float:
@@ -195,7 +223,7 @@ def seconds_in(frozen: Frozen, frames: int) -> float:
 
 
 def sure_by(margin: float) -> Rule:
-    """Wait while the latest word is young and any of its frames is in doubt, with nothing learned."""
+    """A rule with nothing learned: a word waits the longer, the nearer its most doubtful frame is to a tie."""
 
     def is_ready(hypothesis: Hypothesis, word: Span) -> bool:
         least = hypothesis.margins[word.first - hypothesis.start : word.end - hypothesis.start + 1].min()
@@ -230,10 +258,10 @@ def curves_of(frozen: Frozen, adapter: Adapter, utterances: list[Heard]) -> dict
     """Each method's tallies, (setting, utterance, 4)."""
 
     def curve(decode: Callable, future: str, settings: Iterable) -> np.ndarray:
-        decoders = (lambda heard, it=it: decode(frozen, heard, future, it) for it in settings)
+        decoders = (partial(decoded, frozen, decode, future, setting) for setting in settings)
         return np.stack([tally(frozen, utterances, decoder) for decoder in decoders])
 
-    futures = utterances[0].logits
+    futures = ["none", "repeated", *TRAINED]
     curves = {future: curve(by_words, future, map(fixed_wait, WAITS)) for future in futures}
     curves["inferred"] = curve(by_words, "ODE", map(adapter.range.rule, WAITS))
     curves["margin"] = curve(by_words, "ODE", map(sure_by, MARGINS))

@@ -157,10 +157,21 @@ def test_what_a_stream_holds_does_not_grow(adapted):
     stream = adapted.stream()
     stream.feed(np.tile(SPEECH, 3))
     before = size()
-    stream.feed(np.append(SPEECH, np.zeros(7 * 16_000, np.float32)))
-    assert size() == before
+    stream.feed(np.tile(SPEECH, 3))
+    assert size() == before and stream._decoding.hypothesis.heard > 3 * encoder.CACHED
     assert len(stream._decoding.hypothesis.units) <= LONGEST_WORD + REVISED + 2 * CHUNK
     assert len(stream._frontend._waiting) < stream._frontend.samples_in(CHUNK)
+
+
+def test_a_long_silence_leaves_no_trace_and_the_times_run_on():
+    loaded = Recogniser.load("model", adapter="adapter")
+    frozen = loaded._frozen
+    silence = np.zeros(CHUNK * 320, np.float32)
+    logits = Encoder(frozen.model).offline(torch.cat([*Frontend(frozen).chunks(np.tile(silence, 4))]))
+    frozen.model.lm_head.bias[0] += (logits.max(-1).values - logits[:, 0]).max() + 0.5
+    short, long = (heard(loaded.stream(), np.append(np.tile(silence, count), SPEECH)) for count in (4, 24))
+    assert short and [word.text for word in long] == [word.text for word in short]
+    np.testing.assert_allclose([word.time for word in long], [word.time + 20 * 0.32 for word in short])
 
 
 def test_a_longer_wait_gives_words_later():
@@ -278,7 +289,7 @@ def test_files_of_any_kind_are_transcribed_and_bad_ones_named(adapted):
 
 
 def test_bfloat16_gives_nearly_the_same_features():
-    whole, narrow = (Frontend(load_frozen("model", bfloat16=it)).chunks(SPEECH)[0] for it in (False, True))
+    whole, narrow = (next(Frontend(load_frozen("model", bfloat16=it)).chunks(SPEECH)) for it in (False, True))
     assert narrow.dtype == torch.bfloat16 and (narrow - whole).norm() < 0.05 * whole.norm()
     assert heard(Recogniser.load("model", adapter="adapter", bfloat16=True).stream(), SPEECH)
 

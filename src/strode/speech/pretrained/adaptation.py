@@ -157,7 +157,7 @@ def _extend(histories: Sequence[list[Hypothesis]], logits: Tensor, plain: Tensor
 
 
 def _keep_examples(histories: Sequence[list[Hypothesis]], teacher: Tensor, room: Tensor) -> None:
-    rows = []
+    rows: list[list[float]] = []
     for history, logits in zip(histories, teacher, strict=True):
         final = history[-1]
         offline = final.alphabet.spell(logits.argmax(-1).tolist())

@@ -64,7 +64,7 @@ class Clips:
                     samples = soxr.resample(block, sound.rate, frozen.rate)
                     if rng.random() < DEGRADED_SHARE:
                         samples = degraded(samples, frozen.rate, rng)
-                    clips.append(torch.cat(Frontend(frozen).chunks(samples, last=True)))
+                    clips.append(torch.cat([*Frontend(frozen).chunks(samples, last=True)]))
                     frames += len(clips[-1])
         self.features = torch.cat(clips) if clips else torch.zeros(0)
         self.starts = [*accumulate(map(len, clips), initial=0)][:-1]

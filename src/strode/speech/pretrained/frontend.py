@@ -1,6 +1,7 @@
 """The recogniser's convolutions, normalised by the audio so far in place of the whole utterance."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -49,20 +50,24 @@ class Frontend:
         self._model = frozen.model.base_model
         self._normalises = frozen.normalises
         self._hop, self._span = frame_geometry(frozen.model.config)
+        self._waiting: Samples = np.zeros(0, np.float32)
+        self._latest = self._waiting
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget all but the latest chunk's samples, which are given again."""
         self._samples = Moments()
         self._channels = Moments()
-        self._waiting: Samples = np.zeros(0, np.float32)
+        self._waiting = np.concatenate([self._latest, self._waiting])
 
-    def chunks(self, samples: Samples, last: bool = False) -> list[Tensor]:
+    def chunks(self, samples: Samples, last: bool = False) -> Iterator[Tensor]:
         """The features (frame, width) of each chunk that these samples complete. The `last` one may be short."""
-        waiting = np.concatenate([self._waiting, samples])
+        self._waiting = np.concatenate([self._waiting, samples])
         whole = self.samples_in(CHUNK)
-        chunks = []
-        while len(waiting) >= (self._span if last else whole):
-            chunks.append(self._features(torch.tensor(waiting[:whole], device=self._model.device)))
-            waiting = waiting[CHUNK * self._hop :]
-        self._waiting = waiting
-        return chunks
+        while len(self._waiting) >= (self._span if last else whole):
+            features = self._features(torch.tensor(self._waiting[:whole], device=self._model.device))
+            self._latest, self._waiting = np.split(self._waiting, [CHUNK * self._hop])
+            yield features
 
     def samples_in(self, frames: int) -> int:
         return (frames - 1) * self._hop + self._span

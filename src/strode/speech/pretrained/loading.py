@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from logging import CRITICAL
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,8 @@ def load_frozen(name: str, device: str = "cpu", bfloat16: bool = False) -> Froze
 
     with _opening(name):
         _check_design(name, transformers.AutoConfig.from_pretrained(name, trust_remote_code=False))
-        model, report = transformers.Wav2Vec2ForCTC.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
+        loaded: Any = transformers.Wav2Vec2ForCTC.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
+        model, report = loaded
         # That one vector is used only in training.
         if missing := sorted(key for key in report["missing_keys"] if not key.endswith("masked_spec_embed")):
             raise StrodeError(f"{name} is not a whole CTC recogniser: it has no weights for {missing[0]}")
@@ -44,7 +46,7 @@ def load_frozen(name: str, device: str = "cpu", bfloat16: bool = False) -> Froze
     digest = hashlib.sha256()
     for module in model.requires_grad_(False).modules():
         if isinstance(module, torch.nn.Linear):
-            digest.update(module.weight.contiguous().numpy())
+            digest.update(module.weight.numpy().tobytes())
     model = model.eval().to(device, torch.bfloat16 if bfloat16 else torch.float32)
     return Frozen(name, model, alphabet, extractor.sampling_rate, extractor.do_normalize, digest.hexdigest())
 
@@ -72,7 +74,7 @@ def _opening(name: str) -> Iterator[None]:
 
     verbosity = logging.get_verbosity()
     had_bars = logging.is_progress_bar_enabled()
-    logging.set_verbosity(logging.CRITICAL)
+    logging.set_verbosity(CRITICAL)
     logging.disable_progress_bar()
     try:
         yield

@@ -7,13 +7,16 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from strode.speech.audio import BLOCK_SECONDS, HIGHEST_RATE, LOWEST_RATE, Samples
-from strode.speech.pretrained.encoder import POSTDICTED, Encoder, Window
+from strode.speech.pretrained.encoder import CHUNK, POSTDICTED, Encoder, Window
 from strode.speech.pretrained.frontend import Frontend
 from strode.speech.pretrained.generator import Constant
 from strode.speech.pretrained.loading import Frozen
 from strode.speech.pretrained.words import Hypothesis, Release, Rule
 from strode.speech.stream import Word, mono
 from strode.support.checks import check_count
+
+PAUSE = 3
+"""After so many windows with no letter, a stream starts afresh. Speech that follows a cache of silence is misheard."""
 
 
 class Decoding:
@@ -25,6 +28,7 @@ class Decoding:
         self._release = Release(is_ready)
         self._window: Window | None = None
         self.hypothesis = Hypothesis(frozen.alphabet)
+        self.silent_windows = 0
 
     @torch.no_grad()
     def hear(self, chunk: Tensor, last: bool = False) -> list[str]:
@@ -33,6 +37,8 @@ class Decoding:
         generator = None if last else self._generator
         logits = self._encoder.postdict(window, generator(window)) if generator else window.logits
         self.hypothesis.revise(len(chunk), logits[0], window.logits[0])
+        has_letters = self.hypothesis.alphabet.spell(window.logits[0].argmax(-1).tolist())
+        self.silent_windows = 0 if has_letters else self.silent_windows + 1
         return [word.text for word in self._release.words(self.hypothesis)]
 
     def finish(self) -> list[str]:
@@ -72,7 +78,7 @@ class PretrainedStream:
         self._resampler = None if self._rate == target else soxr.ResampleStream(self._rate, target, 1)
         self._frontend = Frontend(self._frozen)
         self._decoding = Decoding(self._frozen, self._generator, self._is_ready)
-        self._samples = 0
+        self._samples = self._frames = 0
 
     def _hear(self, samples: Samples, last: bool = False) -> list[Word]:
         self._samples += len(samples)
@@ -81,6 +87,13 @@ class PretrainedStream:
         words = []
         for chunk in self._frontend.chunks(samples, last):
             texts = self._decoding.hear(chunk, last)
-            needed = self._frontend.samples_in(self._decoding.hypothesis.heard) / self._frozen.rate
+            self._frames += len(chunk)
+            needed = self._frontend.samples_in(self._frames) / self._frozen.rate
+            if self._decoding.silent_windows == PAUSE and not last:
+                texts += self._decoding.finish()
+                self._decoding = Decoding(self._frozen, self._generator, self._is_ready)
+                # Speech may have begun in this chunk, so it is heard again.
+                self._frontend.restart()
+                self._frames -= CHUNK
             words += [Word(text, self._samples / self._rate if last else needed) for text in texts]
         return words
