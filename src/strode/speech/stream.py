@@ -1,5 +1,6 @@
 """From chunks of audio to words, as soon as each is known."""
 
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -53,22 +54,35 @@ class Steps:
         return network.decode(network.encode(waiting[None, :whole], self._history, self._memory), self._memory)[0]
 
 
-class Stream:
-    """Made by `Recogniser.stream`. However the audio is cut into chunks, the words are the same."""
+class WordStream(ABC):
+    """Takes audio of `rate` samples a second, and gives words."""
 
-    def __init__(self, network: Network, units: Units, rate: int, past: Iterable[Tensor] = ()) -> None:
+    def __init__(self, rate: int) -> None:
         check_count(rate, "the sample rate", LOWEST_RATE, HIGHEST_RATE)
-        self._network = network
-        self._units = units
         self._rate = int(rate)
-        self._past = deque(past, RECENT)
-        self._begin()
 
     def feed(self, samples: ArrayLike | Tensor) -> list[Word]:
         """The words that these samples, (time,) or (time, channel), complete: floats within 1 of 0, or int16."""
-        single = mono(samples)
+        single = _mono(samples)
         block = BLOCK_SECONDS * self._rate
         return [word for start in range(0, len(single), block) for word in self._hear(single[start : start + block])]
+
+    @abstractmethod
+    def finish(self) -> list[Word]: ...
+
+    @abstractmethod
+    def _hear(self, samples: Samples, last: bool = False) -> list[Word]: ...
+
+
+class Stream(WordStream):
+    """Made by `Recogniser.stream`. However the audio is cut into chunks, the words are the same."""
+
+    def __init__(self, network: Network, units: Units, rate: int, past: Iterable[Tensor] = ()) -> None:
+        super().__init__(rate)
+        self._network = network
+        self._units = units
+        self._past = deque(past, RECENT)
+        self._begin()
 
     def finish(self) -> list[Word]:
         """End the utterance, and give its last words. What is fed next is the conversation's next utterance."""
@@ -106,7 +120,7 @@ def step_end(count: int) -> float:
     return round(count * STEP + WINDOW - HOP, 6)
 
 
-def mono(samples: ArrayLike | Tensor) -> Samples:
+def _mono(samples: ArrayLike | Tensor) -> Samples:
     try:
         given = np.asarray(untensored(samples))
     except (TypeError, ValueError) as error:

@@ -3,24 +3,17 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Protocol
 
 from torch import Tensor
 
-from strode.speech.audio import Samples, opened
+from strode.speech.audio import opened
 from strode.speech.corpora.corpus import Corpus, Omissions, Unusable, Utterance, predecessors
 from strode.speech.features import log_mel
 from strode.speech.network import Network
 from strode.speech.relations import RECENT, sketch
-from strode.speech.stream import Word
+from strode.speech.stream import WordStream
 from strode.support.progress import Progress
 from strode.training.distributed import all_gather, own_share
-
-
-class WordStream(Protocol):
-    def feed(self, samples: Samples) -> list[Word]: ...
-
-    def finish(self) -> list[Word]: ...
 
 
 def past_sketches(network: Network, utterances: Sequence[Utterance]) -> Callable[[int], list[Tensor]]:

@@ -3,17 +3,15 @@
 import numpy as np
 import soxr
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 
-from strode.speech.audio import BLOCK_SECONDS, HIGHEST_RATE, LOWEST_RATE, Samples
+from strode.speech.audio import Samples
 from strode.speech.pretrained.encoder import CHUNK, POSTDICTED, Encoder, Window
 from strode.speech.pretrained.frontend import Frontend
 from strode.speech.pretrained.generator import Constant
 from strode.speech.pretrained.loading import Frozen
 from strode.speech.pretrained.words import Hypothesis, Release, Rule
-from strode.speech.stream import Word, mono
-from strode.support.checks import check_count
+from strode.speech.stream import Word, WordStream
 
 PAUSE = 3
 """After so many windows with no letter, a stream starts afresh. Speech that follows a cache of silence is misheard."""
@@ -49,22 +47,15 @@ class Decoding:
         return [word.text for word in self._release.words(self.hypothesis, last=True)]
 
 
-class PretrainedStream:
+class PretrainedStream(WordStream):
     """Made by `PretrainedRecogniser.stream`. However the audio is cut into pieces, the words are the same."""
 
     def __init__(self, frozen: Frozen, generator: Constant | None, is_ready: Rule, rate: int) -> None:
-        check_count(rate, "the sample rate", LOWEST_RATE, HIGHEST_RATE)
+        super().__init__(rate)
         self._frozen = frozen
         self._generator = generator
         self._is_ready = is_ready
-        self._rate = int(rate)
         self._begin()
-
-    def feed(self, samples: ArrayLike | Tensor) -> list[Word]:
-        """The words that these samples, (time,) or (time, channel), make due: floats within 1 of 0, or int16."""
-        single = mono(samples)
-        block = BLOCK_SECONDS * self._rate
-        return [word for start in range(0, len(single), block) for word in self._hear(single[start : start + block])]
 
     def finish(self) -> list[Word]:
         """End the utterance, and give its last words. What is fed next is a new utterance."""
