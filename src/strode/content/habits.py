@@ -33,7 +33,7 @@ def against_habits(evidence: Singles, values: Floats, grid: Grid) -> Singles:
 def _level_updates(evidence: Singles, values: Floats) -> None:
     """A slow channel holds its value, and then steps. So what most of its steps claim is no sign of a loss."""
     moves = np.abs(np.diff(values, axis=0, prepend=values[:1])) > 0
-    updates = moves[:, moves.mean(0) < MOST_UPDATES].any(1)
+    updates = moves[:, moves.sum(0) < MOST_UPDATES * len(moves)].any(1)
     if updates.sum() >= FEWEST_UPDATES:
         usual = np.quantile(evidence[updates, 2:] - evidence[updates, 1:2], USUAL_UPDATES, axis=0)
         evidence[updates, 2:] -= usual.clip(min=0)
