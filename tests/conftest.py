@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +14,11 @@ torch.set_num_threads(1)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """The libraries hold millions of objects, which every full collection would walk again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

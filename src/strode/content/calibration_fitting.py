@@ -13,7 +13,15 @@ from strode.priors.drops import Drops
 from strode.priors.law import logit
 from strode.support.numerics import log_chances, softmax
 from strode.training.maximising import maximise
-from strode.training.thinning import HIDDEN_SHARE, MOST_SPANNED, HiddenRowTest, hide_rows, span_log_chance, span_score
+from strode.training.thinning import (
+    HIDDEN_SHARE,
+    MOST_SPANNED,
+    TESTED_GAPS,
+    HiddenRowTest,
+    hide_rows,
+    span_log_chance,
+    span_score,
+)
 
 LONG_ROWS = 50_000
 STARTING_LOSSES = (0.03, 0.3)
@@ -32,6 +40,7 @@ FALSE_PASS_CHANCE = 0.001
 FEWEST_HIDDEN_ROWS = 5
 BRIEF_COPIES, BRIEF_GAPS = 5, (600, 4_000)
 """A test so brief is enough to temper a leading source, which is nearly calibrated already."""
+THOROUGH_EFFORT, QUICK_COPIES = 0.5, 8
 SPARSE_SHARE, SPARSE_LENGTH = 0.03, 3
 """Losses look otherwise amid many others, so a longer test that hides fewer rows counts the real ones better."""
 USEFUL_COPIES = 4
@@ -39,16 +48,17 @@ USEFUL_COPIES = 4
 
 
 def hidden_row_test(
-    sources: Mapping[str, EvidenceSource], signal: Signal, held: Flags, grid: Grid, seed: int, is_brief: bool = True
+    sources: Mapping[str, EvidenceSource], signal: Signal, held: Flags, grid: Grid, seed: int, effort: float = 0.0
 ) -> HiddenRowTest:
+    """`effort` is what was spent on the sources just now. A test should not cost far more than their training."""
+    is_thorough = effort >= THOROUGH_EFFORT
     if not leader_of(list(sources.values()), grid):
-        return hide_rows(signal, held, seed)
+        gaps = min(QUICK_COPIES * int(held.sum()), TESTED_GAPS) if effort and not is_thorough else TESTED_GAPS
+        return hide_rows(signal, held, seed, gaps)
     gaps = int(np.clip(BRIEF_COPIES * held.sum(), *BRIEF_GAPS))
-    return (
-        hide_rows(signal, held, seed, gaps)
-        if is_brief
-        else hide_rows(signal, held, seed, SPARSE_LENGTH * gaps, SPARSE_SHARE)
-    )
+    if is_thorough:
+        return hide_rows(signal, held, seed, SPARSE_LENGTH * gaps, SPARSE_SHARE)
+    return hide_rows(signal, held, seed, gaps)
 
 
 def calibrate(

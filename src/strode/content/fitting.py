@@ -27,7 +27,7 @@ def fit_sources(signal: Signal, gaps: str, budget: Budget) -> tuple[Training, Ca
             if source.name not in training.sources and applies(source, training):
                 training = imported(source).fit(training)
         budget.progress("Weighing the evidence", 0.0)
-        test = hidden_row_test(training.sources, signal, held, training.grid, budget.seed, is_brief=not budget.effort)
+        test = hidden_row_test(training.sources, signal, held, training.grid, budget.seed, budget.effort)
         return training, calibrate(training.sources, test, training.grid, training.prior, len(signal))
 
     # At an effort of 0 nothing draws from torch, which is then not imported.
