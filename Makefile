@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# glibc would hand each large array back to the kernel, and fault it in again.
+TEST_ENV := OMP_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=1073741824
 READY := .venv/.ready
 WEIGHTS ?= src/strode/content/pretrained/weights.safetensors
 PRETRAINING ?= build/pretraining
@@ -17,13 +19,13 @@ demo: $(READY)
 	$(BIN)/strode demo
 
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(TEST_ENV) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 test-lowest:
 	$(PYTHON) -m venv .venv-lowest
 	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | grep -v '^hatch' | sed 's/>=/==/' > .venv-lowest/lowest.txt
 	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/lowest.txt --editable '.[all]' hypothesis polars pytest pytest-xdist tables torchdiffeq
-	OMP_NUM_THREADS=1 .venv-lowest/bin/python -m pytest --numprocesses 2 --dist loadfile
+	$(TEST_ENV) .venv-lowest/bin/python -m pytest --numprocesses 2 --dist loadfile
 
 # A trial: make weights WEIGHTS=build/trial.safetensors PRETRAINING=build/trial OPTIONS='--recordings 4 --steps 4'
 weights: $(READY)
