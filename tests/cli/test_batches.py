@@ -84,6 +84,13 @@ def test_any_commands_earlier_result_is_replaced(folder):
     assert "p_lost" in pd.read_csv("out/log.csv")
 
 
+def test_a_users_table_with_some_event_columns_is_never_replaced(folder):
+    Path("lists").mkdir()
+    Path("lists/log.events.csv").write_text(mine := "row,kind,probability\n1,blink,0.5\n")
+    result = strode("retime", "log.csv", "-o", "out/", "--events", "lists/", "--model", "model")
+    assert "is no earlier result" in result.stderr and Path("lists/log.events.csv").read_text() == mine
+
+
 def test_like_names_stay_apart_and_a_batch_can_be_run_again(folder):
     for name in ("log.1", "log.2"):
         Path(name).write_bytes(Path("log.csv").read_bytes())

@@ -103,7 +103,7 @@ def _without_ending(path: Path) -> Path:
 
 
 def _are_event_columns(names: Iterable[str]) -> bool:
-    return {"row", "kind", "probability"} <= {*names} <= {*EVENT_COLUMNS, "stream"}
+    return ({*names} - {"stream"}) | {"row_low", "row_high"} == {*EVENT_COLUMNS}
 
 
 def _check_only_results_are_replaced(target: Target) -> None:
