@@ -33,7 +33,8 @@ FEWEST_SCREENED_ROWS = 20_000
 FEWEST_UNTRAINED_ROWS, PLAIN = 1_000_000, 0.98
 """With so much information already, training would cost memory and gain nothing."""
 PILOT_ROWS = 4_000
-SELDOM, OFTEN_NATS = MOST_OPEN_SHARE, 4.0
+OFTEN_NATS = 4.0
+"""Faint evidence fits some losses to any signal, so frequent ones must beat rare ones by so much."""
 Fit = Callable[["Content"], Model]
 
 
@@ -155,9 +156,10 @@ class Content:
         evidence = self.evidence(pilot, np.ones(len(pilot.values), bool))
         law = fit_law([Drops()], evidence, np.diff(pilot.sequence, prepend=-1) > 0, model.grid)
         rate, burst = law.describe().values()
-        # Faint evidence fits some losses to any signal, so they must be plainly more than rare.
-        often, seldom = (np.log(likelihoods(evidence) @ Drops(loss, burst).pmf(model.grid)) for loss in (rate, SELDOM))
-        return bool(rate > 8 * SELDOM and (often - seldom).sum() > OFTEN_NATS)
+        often, seldom = (Drops(loss, burst).pmf(model.grid) for loss in (rate, MOST_OPEN_SHARE))
+        likelihood = likelihoods(evidence)
+        gain = (np.log(likelihood @ often) - np.log(likelihood @ seldom)).sum()
+        return bool(rate > 8 * MOST_OPEN_SHARE and gain > OFTEN_NATS)
 
     def loaded(self, start: int, stop: int) -> tuple[Recording, Readings | None]:
         return self.dataset.loaded(start, stop)

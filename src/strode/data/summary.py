@@ -39,7 +39,8 @@ UNITS = ((DAY, "days"), (3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"))
 SLOWEST_HERTZ = 0.02
 """A slower rate is told as the time between rows."""
 FEWEST_UNPLACED = 2.0
-SURE = 0.975
+MOST_SHOWN_CHANCE = 0.975
+"""A surer event is told without its probability."""
 ENDLESS = "with no upper end, since neither the signal nor a clock can measure the longest gap"
 
 
@@ -133,7 +134,7 @@ def event_lines(timing: Timing, events: pd.DataFrame) -> list[tuple[str, str]]:
     is_newest_first = template.is_permuted and template.by is None
     start, beside = ("Up to", "After") if is_newest_first else ("From", "Before")
     for row, time, kind, size, probability, low, high in events.itertuples(index=False):
-        doubt = f" ({probability:.0%} sure)" * (probability <= SURE)
+        doubt = f" ({probability:.0%} sure)" * (probability <= MOST_SHOWN_CHANCE)
         where = f"{start if kind in RUN_WORDS else beside} {template.describe_row(row)}"
         if low < high:
             where += f" or another from {template.describe_row(low)} to {template.describe_row(high)}"
